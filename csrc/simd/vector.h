@@ -1,0 +1,175 @@
+/* The thin vector layer on which every hot loop is written once.
+ *
+ * A stub defines VECTOR_BYTES (64: AVX-512, 32: AVX2 + FMA, 16: SSE2 or NEON) and REAL_BYTES (4 or
+ * 8), includes this header and its loop bodies, and ends with VECTOR_END. Everything in between is
+ * compiled for that instruction set, so include system headers first. */
+#ifndef SVMC_VECTOR_H
+#define SVMC_VECTOR_H
+
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#define PRAGMA(text) _Pragma(#text)
+#ifdef __clang__
+#define TARGET(set) PRAGMA(clang attribute push(__attribute__((target(set))), apply_to = function))
+#else
+#define TARGET(set) PRAGMA(GCC target(set))
+#endif
+#if VECTOR_BYTES == 64
+TARGET("avx512f,avx512dq,avx512vl,avx512bw,avx2,fma")
+#elif VECTOR_BYTES == 32
+TARGET("avx2,fma")
+#endif
+#if VECTOR_BYTES > 16 && defined(__clang__)
+#define VECTOR_END PRAGMA(clang attribute pop)
+#else
+#define VECTOR_END
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL PRAGMA(GCC unroll 16)
+#define LANES (VECTOR_BYTES / REAL_BYTES)
+
+#if REAL_BYTES == 4
+typedef float real;
+typedef int32_t real_bits;
+#define BY_WIDTH(narrow, wide) narrow
+#else
+typedef double real;
+typedef int64_t real_bits;
+#define BY_WIDTH(narrow, wide) wide
+#endif
+#define REAL_EPSILON BY_WIDTH(FLT_EPSILON, DBL_EPSILON)
+#define MANTISSA_BITS BY_WIDTH(23, 52)
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits ivec __attribute__((vector_size(VECTOR_BYTES)));
+typedef real unaligned_vec __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BYTES), may_alias));
+
+#if VECTOR_BYTES == 64
+#define X86(name) BY_WIDTH(_mm512_##name##_ps, _mm512_##name##_pd)
+#elif VECTOR_BYTES == 32
+#define X86(name) BY_WIDTH(_mm256_##name##_ps, _mm256_##name##_pd)
+#elif defined(__x86_64__)
+#define X86(name) BY_WIDTH(_mm_##name##_ps, _mm_##name##_pd)
+#endif
+
+/* EACH_LANE(f, x) is f(0, x), f(1, x), ... for every lane. */
+#define LANES_2(f, x, at) f(at, x), f(at + 1, x)
+#define LANES_4(f, x, at) LANES_2(f, x, at), LANES_2(f, x, at + 2)
+#define LANES_8(f, x, at) LANES_4(f, x, at), LANES_4(f, x, at + 4)
+#if LANES == 16
+#define EACH_LANE(f, x) LANES_8(f, x, 0), LANES_8(f, x, 8)
+#elif LANES == 8
+#define EACH_LANE(f, x) LANES_8(f, x, 0)
+#elif LANES == 4
+#define EACH_LANE(f, x) LANES_4(f, x, 0)
+#else
+#define EACH_LANE(f, x) LANES_2(f, x, 0)
+#endif
+#define LANE_SAME(lane, x) (x)
+#define LANE_FLIP(lane, bit) (((lane) ^ (bit)) % LANES)
+#define LANE_ZIP(lane, half) ((lane) / 2 + (lane) % 2 * LANES + (half) * LANES / 2)
+#ifdef __clang__
+#define SHUFFLE(a, b, f, x) __builtin_shufflevector(a, b, EACH_LANE(f, x))
+#else
+#define SHUFFLE(a, b, f, x) __builtin_shuffle(a, b, (ivec){EACH_LANE(f, x)})
+#endif
+
+INLINE vec splat(real value) { return (vec){EACH_LANE(LANE_SAME, value)}; }
+INLINE ivec lane_numbers(void) { return (ivec){EACH_LANE(LANE_FLIP, 0)}; }
+INLINE vec load(const real *from) { return *(const unaligned_vec *)from; }
+INLINE void store(real *to, vec value) { *(unaligned_vec *)to = value; }
+INLINE vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
+
+/* a * b + c, fused wherever the instruction set can. */
+INLINE vec multiply_add(vec a, vec b, vec c)
+{
+#if VECTOR_BYTES > 16
+    return X86(fmadd)(a, b, c);
+#elif defined(__aarch64__)
+    return BY_WIDTH(vfmaq_f32, vfmaq_f64)(c, a, b);
+#else
+    return a * b + c;
+#endif
+}
+
+/* Both give `b` where `a` is NaN. */
+#ifdef X86
+INLINE vec larger(vec a, vec b) { return X86(max)(a, b); }
+INLINE vec smaller(vec a, vec b) { return X86(min)(a, b); }
+#else
+INLINE vec larger(vec a, vec b) { return choose((ivec)(a > b), a, b); }
+INLINE vec smaller(vec a, vec b) { return choose((ivec)(a < b), a, b); }
+#endif
+
+INLINE vec plus(vec a, vec b) { return a + b; }
+
+#define FOLD_STEP(combine, value, bit) \
+    if (LANES > bit) value = combine(value, SHUFFLE(value, value, LANE_FLIP, bit))
+#define DEFINE_FOLD(name, combine)    \
+    INLINE real name(vec value)       \
+    {                                 \
+        FOLD_STEP(combine, value, 8); \
+        FOLD_STEP(combine, value, 4); \
+        FOLD_STEP(combine, value, 2); \
+        FOLD_STEP(combine, value, 1); \
+        return value[0];              \
+    }
+DEFINE_FOLD(largest_lane, larger)
+DEFINE_FOLD(sum_of_lanes, plus)
+
+INLINE void transpose(vec rows[LANES])
+{
+    UNROLL for (int stage = 1; stage < LANES; stage *= 2) {
+        vec zipped[LANES];
+        UNROLL for (int row = 0; row < LANES / 2; row++) {
+            zipped[2 * row] = SHUFFLE(rows[row], rows[row + LANES / 2], LANE_ZIP, 0);
+            zipped[2 * row + 1] = SHUFFLE(rows[row], rows[row + LANES / 2], LANE_ZIP, 1);
+        }
+        UNROLL for (int row = 0; row < LANES; row++) rows[row] = zipped[row];
+    }
+}
+
+/* 2 to a power that is not much above zero, within two units in the last place, and exactly 1 at
+ * zero. Very negative powers and NaN give a tiny normal number: denormals are slow. */
+INLINE vec power_of_two(vec power)
+{
+    /* A minimax fit to (2^f - 1) / f on [-1/2, 1/2], highest degree first. */
+    static const real terms[] = {
+#if REAL_BYTES == 4
+        0.00132647084f, 0.00967151393f, 0.0555073381f, 0.240222421f, 0.693146978f,
+#else
+        7.038183143196469e-09, 1.0208323763886474e-07, 1.3215653580480707e-06,
+        1.5252659423228015e-05, 0.00015403529994254832, 0.0013333558225809045, 0.009618129107983157,
+        0.05550410866448176, 0.240226506959091, 0.6931471805599492,
+#endif
+    };
+    power = larger(power, splat(BY_WIDTH(-80, -800)));
+#if VECTOR_BYTES == 64
+    vec whole = X86(roundscale)(power, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#else
+    const real shifter = (real)((real_bits)3 << (MANTISSA_BITS - 1));
+    vec shifted = power + shifter, whole = shifted - shifter;
+#endif
+    vec fraction = power - whole, result = splat(terms[0]);
+    UNROLL for (unsigned term = 1; term < sizeof terms / sizeof *terms; term++)
+        result = multiply_add(result, fraction, splat(terms[term]));
+    result = multiply_add(result, fraction, splat(1));
+#if VECTOR_BYTES == 64
+    return X86(scalef)(result, whole);
+#else
+    typedef BY_WIDTH(uint32_t, uint64_t) uvec __attribute__((vector_size(VECTOR_BYTES)));
+    return (vec)((uvec)result + ((uvec)shifted << MANTISSA_BITS));
+#endif
+}
+
+#endif
