@@ -140,7 +140,7 @@ INLINE void transpose(vec rows[LANES])
 }
 
 /* 2 to a power that is not much above zero, within two units in the last place, and exactly 1 at
- * zero. Very negative powers and NaN give a tiny normal number: denormals are slow. */
+ * zero. Very negative powers and NaN give zero, well before slow denormals would. */
 INLINE vec power_of_two(vec power)
 {
     /* A minimax fit to (2^f - 1) / f on [-1/2, 1/2], highest degree first. */
@@ -153,7 +153,7 @@ INLINE vec power_of_two(vec power)
         0.05550410866448176, 0.240226506959091, 0.6931471805599492,
 #endif
     };
-    power = larger(power, splat(BY_WIDTH(-80, -800)));
+    const vec lowest = splat(BY_WIDTH(-80, -800));
 #if VECTOR_BYTES == 64
     vec whole = X86(roundscale)(power, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 #else
@@ -165,10 +165,11 @@ INLINE vec power_of_two(vec power)
         result = multiply_add(result, fraction, splat(terms[term]));
     result = multiply_add(result, fraction, splat(1));
 #if VECTOR_BYTES == 64
-    return X86(scalef)(result, whole);
+    return X86(maskz_scalef)(BY_WIDTH(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(power, lowest, _CMP_GT_OQ),
+                             result, whole);
 #else
     typedef BY_WIDTH(uint32_t, uint64_t) uvec __attribute__((vector_size(VECTOR_BYTES)));
-    return (vec)((uvec)result + ((uvec)shifted << MANTISSA_BITS));
+    return (vec)(((uvec)result + ((uvec)shifted << MANTISSA_BITS)) & (uvec)(power > lowest));
 #endif
 }
 

@@ -1,0 +1,260 @@
+#include "points.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "simd/dispatch.h"
+
+static const double SPARSE_DENSITY = 0.25;
+enum { SPARSE_FEATURES = 24 };
+/* Past this norm, expanding the distance costs float64 more than six digits. */
+static const double DIRECT_NORM = 1 << 20;
+
+double frame_diagonal(const frame *f, double norm)
+{
+    switch (f->kernel.kind) {
+    case SVMC_RBF: return 1;
+    case SVMC_POLY: return pow(norm + f->kernel.coef0, (double)f->kernel.degree);
+    case SVMC_SIGMOID: return tanh(norm + f->kernel.coef0);
+    default: return norm;
+    }
+}
+
+double frame_magnitude(const frame *f, double norm)
+{
+    switch (f->kernel.kind) {
+    case SVMC_RBF: return f->direct ? 1 : sqrt(1 + norm);
+    case SVMC_POLY: return pow(norm + fabs(f->kernel.coef0), 0.5 * (double)f->kernel.degree);
+    case SVMC_SIGMOID: return sqrt(1 + norm + fabs(f->kernel.coef0));
+    default: return sqrt(fabs(norm));
+    }
+}
+
+double frame_roundoff(const frame *f, bool single)
+{
+    double units = 3 + 0.5 * sqrt(f->mean_terms);
+    if (f->kernel.kind == SVMC_POLY)
+        units *= (double)MAX(f->kernel.degree, 1);
+    return units * 0.5 * (single ? FLT_EPSILON : DBL_EPSILON);
+}
+
+double combined_error(double sum, double squares)
+{
+    double root = sqrt(squares);
+    return fmin(sum, fmax(16 * root, sqrt(sum * root)));
+}
+
+double frame_cost(const frame *f, bool single)
+{
+    if (frame_is_given(f))
+        return f->kernel.kind == SVMC_CALLABLE ? 50 : 2;
+    double products = f->sparse ? 8 + f->mean_terms * (f->features > 1000 ? 2.5 : 1.5) : f->mean_terms;
+    return (products + (single ? 10 : 15)) / (single ? 32 : 16);
+}
+
+double sparse_distance(const points *left, int32_t left_row, const points *right, int32_t right_row)
+{
+    int64_t a = left->indptr[left_row], a_end = left->indptr[left_row + 1];
+    int64_t b = right->indptr[right_row], b_end = right->indptr[right_row + 1];
+    double sum = 0;
+    while (a < a_end || b < b_end) {
+        int32_t a_column = a < a_end ? left->indices[a] : INT32_MAX;
+        int32_t b_column = b < b_end ? right->indices[b] : INT32_MAX;
+        double difference = a_column <= b_column ? left->values[a++] : 0;
+        difference -= b_column <= a_column ? right->values[b++] : 0;
+        sum += difference * difference;
+    }
+    return sum;
+}
+
+typedef struct {
+    points *p;
+    const scan_loops *scan;
+    int64_t task_rows;
+    bool counting;
+} place_job;
+
+static inline void emit(points *p, bool counting, int64_t *at, int32_t column, double value)
+{
+    if (value == 0)
+        return;
+    if (!counting) {
+        p->indices[*at] = column;
+        p->values[*at] = value * p->frame->scale;
+    }
+    ++*at;
+}
+
+/* Writes a row's centred non-zeros from `at` on, or only counts them; returns where they end. */
+static inline int64_t sparsify(points *p, int64_t row, int64_t at, bool counting)
+{
+    const frame *f = p->frame;
+    const svmc_matrix *matrix = &p->matrix;
+    int64_t from = matrix_start(matrix, row), end = matrix_start(matrix, row + 1);
+    if (!matrix->indptr) {
+        for (int32_t column = 0; column < matrix->columns; column++)
+            emit(p, counting, &at, column, matrix_value(matrix, from + column) - f->centre[column]);
+        return at;
+    }
+    for (int64_t next = 0; next <= f->centred_count; next++) {
+        int32_t stop = next < f->centred_count ? f->centred[next] : INT32_MAX;
+        for (; from < end && matrix->indices[from] < stop; from++)
+            emit(p, counting, &at, matrix->indices[from], matrix_value(matrix, from));
+        if (stop != INT32_MAX) {
+            double value = from < end && matrix->indices[from] == stop ? matrix_value(matrix, from++) : 0;
+            emit(p, counting, &at, stop, value - f->centre[stop]);
+        }
+    }
+    return at;
+}
+
+static void place_rows(void *argument, int64_t task, int worker)
+{
+    (void)worker;
+    place_job *job = argument;
+    points *p = job->p;
+    int64_t first = task * job->task_rows, end = MIN(first + job->task_rows, p->matrix.rows);
+    if (!p->frame->sparse) {
+        job->scan->norms(p, first, end);
+        return;
+    }
+    for (int64_t row = first; row < end; row++) {
+        if (job->counting) {
+            p->indptr[row + 1] = sparsify(p, row, 0, true);
+            continue;
+        }
+        double norm = 0;
+        for (int64_t at = p->indptr[row], stop = sparsify(p, row, at, false); at < stop; at++) {
+            norm += p->values[at] * p->values[at];
+            p->single_values[at] = (float)p->values[at];
+        }
+        p->norms[row] = norm;
+    }
+}
+
+bool points_place(points *p, const frame *f, scope *memory, pool *threads, const svmc_matrix *matrix)
+{
+    p->frame = f;
+    p->matrix = *matrix;
+    if (frame_is_given(f))
+        return true;
+    int64_t rows = matrix->rows;
+    double stored = (double)matrix_start(matrix, rows);
+    double cycles = 20 * (double)rows + stored * (f->sparse ? 5 : 0.7);
+    place_job job = {p, scan_loops_for(threads->runtime.isa), 0, f->sparse};
+    job.task_rows = 1 + (int64_t)(2e4 * (double)rows / (cycles + 1));
+    int64_t tasks = divide_up(rows, job.task_rows);
+    if (RESERVE(memory, p->norms, rows) && f->sparse && RESERVE(memory, p->indptr, rows + 1)) {
+        pool_run(threads, place_rows, &job, tasks, cycles);
+        if (pool_failed(threads))
+            return false;
+        p->indptr[0] = 0;
+        for (int64_t row = 0; row < rows; row++)
+            p->indptr[row + 1] += p->indptr[row];
+        int64_t total = p->indptr[rows];
+        job.counting = false;
+        (void)(RESERVE(memory, p->indices, total) && RESERVE(memory, p->values, total) &&
+               RESERVE(memory, p->single_values, total));
+    }
+    if (memory->failed)
+        pool_fail(threads, SVMC_NO_MEMORY);
+    pool_run(threads, place_rows, &job, tasks, cycles);
+    return !pool_failed(threads);
+}
+
+/* A callable kernel gives blocks only, so its diagonal comes from small ones. */
+static bool read_diagonal(points *p, pool *threads)
+{
+    enum { SIDE = 32 };
+    const svmc_kernel *kernel = &p->frame->kernel;
+    for (int64_t first = 0; first < p->matrix.rows && !pool_poll(threads); first += SIDE) {
+        int count = (int)MIN(SIDE, p->matrix.rows - first);
+        int32_t rows[SIDE];
+        double block[SIDE * SIDE];
+        for (int at = 0; at < count; at++)
+            rows[at] = (int32_t)first + at;
+        bool callable = kernel->kind == SVMC_CALLABLE;
+        if (callable && kernel->evaluate(kernel->context, rows, count, rows, count, block))
+            pool_fail(threads, SVMC_INTERRUPTED);
+        for (int at = 0; at < count && !pool_failed(threads); at++)
+            p->norms[first + at] =
+                callable ? block[at * (count + 1)] : matrix_cell(&p->matrix, rows[at], rows[at]);
+    }
+    return !pool_failed(threads);
+}
+
+static bool choose_centre(frame *f, scope *memory, const svmc_matrix *matrix, int64_t nonzeros,
+                          bool wanted)
+{
+    if (!RESERVE(memory, f->centre, f->features))
+        return false;
+    f->centred_count = 0;
+    if (wanted && matrix->rows > 0) {
+        matrix_centre(matrix, f->centre);
+        for (int64_t column = 0; column < f->features; column++)
+            f->centred_count += f->centre[column] != 0;
+    }
+    /* The centre comes from a sample of rows, and must not fill a sparse matrix that it misjudges. */
+    if (!f->centred_count || (f->sparse && f->centred_count * matrix->rows > 4 * nonzeros)) {
+        memset(f->centre, 0, (size_t)f->features * sizeof *f->centre);
+        f->centred_count = 0;
+    }
+    if (!RESERVE(memory, f->centred, f->centred_count))
+        return false;
+    for (int64_t column = 0, count = 0; count < f->centred_count; column++)
+        if (f->centre[column] != 0)
+            f->centred[count++] = (int32_t)column;
+    return true;
+}
+
+bool points_create(points *p, frame *f, scope *memory, pool *threads, const svmc_matrix *matrix,
+                   int64_t nonzeros, const svmc_kernel *kernel, bool may_shift)
+{
+    *f = (frame){.kernel = *kernel, .features = matrix->columns, .scale = 1};
+    *p = (points){.frame = f, .matrix = *matrix};
+    bool rbf = kernel->kind == SVMC_RBF, linear = kernel->kind == SVMC_LINEAR;
+    if (frame_is_given(f)) {
+        if (RESERVE(memory, p->norms, matrix->rows))
+            return read_diagonal(p, threads);
+        pool_fail(threads, SVMC_NO_MEMORY);
+        return false;
+    }
+    double row_nonzeros = (double)nonzeros / (double)MAX(matrix->rows, 1);
+    f->sparse = f->features >= SPARSE_FEATURES && row_nonzeros < SPARSE_DENSITY * (double)f->features;
+    f->mean_terms = f->sparse ? row_nonzeros : (double)f->features;
+    /* With this scale the RBF kernel is 2^(x.z - |x|^2 / 2 - |z|^2 / 2). */
+    f->scale = linear ? 1 : sqrt(kernel->gamma) * (rbf ? sqrt(2 * M_LOG2E) : 1);
+
+    for (;;) {
+        if (!choose_centre(f, memory, matrix, nonzeros, rbf ? !f->direct : linear && may_shift))
+            pool_fail(threads, SVMC_NO_MEMORY);
+        if (pool_failed(threads) || !points_place(p, f, memory, threads, matrix))
+            return false;
+        double largest = 0;
+        for (int64_t row = 0; row < matrix->rows; row++)
+            largest = p->norms[row] <= largest ? largest : fmin(p->norms[row], INFINITY);
+        if (!rbf || f->direct || largest < DIRECT_NORM) {
+            double size = pow(frame_magnitude(f, largest), 2);
+            bool bounded = rbf || kernel->kind == SVMC_SIGMOID;
+            f->suits_single = !f->direct && largest < 1e12 && size > 1e-8 &&
+                              (bounded ? size * frame_roundoff(f, true) < 1e-2 : size < 1e12);
+            return true;
+        }
+        f->direct = true;
+        f->scale = 1;
+    }
+}
+
+double point_dot(const points *p, int32_t row, const double *vector)
+{
+    const frame *f = p->frame;
+    double sum = 0;
+    if (f->sparse)
+        for (int64_t at = p->indptr[row]; at < p->indptr[row + 1]; at++)
+            sum += p->values[at] * vector[p->indices[at]];
+    else
+        for (int64_t column = 0; column < f->features; column++)
+            sum += (matrix_cell(&p->matrix, row, column) - f->centre[column]) * f->scale * vector[column];
+    return sum;
+}

@@ -1,0 +1,56 @@
+/* Rows as the tiles see them: centred where the kernel allows, scaled by gamma, dense or sparse. */
+#ifndef SVMC_POINTS_H
+#define SVMC_POINTS_H
+
+#include "matrix.h"
+#include "memory.h"
+
+/* Chosen from the values of the training rows or support vectors, never from their container or
+ * from the rows to predict. */
+typedef struct {
+    svmc_kernel kernel;
+    int64_t features;
+    bool sparse;
+    bool direct; /* RBF on rows so far out that |x|^2 + |z|^2 - 2 x.z cancels even in float64 */
+    bool suits_single;
+    double *centre, scale; /* a point is (row - centre) * scale */
+    int32_t *centred;      /* sparse: the columns whose centre is not zero */
+    int64_t centred_count;
+    double mean_terms; /* products in a typical dot product */
+} frame;
+
+typedef struct {
+    const frame *frame;
+    svmc_matrix matrix;
+    double *norms;      /* |point|^2; for given kernel values, the diagonal */
+    bool rows_are_columns; /* given kernel values: matrix[column][source], not the reverse */
+    /* Sparse frames only. */
+    int64_t *indptr;
+    int32_t *indices;
+    double *values;
+    float *single_values;
+} points;
+
+static inline bool frame_is_given(const frame *f) { return f->kernel.kind >= SVMC_PRECOMPUTED; }
+
+/* Chooses the frame and places the rows in it. `may_shift` says that the coefficients sum to zero,
+ * which lets the linear kernel be centred too. These return false after a failure. */
+bool points_create(points *p, frame *f, scope *memory, pool *threads, const svmc_matrix *matrix,
+                   int64_t nonzeros, const svmc_kernel *kernel, bool may_shift);
+bool points_place(points *p, const frame *f, scope *memory, pool *threads, const svmc_matrix *matrix);
+
+/* K(x, x) for a point of this norm. */
+double frame_diagonal(const frame *f, double norm);
+/* Rounding moves K(x, z) by about frame_roundoff * frame_magnitude(x) * frame_magnitude(z). */
+double frame_magnitude(const frame *f, double norm);
+double frame_roundoff(const frame *f, bool single);
+/* A generous estimate of how a sum's errors add up, from the sum of its terms' sizes and of their
+ * squares. Errors are not independent where rows repeat, so it lies between the two norms. */
+double combined_error(double sum, double squares);
+/* Processor cycles for one kernel value. */
+double frame_cost(const frame *f, bool single);
+
+double point_dot(const points *p, int32_t row, const double *vector);
+double sparse_distance(const points *left, int32_t left_row, const points *right, int32_t right_row);
+
+#endif

@@ -1,0 +1,195 @@
+/* Decision values and votes, a tile of rows at a time with the support vectors as sources. Votes
+ * need only signs, so they run in float32, and again in float64 for rows that it leaves in doubt. */
+#include <math.h>
+#include <string.h>
+
+#include "predictor.h"
+
+enum { NOT_A_NUMBER = -1, IN_DOUBT = -2, MOST_SUMS = 1 << 21 };
+
+typedef struct {
+    svmc_predictor *predictor;
+    pool *threads;
+    workbench *benches;
+    const double *intercepts;
+    points rows;
+    const int32_t *chosen; /* NULL for all rows */
+    int64_t count;
+    int width; /* rows in a tile: fewer than TILE where the functions are very many */
+    bool single;
+    const source *sources;
+    double *decisions;
+    int32_t *winners;
+} predict_job;
+
+static void sum_vectors(const predict_job *job, const panel *columns, workbench *bench)
+{
+    const svmc_predictor *p = job->predictor;
+    const tile_loops *loops = tile_loops_for(p->isa, job->single);
+    void *lines[CHUNK];
+    for (int at = 0; at < CHUNK; at++)
+        lines[at] = (char *)bench->lines + at * TILE * loops->width;
+    for (int64_t index = 0; index < p->chunk_count && (index % 64 < 63 || !pool_poll(job->threads)); index++) {
+        const vector_chunk *chunk = &p->chunks[index];
+        loops->evaluate(&p->vectors, job->sources + chunk->first, chunk->count, columns, lines);
+        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run; run++)
+            loops->accumulate(lines, p->picks + run->first_term, p->weights + run->first_term, run->count,
+                              columns->count, bench->sums + run->function * job->width);
+    }
+}
+
+static void sum_directions(const predict_job *job, const panel *columns, workbench *bench)
+{
+    const svmc_predictor *p = job->predictor;
+    const svmc_matrix *rows = &job->rows.matrix;
+    for (int64_t first = 0; first < p->functions; first += CHUNK) {
+        int count = (int)MIN(CHUNK, p->functions - first);
+        void *lines[CHUNK];
+        for (int at = 0; at < count; at++) {
+            lines[at] = bench->lines[at];
+            const double *direction = p->direction_sources[first + at].values;
+            for (int column = 0; rows->indptr && column < columns->count; column++) {
+                double sum = 0;
+                for (int64_t k = rows->indptr[columns->rows[column]]; k < rows->indptr[columns->rows[column] + 1]; k++)
+                    sum += matrix_value(rows, k) * direction[rows->indices[k]];
+                bench->lines[at][column] = sum;
+            }
+        }
+        if (!rows->indptr)
+            tile_loops_for(p->isa, false)->evaluate(&job->rows, p->direction_sources + first, count, columns, lines);
+        for (int at = 0; at < count; at++)
+            for (int column = 0; column < columns->count; column++)
+                bench->sums[(first + at) * job->width + column] += bench->lines[at][column];
+    }
+}
+
+/* Counts for each class its sure votes and its possible ones. A winner is sure when no other class
+ * could catch it. */
+static void elect(const predict_job *job, const panel *columns, workbench *bench)
+{
+    const svmc_predictor *p = job->predictor;
+    int64_t classes = MAX(p->model.classes, 2), function = 0;
+    int count = columns->count;
+    int32_t *sure = bench->votes, *unsure = sure + classes * count;
+    double magnitudes[TILE], poison[TILE] = {0};
+    memset(sure, 0, (size_t)(2 * classes * count) * sizeof *sure);
+    for (int column = 0; column < count; column++)
+        magnitudes[column] = job->single ? frame_magnitude(&p->frame, job->rows.norms[columns->rows[column]]) : 0;
+    double roundoff = job->single ? frame_roundoff(&p->frame, true) : 0;
+    for (int64_t low = 0; low < classes; low++)
+        for (int64_t high = low + 1; high < classes; high++, function++) {
+            const double *values = bench->sums + function * job->width;
+            double rate = job->single ? p->error_rates[function] + roundoff * fabs(job->intercepts[function]) : 0;
+            for (int column = 0; column < count; column++) {
+                double value = values[column], error = rate * magnitudes[column];
+                int32_t above = value > error, below = value <= -error, neither = 1 - above - below;
+                sure[low * count + column] += above, sure[high * count + column] += below;
+                unsure[low * count + column] += neither, unsure[high * count + column] += neither;
+                poison[column] += value * 0;
+            }
+        }
+    for (int column = 0; column < count; column++) {
+        int64_t best = 0;
+        for (int64_t other = 1; other < classes; other++)
+            best = sure[other * count + column] > sure[best * count + column] ? other : best;
+        bool doubted = poison[column] != 0;
+        for (int64_t other = 0; other < classes; other++)
+            doubted |= other != best && sure[other * count + column] + unsure[other * count + column] +
+                                                (other < best) > sure[best * count + column];
+        job->winners[columns->rows[column]] = !doubted ? (int32_t)best : job->single ? IN_DOUBT : NOT_A_NUMBER;
+    }
+}
+
+static void predict_tile(void *argument, int64_t tile, int worker)
+{
+    const predict_job *job = argument;
+    const svmc_predictor *p = job->predictor;
+    const tile_loops *loops = tile_loops_for(p->isa, job->single);
+    workbench *bench = &job->benches[worker];
+    int32_t rows[TILE];
+    int64_t first = tile * job->width;
+    panel columns = {&job->rows, rows, (int)MIN(job->width, job->count - first), NULL, NULL};
+    for (int column = 0; column < columns.count; column++)
+        rows[column] = job->chosen ? job->chosen[first + column] : (int32_t)(first + column);
+    bool packs = !(p->directions && job->rows.matrix.indptr);
+    if (!RESERVE(&bench->memory, bench->sums, p->functions * job->width) ||
+        !RESERVE(&bench->memory, bench->votes, 2 * (p->model.classes + 1) * job->width) ||
+        (packs && !panel_open(&columns, bench, loops))) {
+        pool_fail(job->threads, SVMC_NO_MEMORY);
+        return;
+    }
+    for (int64_t function = 0; function < p->functions; function++)
+        for (int column = 0; column < columns.count; column++)
+            bench->sums[function * job->width + column] = job->intercepts[function];
+    (p->directions ? sum_directions : sum_vectors)(job, &columns, bench);
+    panel_close(&columns, loops);
+    if (job->winners)
+        elect(job, &columns, bench);
+    for (int column = 0; job->decisions && column < columns.count; column++)
+        for (int64_t function = 0; function < p->functions; function++)
+            job->decisions[rows[column] * p->functions + function] = bench->sums[function * job->width + column];
+}
+
+static void run_tiles(predict_job *job, bool single)
+{
+    svmc_predictor *p = job->predictor;
+    job->single = single;
+    if (!job->count || (!p->directions && !(job->sources = predictor_sources(p, job->threads, single))))
+        return;
+    double row_cycles = 4 * (double)p->functions + 0.1 * (double)p->term_count +
+                        (p->directions ? (double)p->frame.features * (1 + (double)p->functions / 16)
+                                       : (double)p->model.vectors.rows * frame_cost(&p->frame, single));
+    /* A small batch is cut finer, so that every thread has some of it. */
+    int64_t fair = round_up(divide_up(job->count, pool_width(job->threads)), single ? 16 : 8);
+    job->width = (int)MIN(MIN(TILE, job->count), MIN(fair, MAX(8, MOST_SUMS / p->functions / 16 * 16)));
+    pool_run(job->threads, predict_tile, job, divide_up(job->count, job->width), row_cycles * (double)job->count);
+}
+
+static void settle_doubts(predict_job *job, scope *memory)
+{
+    int32_t *doubted = NULL;
+    if (pool_failed(job->threads) || !RESERVE(memory, doubted, job->count + 1))
+        return;
+    int64_t count = 0;
+    for (int32_t row = 0; row < job->count; row++) {
+        doubted[count] = row;
+        count += job->winners[row] == IN_DOUBT;
+    }
+    job->chosen = doubted;
+    job->count = count;
+    run_tiles(job, false);
+}
+
+static svmc_error predict(const svmc_runtime *runtime, const svmc_matrix *rows, predict_job job)
+{
+    const svmc_predictor *p = job.predictor;
+    pool threads;
+    scope memory = {0};
+    pool_open(&threads, runtime);
+    job.threads = &threads;
+    job.count = rows->rows;
+    job.rows = (points){.frame = &p->plain, .matrix = *rows, .rows_are_columns = true};
+    job.benches = workbenches_create(&memory, pool_width(&threads));
+    if (job.benches && (p->directions || points_place(&job.rows, &p->frame, &memory, &threads, rows))) {
+        run_tiles(&job, job.winners && p->error_rates);
+        if (job.single)
+            settle_doubts(&job, &memory);
+    }
+    if (memory.failed)
+        pool_fail(&threads, SVMC_NO_MEMORY);
+    workbenches_release(job.benches, pool_width(&threads));
+    scope_release(&memory);
+    return pool_close(&threads);
+}
+
+svmc_error svmc_decide(const svmc_runtime *runtime, svmc_predictor *predictor, const double *intercepts,
+                       const svmc_matrix *rows, double *decisions)
+{
+    return predict(runtime, rows, (predict_job){.predictor = predictor, .intercepts = intercepts, .decisions = decisions});
+}
+
+svmc_error svmc_vote(const svmc_runtime *runtime, svmc_predictor *predictor, const double *intercepts,
+                     const svmc_matrix *rows, int32_t *winners)
+{
+    return predict(runtime, rows, (predict_job){.predictor = predictor, .intercepts = intercepts, .winners = winners});
+}

@@ -1,0 +1,185 @@
+#include "predictor.h"
+
+#include <math.h>
+#include <string.h>
+
+static const double MOST_DIRECTION_VALUES = 1 << 25;
+
+static int64_t function_of(int64_t classes, int64_t low, int64_t high)
+{
+    return low * (2 * classes - low - 1) / 2 + high - low - 1;
+}
+
+/* Counts the chunks, runs and terms, and fills them if they have room. Returns the runs. */
+static int64_t lay_out(svmc_predictor *p)
+{
+    const svmc_model *m = &p->model;
+    int64_t runs = 0;
+    p->chunk_count = p->term_count = 0;
+    for (int64_t own = 0; own < m->classes; own++)
+        for (int64_t first = m->class_starts[own]; first < m->class_starts[own + 1]; first += CHUNK) {
+            vector_chunk chunk = {first, runs, runs, (int)MIN(CHUNK, m->class_starts[own + 1] - first)};
+            for (int64_t line = 0; line < MAX(m->classes - 1, 1); line++) {
+                const double *values = m->coefficients + line * m->vectors.rows + first;
+                int64_t function = line < own ? function_of(m->classes, line, own) : function_of(m->classes, own, line + 1);
+                term_run run = {function, p->term_count, 0};
+                for (int at = 0; at < chunk.count; at++) {
+                    if (p->runs) {
+                        p->picks[run.first_term + run.count] = (uint8_t)at;
+                        p->weights[run.first_term + run.count] = values[at];
+                    }
+                    run.count += values[at] != 0;
+                }
+                p->term_count += run.count;
+                if (run.count && p->runs)
+                    p->runs[runs] = run;
+                runs += run.count > 0;
+            }
+            chunk.end_run = runs;
+            if (p->runs)
+                p->chunks[p->chunk_count] = chunk;
+            p->chunk_count++;
+        }
+    return runs;
+}
+
+static bool estimate_errors(svmc_predictor *p)
+{
+    double *squares = NULL;
+    if (!RESERVE(&p->memory, p->error_rates, p->functions) || !RESERVE(&p->memory, squares, p->functions))
+        return false;
+    memset(p->error_rates, 0, (size_t)p->functions * sizeof(double));
+    memset(squares, 0, (size_t)p->functions * sizeof(double));
+    for (const vector_chunk *chunk = p->chunks; chunk < p->chunks + p->chunk_count; chunk++) {
+        double magnitudes[CHUNK];
+        for (int at = 0; at < chunk->count; at++)
+            magnitudes[at] = frame_magnitude(&p->frame, p->vectors.norms[chunk->first + at]);
+        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run; run++)
+            for (int64_t term = run->first_term; term < run->first_term + run->count; term++) {
+                double size = fabs(p->weights[term]) * magnitudes[p->picks[term]];
+                p->error_rates[run->function] += size;
+                squares[run->function] += size * size;
+            }
+    }
+    /* The constant covers what float32 rounds to zero, and the smallest kernel value. */
+    for (int64_t at = 0; at < p->functions; at++)
+        p->error_rates[at] = frame_roundoff(&p->frame, true) * combined_error(p->error_rates[at], squares[at]) + 1e-30;
+    scope_free(&p->memory, squares);
+    return true;
+}
+
+void svmc_linear_weights(const svmc_predictor *p, int64_t first, int64_t count, double *weights)
+{
+    int64_t features = p->frame.features;
+    memset(weights, 0, (size_t)(count * features) * sizeof *weights);
+    for (const vector_chunk *chunk = p->chunks; chunk < p->chunks + p->chunk_count; chunk++)
+        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run; run++)
+            for (int64_t at = 0; first <= run->function && run->function < first + count && at < run->count; at++)
+                point_add(&p->vectors, p->isa, (int32_t)(chunk->first + p->picks[run->first_term + at]),
+                          p->weights[run->first_term + at], weights + (run->function - first) * features);
+}
+
+static bool make_directions(svmc_predictor *p)
+{
+    int64_t features = p->frame.features;
+    p->plain = (frame){.kernel = p->model.kernel, .features = features, .scale = 1, .mean_terms = (double)features};
+    if (!RESERVE(&p->memory, p->directions, p->functions * features) ||
+        !RESERVE(&p->memory, p->direction_sources, p->functions) || !RESERVE(&p->memory, p->plain.centre, features))
+        return false;
+    memset(p->plain.centre, 0, (size_t)features * sizeof *p->plain.centre);
+    svmc_linear_weights(p, 0, p->functions, p->directions);
+    for (int64_t at = 0; at < p->functions; at++)
+        p->direction_sources[at] = (source){.values = p->directions + at * features};
+    return true;
+}
+
+/* Only coefficients that cancel let a linear model be centred, and a shifted one needs it. */
+static bool sums_to_zero(const svmc_predictor *p)
+{
+    double sum = 0, size = 0;
+    for (int64_t term = 0; term < p->term_count; term++)
+        sum += p->weights[term], size += fabs(p->weights[term]);
+    return fabs(sum) <= 1e-12 * size;
+}
+
+static void prepare(svmc_predictor *p, pool *threads)
+{
+    const svmc_model *m = &p->model;
+    int64_t runs = lay_out(p);
+    if (!RESERVE(&p->memory, p->chunks, p->chunk_count) || !RESERVE(&p->memory, p->picks, p->term_count + 1) ||
+        !RESERVE(&p->memory, p->weights, p->term_count + 1) || !RESERVE(&p->memory, p->runs, runs))
+        return;
+    lay_out(p);
+    if (m->kernel.kind == SVMC_PRECOMPUTED) {
+        p->frame = (frame){.kernel = m->kernel};
+        p->vectors = (points){.frame = &p->frame, .matrix = m->vectors};
+        return;
+    }
+    bool collapses = m->kernel.kind == SVMC_LINEAR &&
+                     (double)p->functions * (double)m->vectors.columns <= MOST_DIRECTION_VALUES;
+    svmc_profile profile;
+    matrix_profile(threads, &m->vectors, &profile);
+    if (!points_create(&p->vectors, &p->frame, &p->memory, threads, &m->vectors, profile.nonzeros, &m->kernel,
+                       collapses && sums_to_zero(p)))
+        return;
+    if (collapses)
+        make_directions(p);
+    else if (p->frame.suits_single)
+        estimate_errors(p);
+}
+
+svmc_error svmc_predictor_create(const svmc_runtime *runtime, const svmc_model *model, svmc_predictor **made)
+{
+    scope own = {0};
+    svmc_predictor *p = *made = NULL;
+    if (!RESERVE(&own, p, 1))
+        return SVMC_NO_MEMORY;
+    *p = (svmc_predictor){.memory = own, .model = *model, .isa = runtime->isa,
+                          .functions = MAX(1, model->classes * (model->classes - 1) / 2)};
+    pool threads;
+    pool_open(&threads, runtime);
+    prepare(p, &threads);
+    if (p->memory.failed)
+        pool_fail(&threads, SVMC_NO_MEMORY);
+    svmc_error error = pool_close(&threads);
+    if (error == SVMC_OK)
+        *made = p;
+    else
+        svmc_predictor_free(p);
+    return error;
+}
+
+static void unload(loaded_vectors *loaded)
+{
+    scope own = loaded ? loaded->memory : (scope){0};
+    scope_release(&own);
+}
+
+const source *predictor_sources(svmc_predictor *p, pool *threads, bool single)
+{
+    loaded_vectors *loaded = p->loaded[single], *first = NULL;
+    if (loaded)
+        return loaded->sources.items;
+    scope own = {0};
+    if (!RESERVE(&own, loaded, 1)) {
+        pool_fail(threads, SVMC_NO_MEMORY);
+        return NULL;
+    }
+    *loaded = (loaded_vectors){.memory = own};
+    if (sources_load(&loaded->sources, &loaded->memory, threads, tile_loops_for(p->isa, single), &p->vectors,
+                     p->model.kernel.kind == SVMC_PRECOMPUTED ? p->model.support : NULL, p->model.vectors.rows) &&
+        atomic_compare_exchange_strong(&p->loaded[single], &first, loaded))
+        return loaded->sources.items;
+    unload(loaded);
+    return first ? first->sources.items : NULL;
+}
+
+void svmc_predictor_free(svmc_predictor *p)
+{
+    if (!p)
+        return;
+    unload(p->loaded[0]);
+    unload(p->loaded[1]);
+    scope own = p->memory;
+    scope_release(&own);
+}

@@ -1,0 +1,48 @@
+/* A model laid out for prediction. */
+#ifndef SVMC_PREDICTOR_H
+#define SVMC_PREDICTOR_H
+
+#include "workbench.h"
+
+/* Up to CHUNK support vectors of one class, and the runs that sum them into decision functions. */
+typedef struct {
+    int64_t first, first_run, end_run;
+    int count;
+} vector_chunk;
+
+/* The non-zero coefficients that one chunk has in one decision function. */
+typedef struct {
+    int64_t function, first_term;
+    int count;
+} term_run;
+
+typedef struct {
+    scope memory;
+    source_list sources;
+} loaded_vectors;
+
+struct svmc_predictor {
+    scope memory;
+    svmc_model model;
+    svmc_isa isa;
+    frame frame;
+    points vectors;
+    int64_t functions, chunk_count, term_count;
+    vector_chunk *chunks;
+    term_run *runs;
+    uint8_t *picks;
+    double *weights;
+    double *error_rates; /* by function: float32's error in it, over the row's magnitude */
+
+    /* Linear kernel, where it fits: a weight vector for each function, as the points to multiply. */
+    double *directions;
+    frame plain;
+    source *direction_sources;
+
+    loaded_vectors *_Atomic loaded[2]; /* [single], made on first use */
+};
+
+/* NULL after a failure. */
+const source *predictor_sources(svmc_predictor *predictor, pool *threads, bool single);
+
+#endif

@@ -1,0 +1,122 @@
+/* Rows that rest at a bound leave the active set. Their gradient then stands still, and they come
+ * back by one sweep of the coefficients that changed since they left. */
+#include <math.h>
+#include <string.h>
+
+#include "solver.h"
+
+enum { FEWEST_ROWS = 128 };
+
+static void settle(solver *s, int64_t end)
+{
+    for (int64_t position = 0; position < end; position++)
+        s->settled[s->id[position]] = coefficient(s, s->id[position]);
+}
+
+/* Lists in the latest departure the active rows that have changed since it. */
+static bool record_changes(solver *s)
+{
+    departure *latest = s->departures;
+    int64_t count = 0;
+    for (int64_t position = 0; position < s->active; position++) {
+        int32_t id = s->scratch_ids[count] = s->id[position];
+        count += coefficient(s, id) != s->settled[id];
+    }
+    if (!RESERVE(&s->memory, latest->changed, count) || !RESERVE(&s->memory, latest->before, count))
+        return solver_healthy(s);
+    latest->change_count = count;
+    for (int64_t at = 0; at < count; at++) {
+        latest->changed[at] = s->scratch_ids[at];
+        latest->before[at] = s->settled[s->scratch_ids[at]];
+    }
+    return true;
+}
+
+/* A row may leave when it is this far from violating, in units of its group's violation. */
+static int64_t mark_needed(solver *s, uint8_t *keep)
+{
+    int64_t kept = 0;
+    memset(keep, 0, (size_t)s->active);
+    for (int group = 0; group < s->groups; group++) {
+        double top = s->ranks[group].best[UP], bottom = -s->ranks[group].best[DOWN];
+        double allowance = top > bottom ? 0 * (top - bottom) : 0;
+        kept = s->scan->mark_needed(s->gradient, s->offset[group][UP], s->offset[group][DOWN], s->active,
+                                    fmax(bottom + allowance, -0x1p1023), fmin(top - allowance, 0x1p1023), keep);
+    }
+    return kept;
+}
+
+bool shrink(solver *s)
+{
+    if (s->active < FEWEST_ROWS)
+        return false;
+    uint8_t *keep = s->scratch_flags;
+    int64_t kept = mark_needed(s, keep), active = s->active;
+    if (!kept || (double)kept > 0.7 * (double)active)
+        return false;
+    departure *leaving = NULL;
+    if ((s->departures && !record_changes(s)) || !RESERVE(&s->memory, leaving, 1))
+        return false;
+    *leaving = (departure){.earlier = s->departures, .first = kept, .end = active};
+    s->departures = leaving;
+
+    int32_t *from = s->scratch_ids, *ids = s->scratch_rows;
+    for (int64_t position = 0, next[2] = {kept, 0}; position < active; position++)
+        from[next[keep[position]]++] = (int32_t)position;
+    memcpy(ids, s->id, (size_t)active * sizeof *ids);
+    memcpy(s->scratch_values, s->gradient, (size_t)active * sizeof *s->gradient);
+    for (int64_t position = 0; position < active; position++) {
+        int32_t id = s->id[position] = ids[from[position]];
+        s->position[id] = (int32_t)position;
+        s->row[position] = s->data_row[id];
+        s->gradient[position] = s->scratch_values[from[position]];
+    }
+    settle(s, kept);
+    activate(s, kept);
+    gram_shrink(&s->kernel, from, kept, s->position);
+    s->work += 30 * (double)active;
+    return true;
+}
+
+bool restore(solver *s)
+{
+    if (!s->departures || !record_changes(s))
+        return true;
+    /* Going back in time, `settled` holds each changed coefficient as a departure last saw it. */
+    uint8_t *listed = s->scratch_flags;
+    int64_t changed = 0;
+    memset(listed, 0, (size_t)s->count);
+    for (const departure *d = s->departures; d; d = d->earlier) {
+        for (int64_t at = 0; at < d->change_count; at++) {
+            if (!listed[d->changed[at]])
+                s->scratch_ids[changed++] = d->changed[at];
+            listed[d->changed[at]] = 1;
+            s->settled[d->changed[at]] = d->before[at];
+        }
+        terms *t = &s->scratch_terms;
+        t->count = 0;
+        for (int64_t at = 0; at < changed; at++) {
+            int32_t id = s->scratch_ids[at];
+            if (s->settled[id] != coefficient(s, id))
+                add_term(s, t, id, s->settled[id] - coefficient(s, id));
+        }
+        if (!gram_sum(&s->kernel, s->kernel.single, t, s->row + d->first, d->end - d->first, s->deadline,
+                      s->gradient + d->first))
+            return false;
+    }
+    forget_departures(s);
+    activate(s, s->count);
+    gram_set_columns(&s->kernel, s->kernel.single, s->row, s->count);
+    return true;
+}
+
+void forget_departures(solver *s)
+{
+    while (s->departures) {
+        departure *d = s->departures;
+        s->departures = d->earlier;
+        scope_free(&s->memory, d->changed);
+        scope_free(&s->memory, d->before);
+        scope_free(&s->memory, d);
+    }
+}

@@ -1,0 +1,123 @@
+/* The hot loops, as one table for each instruction set and width. `real` below means the table's
+ * width, float or double. */
+#ifndef SVMC_DISPATCH_H
+#define SVMC_DISPATCH_H
+
+#include "points.h"
+
+enum {
+    TILE = 64,  /* columns in a panel */
+    CHUNK = 48, /* kernel rows summed in `real` before the sum moves to float64 */
+    MAX_WORKING_SET = 2048,
+    SUM_LANES = 16,
+};
+
+/* A point whose kernel row is wanted. */
+typedef struct {
+    const void *values;     /* real */
+    const int32_t *indices; /* sparse frames */
+    int32_t count, row;
+    double norm;
+} source;
+
+/* Up to TILE points, one in each vector lane. `values` is lines of TILE reals: -norm / 2, then the
+ * features. A sparse panel has a line of zeros and a line for each feature that its points use;
+ * `slots` maps a feature to its line, and both are all zero between uses. */
+typedef struct {
+    const points *points;
+    const int32_t *rows;
+    int count;
+    void *values;
+    int32_t *slots;
+} panel;
+
+/* A working set's own problem. Arrays have room for `stride` items, a multiple of 16. */
+typedef struct {
+    int size, stride, groups;
+    void *kernel; /* size x stride reals */
+    void *work;   /* 6 x stride reals */
+    double scale; /* a power of two near the violation, so that float32 holds the gradient well */
+    double *gradient; /* less its group's level, over `scale` */
+    double *coefficients, *lower, *upper;
+    uint8_t *group;
+} block;
+
+typedef struct {
+    int width; /* bytes in a real */
+    void (*load)(const points *p, int64_t row, int64_t first, int64_t count, void *out);
+    void (*pack)(const panel *columns);
+    void (*unpack)(const panel *columns); /* zeroes a sparse panel */
+    /* out[r][c] (+)= sum over k < depth of rows[r].values[k] * right[k * stride + c], with
+     * `columns` rounded up to whole vectors. */
+    void (*multiply)(const source *rows, int count, const void *right, int64_t stride, int64_t depth,
+                     int columns, bool add, void *const *out);
+    /* out[r][c] = K(rows[r], column c), with the same bits in whichever tile the pair meets. */
+    void (*evaluate)(const points *from, const source *rows, int count, const panel *columns,
+                     void *const *out);
+    /* sums[c] += sum over t of weights[t] * lines[picks[t]][c] */
+    void (*accumulate)(void *const *lines, const uint8_t *picks, const double *weights, int count,
+                       int columns, double *sums);
+    /* out[c] = line[positions[c]], then zeros to a whole vector. `out` may be at or before `line`
+     * if the positions rise. */
+    void (*gather)(const void *line, const int32_t *positions, int64_t count, void *out);
+    /* Pair steps until the violation is at most tolerance * scale; returns how many. */
+    int64_t (*smo)(block *b, double tolerance, int64_t max_steps);
+} tile_loops;
+
+typedef struct {
+    double count[SUM_LANES], sum[SUM_LANES], squares[SUM_LANES];
+} lane_sums;
+
+static inline void lane_sums_add(lane_sums *sums, int lane, double value, double shift)
+{
+    double deviation = value != 0 ? value - shift : 0;
+    sums->count[lane] += value != 0 ? 1 : 0;
+    sums->sum[lane] += deviation;
+    sums->squares[lane] += deviation * deviation;
+}
+
+/* The best `sign * (gradient + offset)` in each bucket of positions, and where it is. */
+typedef struct {
+    double *best;
+    int64_t *where;
+} buckets;
+
+/* A line search over variables clip(position - step * rate, lower, upper). */
+typedef struct {
+    double *position, *rate, *lower, *upper, *origin;
+} ramps;
+
+/* Passes over float64 arrays, which are padded to whole tiles with values that never win. */
+typedef struct {
+    int lanes;
+    void (*profile)(const svmc_matrix *dense, int64_t from, int64_t to, double shift, lane_sums *sums);
+    void (*symmetry)(const svmc_matrix *square, int64_t first_row, svmc_symmetry *found);
+    void (*norms)(points *p, int64_t first_row, int64_t end_row);
+    void (*add_point)(const points *p, int64_t row, double weight, double *sum);
+    /* A bucket is one lane of `depth` vectors in a row. `from` starts a bucket. */
+    void (*rank)(const double *gradient, const double *up, const double *down, int64_t from,
+                 int64_t to, int depth, const buckets ends[2]);
+    /* The largest value, and the smallest finite one. */
+    void (*extremes)(const double *values, int64_t count, double *smallest, double *largest);
+    int64_t (*count_above)(const double *values, int64_t count, double threshold);
+    /* Sets `keep` where a variable could rise from above `low` or fall from below `high`, and
+     * returns how many are set. */
+    int64_t (*mark_needed)(const double *gradient, const double *up, const double *down,
+                           int64_t count, double low, double high, uint8_t *keep);
+    /* The position whose fall, paired with a rise at `top`, gains most; -1 if none gains. */
+    int64_t (*partner)(const double *gradient, const double *down, const double *diagonal,
+                       const void *line, bool single, int64_t from, int64_t to, double top,
+                       double top_diagonal, double *gain);
+    double (*dot)(const double *left, const double *right, int64_t count);
+    void (*add_scaled)(double *sum, double weight, const double *values, int64_t count);
+    /* Adds sum((value - origin) * rate) to `pull`, and rate^2 over unclipped values to `stiffness`. */
+    void (*ramp_sums)(const ramps *r, int64_t from, int64_t to, double step, double *pull,
+                      double *stiffness);
+    /* x becomes 1 / (1 + exp(x)). `values` has room for whole vectors. */
+    void (*logistic)(double *values, int64_t count);
+} scan_loops;
+
+const tile_loops *tile_loops_for(svmc_isa isa, bool single);
+const scan_loops *scan_loops_for(svmc_isa isa);
+
+#endif

@@ -1,0 +1,120 @@
+/* A tile of kernel values, and their weighted sum. A new kernel's function goes in apply_kernel. */
+
+INLINE vec whole_power(vec base, int64_t degree)
+{
+    vec result = degree % 2 ? base : splat(1);
+    while (degree /= 2) {
+        base *= base;
+        if (degree % 2)
+            result *= base;
+    }
+    return result;
+}
+
+INLINE vec hyperbolic_tangent(vec x)
+{
+    ivec sign = (ivec)x & (ivec)splat((real)-0.0);
+    vec decay = power_of_two((vec)((ivec)x ^ sign) * (real)(-2 * M_LOG2E));
+    return (vec)((ivec)((1 - decay) / (1 + decay)) | sign);
+}
+
+/* Turns dot products, or a direct frame's squared distances, into kernel values. */
+INLINE void apply_kernel(const frame *f, const source *rows, int count, const real *halves, int columns,
+                         void *const *out)
+{
+#define EACH_VALUE(expression)                                       \
+    for (int r = 0; r < count; r++) {                                \
+        real *line = out[r], half = (real)(-0.5 * rows[r].norm);     \
+        (void)half;                                                  \
+        for (int column = 0; column < columns; column += LANES) {    \
+            vec x = load(line + column);                             \
+            store(line + column, expression);                        \
+        }                                                            \
+    }
+    const real offset = (real)f->kernel.coef0, rate = (real)(-f->kernel.gamma * M_LOG2E);
+    const int64_t degree = f->kernel.degree;
+    if (f->kernel.kind == SVMC_RBF && f->direct)
+        EACH_VALUE(power_of_two(x * rate))
+    else if (f->kernel.kind == SVMC_RBF)
+        EACH_VALUE(power_of_two(x + (load(halves + column) + half)))
+    else if (f->kernel.kind == SVMC_POLY)
+        EACH_VALUE(whole_power(x + offset, degree))
+    else if (f->kernel.kind == SVMC_SIGMOID)
+        EACH_VALUE(hyperbolic_tangent(x + offset))
+#undef EACH_VALUE
+}
+
+static void copy_given(const source *rows, int count, const panel *columns, void *const *out)
+{
+    const svmc_matrix *matrix = &columns->points->matrix;
+    bool flipped = columns->points->rows_are_columns;
+    int64_t row_step = flipped ? 1 : matrix->columns, column_step = flipped ? matrix->columns : 1;
+    for (int r = 0; r < count; r++) {
+        real *line = out[r];
+        int column = 0;
+        for (; column < columns->count; column++)
+            line[column] = (real)matrix_value(matrix, rows[r].row * row_step + columns->rows[column] * column_step);
+        for (; column % LANES; column++)
+            line[column] = 0;
+    }
+}
+
+static void evaluate(const points *from, const source *rows, int count, const panel *columns,
+                     void *const *out)
+{
+    const frame *f = from->frame;
+    if (frame_is_given(f))
+        copy_given(rows, count, columns, out);
+#if REAL_BYTES == 8
+    else if (f->direct)
+        direct_distances(from, rows, count, columns, out);
+#endif
+    else if (f->sparse)
+        multiply_sparse(rows, count, columns, out);
+    else
+        multiply(rows, count, (real *)columns->values + TILE, TILE, f->features, columns->count, false, out);
+
+    if (columns->count == TILE)
+        apply_kernel(f, rows, count, columns->values, TILE, out);
+    else
+        apply_kernel(f, rows, count, columns->values, columns->count, out);
+}
+
+/* Where a tile is few vectors wide, alternate lines go to separate sums to hide the latency. */
+enum { WAYS = 8 / WIDE_VECTORS };
+
+INLINE void accumulate_block(void *const *lines, const uint8_t *picks, const double *weights, int count,
+                             int column, int vectors, real *out)
+{
+    vec sums[WAYS][WIDE_VECTORS];
+    UNROLL for (int way = 0; way < WAYS; way++)
+        UNROLL for (int v = 0; v < vectors; v++) sums[way][v] = splat(0);
+    for (int term = 0; term < count; term += WAYS)
+        UNROLL for (int way = 0; way < WAYS; way++) {
+            if (way && term + way == count)
+                break;
+            const real *line = (const real *)lines[picks[term + way]] + column;
+            vec weight = splat((real)weights[term + way]);
+            UNROLL for (int v = 0; v < vectors; v++)
+                sums[way][v] = multiply_add(weight, load(line + v * LANES), sums[way][v]);
+        }
+    UNROLL for (int v = 0; v < vectors; v++)
+        store(out + column + v * LANES, WAYS == 2 ? sums[0][v] + sums[WAYS - 1][v] : sums[0][v]);
+}
+
+static void accumulate(void *const *lines, const uint8_t *picks, const double *weights, int count,
+                       int columns, double *restrict sums)
+{
+    _Alignas(64) real partial[TILE];
+    if (columns == TILE) {
+        for (int column = 0; column < TILE; column += WIDE_VECTORS * LANES)
+            accumulate_block(lines, picks, weights, count, column, WIDE_VECTORS, partial);
+        for (int column = 0; column < TILE; column++)
+            sums[column] += partial[column];
+        return;
+    }
+    for (int column = 0; column < columns; column += LANES)
+        accumulate_block(lines, picks, weights, count, column, 1, partial);
+    for (int column = 0; column < columns; column++)
+        sums[column] += partial[column];
+}
