@@ -33,7 +33,9 @@ def _is_plain(X: Any) -> bool:
 
 def _check_limits(X: Any) -> None:
     shape = getattr(X, "shape", ())
-    for size, limit, name in zip(shape, (MAX_ROWS, MAX_FEATURES), ("rows", "features"), strict=False):
+    for size, limit, name in zip(
+        shape, (MAX_ROWS, MAX_FEATURES), ("rows", "features"), strict=False
+    ):
         if size > limit:
             raise ValueError(f"X has {size:,} {name}; the limit is {limit:,}.")
 
