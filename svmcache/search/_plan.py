@@ -1,0 +1,113 @@
+"""Sorts a grid's candidates by the work that they can share."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from svmcache._classes import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from svmcache._config import check_parameters, settings_of
+
+Outcome = dict[str, Any]  # of one fit, as scikit-learn's `_fit_and_score` gives it
+
+
+@dataclass(frozen=True)
+class Study:
+    """What every fit of a search has in common. A worker receives it once."""
+
+    X: Any
+    y: Any
+    splits: list[tuple[Any, Any]]
+    scorer: Any
+    fit_params: dict[str, Any]
+    score_params: dict[str, Any]
+    error_score: Any
+    return_train_score: bool
+
+
+class Candidate(NamedTuple):
+    number: int
+    estimator: Any  # unfitted, with the candidate's parameters set
+
+    @property
+    def svm(self) -> Any:
+        return self.estimator[-1] if type(self.estimator) is Pipeline else self.estimator
+
+
+Path = list[Candidate]  # they differ only in C, or else only in nu, and grow harder
+
+
+@dataclass(frozen=True)
+class Job:
+    """Paths that share a pipeline's earlier steps, and the folds to walk them on."""
+
+    paths: list[Path]
+    folds: range
+    plain: bool = False  # nothing can be shared: each candidate is fitted through its own `fit`
+
+    @property
+    def first(self) -> Candidate:
+        return self.paths[0][0]
+
+    @property
+    def has_steps(self) -> bool:
+        return self.first.svm is not self.first.estimator
+
+    @property
+    def calls_python(self) -> bool:
+        return self.plain or any(callable(path[0].svm.kernel) for path in self.paths)
+
+
+def _prefix(candidate: Candidate) -> str:
+    """What the names of the SVM's parameters begin with."""
+    return "" if candidate.svm is candidate.estimator else f"{candidate.estimator.steps[-1][0]}__"
+
+
+def _can_share(candidate: Candidate, fit_params: dict[str, Any]) -> bool:
+    """A subclass may fit in its own way, and what is invalid must fail as it does in `fit`."""
+    try:
+        if type(candidate.svm) not in (SVC, NuSVC, SVR, NuSVR, OneClassSVM):
+            return False
+        check_parameters(candidate.svm)
+        settings_of(candidate.svm)
+    except (ValueError, TypeError, IndexError):
+        return False
+    prefix = _prefix(candidate)
+    if prefix and get_config()["enable_metadata_routing"]:
+        return not fit_params
+    return all(name == prefix + "sample_weight" for name in fit_params if name.startswith(prefix))
+
+
+def _key(params: dict[str, Any]) -> Hashable:
+    return frozenset(
+        (name, type(value), value if isinstance(value, str | int | float) else id(value))
+        for name, value in params.items()
+    )
+
+
+def _hardness(candidate: Candidate) -> float:
+    return candidate.svm.C if hasattr(candidate.svm, "C") else -candidate.svm.nu
+
+
+def plan(estimator: Any, grid: list[dict[str, Any]], study: Study) -> list[Job]:
+    """One job for each setting of the earlier steps, and one for each candidate that fits alone."""
+    folds = range(len(study.splits))
+    groups: dict[Hashable, dict[Hashable, Path]] = {}
+    alone = []
+    for number, params in enumerate(grid):
+        candidate = Candidate(number, clone(estimator).set_params(**clone(params, safe=False)))
+        if not _can_share(candidate, study.fit_params):
+            alone.append(Job([[candidate]], folds, plain=True))
+            continue
+        prefix, svm = _prefix(candidate), candidate.svm
+        walked = prefix + ("C" if hasattr(svm, "C") else "nu")
+        steps = {name: params[name] for name in params if not f"{name}__".startswith(prefix)}
+        fixed = {name: params[name] for name in params if name != walked}
+        # A precomputed kernel is split by columns too.
+        paths = groups.setdefault((_key(steps), svm.kernel == "precomputed"), {})
+        paths.setdefault(_key(fixed), []).append(candidate)
+    shared = [[sorted(path, key=_hardness) for path in paths.values()] for paths in groups.values()]
+    return [Job(paths, folds) for paths in shared] + alone
