@@ -64,10 +64,12 @@ def solve(
     settings: Settings,
     starts: Any = None,
     verbose: object = False,
+    watch: Callable[[dict[str, Any]], None] | None = None,
 ) -> list[Solutions]:
     """Solve tasks that differ only in which rows have weight zero, sharing threads and points.
 
-    `starts` is a CSR matrix with a row for each problem of each task in turn.
+    `starts` is a CSR matrix with a row for each problem of each task in turn. Unless
+    `verbose`, `watch` sees the solver's progress about every 20 ms, and may raise to stop it.
     """
     members, spans = problems_of(tasks[0])
     weights = tasks[0].weights
@@ -89,7 +91,7 @@ def solve(
             watch = _watcher(show, int(posed.sum()))
             reports, rows, values = _core.fit(*problems, settings, starts, watch)
     else:
-        reports, rows, values = _core.fit(*problems, settings, starts)
+        reports, rows, values = _core.fit(*problems, settings, starts, watch)
     if not every:
         solved, reports = reports, np.zeros(len(spans), _core.REPORT)
         reports["intercept"] = first.astype(np.float64) - second
