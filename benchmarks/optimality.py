@@ -36,8 +36,8 @@ def kernel_block(model: Any, gamma: float, A: Any, B: Any) -> Any:
     if callable(model.kernel):
         return dense(model.kernel(A, B))
     if model.kernel == "rbf":
-        # Subtracting never cancels, but is too slow for many features.
-        if sp.issparse(A) or A.shape[1] > 64:
+        # Subtracting never cancels, but is slow for many features.
+        if sp.issparse(A) or (A.shape[1] > 32 and gamma * A.shape[1] * abs(B).max() ** 2 < 1e6):
             return np.exp(-gamma * euclidean_distances(A, B, squared=True))
         return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
     products = dense(A @ B.T)

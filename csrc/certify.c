@@ -5,11 +5,9 @@
 
 #include "solver.h"
 
-/* Of the tolerance, at each end: so the true violation is within 1.4 times it. */
-static const double ALLOWED_ERROR = 0.2;
 /* The bound that a sample supports, over the worst error in it. */
 static const double SAMPLE_SAFETY = 4;
-enum { SAMPLE_ROWS = 192 };
+enum { SAMPLE_ROWS = 126 };
 
 /* How far a row's gradient is from widening the violation. */
 static double slack_at(const solver *s, int64_t position)
@@ -36,12 +34,12 @@ static int64_t list_suspects(solver *s, double rate, double tolerance)
     return count;
 }
 
-static void coefficient_norms(const solver *s, double *sum, double *squares)
+static void coefficient_norms(const solver *s, double most, double *sum, double *squares)
 {
     *sum = *squares = 0;
     for (int64_t id = 0; id < s->count; id++)
         if (coefficient(s, id) != 0) {
-            double size = fabs(coefficient(s, id)) * magnitude_of(s, id);
+            double size = fabs(coefficient(s, id)) * MIN(magnitude_of(s, id), most);
             *sum += size;
             *squares += size * size;
         }
@@ -77,7 +75,7 @@ int64_t certify(solver *s, double tolerance)
 {
     double rate = 0, sum, squares;
     if (s->moved > 0) {
-        coefficient_norms(s, &sum, &squares);
+        coefficient_norms(s, INFINITY, &sum, &squares);
         /* The rounding of a row's own norm scales its whole sum, which is near the level. */
         double level = fmin(s->moved, fmax(fabs(s->ranks[0].level), fabs(s->ranks[s->groups - 1].level)));
         rate = frame_roundoff(s->points->frame, s->kernel.single) *
@@ -102,12 +100,13 @@ int64_t certify(solver *s, double tolerance)
 
 void estimate_noise(solver *s)
 {
-    double sum, squares;
-    coefficient_norms(s, &sum, &squares);
+    /* The sigmoid is flat wherever its argument is large enough to round badly. */
+    double most = s->points->frame->kernel.kind == SVMC_SIGMOID ? 10 : INFINITY, sum, squares;
+    coefficient_norms(s, most, &sum, &squares);
     double rate = frame_roundoff(s->points->frame, false) * sqrt(squares) / 2;
     s->noise = 0;
     for (int64_t position = 0; position < s->active; position++) {
-        double error = rate * magnitude_of(s, s->id[position]);
+        double error = rate * MIN(magnitude_of(s, s->id[position]), most);
         if (error > s->noise && error + s->violation >= slack_at(s, position))
             s->noise = error;
     }

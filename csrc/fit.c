@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "formulation.h"
+#include "twins.h"
 
 struct svmc_support {
     scope memory, by_worker[MAX_THREADS];
@@ -12,6 +13,7 @@ struct svmc_support {
 
 typedef struct {
     const svmc_problems *problems;
+    const int32_t *twins;
     svmc_report *reports;
     svmc_support *support;
     solver *solvers;
@@ -22,7 +24,7 @@ static void run_problem(void *argument, int64_t index, int worker)
 {
     fit_job *job = argument;
     solver *s = &job->solvers[worker];
-    solve_problem(s, job->problems, index, &job->support->by_worker[worker], &job->support->lists[index],
+    solve_problem(s, job->problems, job->twins, index, &job->support->by_worker[worker], &job->support->lists[index],
                   &job->reports[index]);
     int64_t done = ++job->done;
     if (s->progress && pool_on_owner(s->threads))
@@ -41,7 +43,7 @@ static double plan_side_by_side(const svmc_problems *problems, const frame *f, i
         largest = fmax(largest, rows);
     }
     double workers = fmin(threads, (double)problems->count);
-    double row_bytes = f->sparse || frame_is_given(f) ? 0 : 8 * (double)f->features;
+    double row_bytes = 8 * (double)f->lines + (f->sparse ? 24 * f->mean_terms : 0);
     double each = largest * (row_bytes + 100) + 4 * pow(fmin(largest / 2, MAX_WORKING_SET), 2);
     double excess = fmax(0, workers * each - (double)problems->matrix.rows * (2 * row_bytes + 100) - 40e6);
     bool even = total >= 1.9 * threads * largest * largest || largest < 1000 * workers;
@@ -64,10 +66,14 @@ static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_
         !RESERVE(memory, job->solvers, width) || !RESERVE(&job->support->memory, job->support->lists, problems->count))
         return;
     memset(job->support->lists, 0, (size_t)problems->count * sizeof *job->support->lists);
+    /* Textbook SMO is asked for by name, and Newton's method costs hardly more than this search. */
+    if (settings->working_set_size != 2 && (f.kernel.kind != SVMC_LINEAR || f.sparse))
+        job->twins = find_twins(memory, threads, &p, problems->targets);
     double cycles = plan_side_by_side(problems, &f, width, &cache_bytes);
     for (int worker = 0; worker < width; worker++)
         job->solvers[worker] = (solver){.threads = threads, .points = &p, .settings = settings,
-                                        .progress = progress, .cache_bytes = cache_bytes, .deadline = deadline};
+                                        .progress = progress, .cache_bytes = cache_bytes, .deadline = deadline,
+                                        .is_one_of_many = problems->count > 1};
     pool_run(threads, run_problem, job, problems->count, cycles);
     for (int worker = 0; worker < width; worker++)
         solver_release(&job->solvers[worker]);

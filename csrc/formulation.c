@@ -2,45 +2,63 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 /* What the read-out needs to know of the set-up. */
 typedef struct {
     svmc_formulation kind;
-    double mean_target, sums[2];
+    const svmc_problems *problems;
+    const int64_t *span;
+    int64_t members;
+    double C, mean_target, sums[2];
 } setup;
 
 static bool is_regression(svmc_formulation kind) { return kind == SVMC_EPSILON_SVR || kind == SVMC_NU_SVR; }
 static bool has_two_groups(svmc_formulation kind) { return kind == SVMC_NU_SVC || kind == SVMC_NU_SVR; }
 
-static void list_rows(solver *s, const svmc_problems *problems, const int64_t *span, svmc_formulation kind)
+static int32_t member_row(const setup *made, int64_t member)
 {
-    double C = kind == SVMC_NU_SVC || kind == SVMC_ONE_CLASS ? 1 : s->settings->C;
-    s->hard_margin = isinf(C);
+    int64_t positives = made->span[1] - made->span[0];
+    return made->problems->members[member < positives ? made->span[0] + member : made->span[2] + member - positives];
+}
+
+static double row_bound(const setup *made, int32_t row) { return MIN(made->C * made->problems->weights[row], 1e100); }
+
+/* `id_of_twin` needs no clearing: an entry counts only if the row that it names agrees. */
+static void list_rows(solver *s, const setup *made, const int32_t *twins)
+{
     s->count = 0;
-    for (int side = 0; side < 2; side++)
-        for (int64_t at = span[2 * side]; at < span[2 * side + 1]; at++) {
-            int32_t row = problems->members[at];
-            int64_t id = s->count++;
+    for (int64_t member = 0, side_start = 0; member < made->members; member++) {
+        int side = member >= made->span[1] - made->span[0];
+        if (member == made->span[1] - made->span[0])
+            side_start = s->count;
+        int32_t row = member_row(made, member), id = twins ? s->id_of_twin[twins[row]] : -1;
+        if (!twins || id < side_start || id >= s->count || twins[s->data_row[id]] != twins[row]) {
+            id = (int32_t)s->count++;
+            if (twins)
+                s->id_of_twin[twins[row]] = id;
             s->data_row[id] = row;
-            s->sides[id] = is_regression(kind) ? 3 : (uint8_t)(1 << side);
-            s->bound[id] = MIN(C * problems->weights[row], 1e100);
-            s->linear[id] = is_regression(kind) ? problems->targets[row] : kind == SVMC_C_SVC ? 1 - 2 * side : 0;
-            s->value[POSITIVE][id] = s->value[NEGATIVE][id] = 0;
+            s->sides[id] = is_regression(made->kind) ? 3 : (uint8_t)(1 << side);
+            s->linear[id] = is_regression(made->kind) ? made->problems->targets[row] : made->kind == SVMC_C_SVC ? 1 - 2 * side : 0;
+            s->bound[id] = s->value[POSITIVE][id] = s->value[NEGATIVE][id] = 0;
         }
+        s->bound[id] += row_bound(made, row);
+        s->id_of_member[member] = id;
+    }
 }
 
 /* Centres the targets, and returns their standard deviation. */
 static double centre_targets(solver *s, setup *made)
 {
     double first = s->linear[0], sum = 0, squares = 0;
+    for (int64_t member = 0; member < made->members; member++)
+        sum += s->linear[s->id_of_member[member]] - first;
+    made->mean_target = first + sum / (double)made->members;
     for (int64_t id = 0; id < s->count; id++)
-        sum += s->linear[id] - first;
-    made->mean_target = first + sum / (double)s->count;
-    for (int64_t id = 0; id < s->count; id++) {
         s->linear[id] -= made->mean_target;
-        squares += s->linear[id] * s->linear[id];
-    }
-    return sqrt(squares / (double)s->count);
+    for (int64_t member = 0; member < made->members; member++)
+        squares += s->linear[s->id_of_member[member]] * s->linear[s->id_of_member[member]];
+    return sqrt(squares / (double)made->members);
 }
 
 /* Roughly how much the kernel varies between rows. */
@@ -66,38 +84,43 @@ static void set_ceilings(solver *s)
         s->bound[id] = fmin(1e100, s->tolerance / (DBL_EPSILON * typical * fmax(typical, magnitude_of(s, id))));
 }
 
-/* A start has the shape of some earlier answer. Each side is scaled to the sum that it needs. */
-static void take_start(solver *s, const svmc_matrix *starts, int64_t index, const setup *made)
+/* Scales one side to its sum. Variables that reach their bound stay there, and the rest grow on. */
+static void scale_side(solver *s, int side, double wanted)
 {
-    double sums[2] = {0};
-    for (int64_t id = 0; id < s->count; id++) {
-        double b = matrix_cell(starts, index, s->data_row[id]);
-        int side = b < 0;
-        if (isfinite(b) && has_side(s, id, side)) {
-            bool scaled_later = made->kind == SVMC_NU_SVC;
-            s->value[side][id] = scaled_later ? b : copysign(fmin(fabs(b), s->bound[id]), b);
-            sums[side] += s->value[side][id];
-        }
-    }
-    for (int side = 0; side < 2; side++) {
-        double wanted = made->sums[side];
-        if (made->kind == SVMC_C_SVC || made->kind == SVMC_EPSILON_SVR)
-            continue;
-        double factor = sums[side] != 0 ? wanted / sums[side] : 0;
-        for (int64_t id = 0; id < s->count; id++) {
-            double *value = &s->value[side][id];
-            *value *= factor;
-            if (fabs(*value) > s->bound[id] * (1 - 1e-9))
-                *value = copysign(s->bound[id], *value);
-        }
+    for (int pass = 0; pass < 4; pass++) {
+        double held = 0, loose = 0, *values = s->value[side];
+        for (int64_t id = 0; id < s->count; id++)
+            *(pass && !is_free(s, id, side) ? &held : &loose) += values[id];
+        double factor = loose != 0 ? fmax((wanted - held) / loose, 0) : 0;
+        for (int64_t id = 0; id < s->count; id++)
+            if (!pass || is_free(s, id, side))
+                values[id] = fabs(values[id] * factor) > s->bound[id] * (1 - 1e-9) ? copysign(s->bound[id], wanted) : values[id] * factor;
     }
 }
 
-static setup pose(solver *s, const svmc_problems *problems, int64_t index)
+static void take_start(solver *s, const setup *made, int64_t index)
+{
+    for (int64_t member = 0; member < made->members; member++) {
+        double b = matrix_cell(made->problems->starts, index, member_row(made, member));
+        int32_t id = s->id_of_member[member];
+        if (isfinite(b) && has_side(s, id, b < 0))
+            s->value[b < 0][id] += b;
+    }
+    for (int side = 0; side < 2; side++) {
+        if (made->sums[side] != 0)
+            scale_side(s, side, made->sums[side]);
+        for (int64_t id = 0; id < s->count; id++)
+            if (fabs(s->value[side][id]) > s->bound[id] * (1 - 1e-13))
+                s->value[side][id] = copysign(s->bound[id], s->value[side][id]);
+    }
+}
+
+static setup pose(solver *s, setup made, const int32_t *twins, int64_t index)
 {
     const svmc_settings *settings = s->settings;
-    setup made = {.kind = settings->formulation};
-    list_rows(s, problems, problems->spans + 4 * index, made.kind);
+    made.C = made.kind == SVMC_NU_SVC || made.kind == SVMC_ONE_CLASS ? 1 : settings->C;
+    s->hard_margin = isinf(made.C);
+    list_rows(s, &made, twins);
     s->epsilon = made.kind == SVMC_EPSILON_SVR ? settings->epsilon : 0;
     s->least_margin = 0;
 
@@ -114,14 +137,14 @@ static setup pose(solver *s, const svmc_problems *problems, int64_t index)
         scale = share * fmin(1, kernel_spread(s));
     }
     if (made.kind == SVMC_NU_SVC) {
-        double weight = share / settings->nu / (double)s->count;
+        double weight = share / settings->nu / (double)made.members;
         s->least_margin = fmax(1e-8 * fmin(share, weight) * fmin(1, kernel_spread(s)), DBL_MIN);
     }
     s->tolerance = settings->tolerance * (scale > 0 ? fmin(1, scale) : 1);
     if (s->hard_margin)
         set_ceilings(s);
-    if (problems->starts)
-        take_start(s, problems->starts, index, &made);
+    if (made.problems->starts)
+        take_start(s, &made, index);
     make_feasible(s, made.sums);
     return made;
 }
@@ -137,7 +160,8 @@ static double read_out(const solver *s, const setup *made, svmc_report *report)
     /* Within the tolerance, the offset is set so that rows on the boundary are inliers. Then at most
      * a share nu of the rows is outside. */
     if (made->kind == SVMC_ONE_CLASS && report->status == SVMC_CONVERGED)
-        report->intercept = fmax(first, s->ranks[0].best[UP]) + fmin(s->tolerance / 8, 64 * s->noise);
+        report->intercept = fmax(first, s->ranks[0].best[UP]) +
+                            fmin(ALLOWED_ERROR * s->tolerance, s->kernel.single ? INFINITY : 64 * s->noise);
 
     const frame *f = s->points->frame;
     if (f->kernel.kind == SVMC_LINEAR && f->centred_count) {
@@ -156,29 +180,49 @@ static double read_out(const solver *s, const setup *made, svmc_report *report)
     return factor;
 }
 
-void solve_problem(solver *s, const svmc_problems *problems, int64_t index, scope *kept,
-                   support_list *support, svmc_report *report)
+/* Twins fill up in turn, so that at most one of them is free. Empties the solver's values. */
+static void share_out(solver *s, const setup *made, double factor, scope *kept, support_list *support)
 {
-    const int64_t *span = problems->spans + 4 * index;
-    s->groups = has_two_groups(s->settings->formulation) ? 2 : 1;
-    if (!solver_reserve(s, span[1] - span[0] + span[3] - span[2]))
-        return;
-    setup made = pose(s, problems, index);
-    *report = (svmc_report){.status = solver_run(s)};
-    if (!solver_healthy(s))
-        return;
-    double factor = read_out(s, &made, report);
-
+    double *shares = s->scratch_values;
     for (int64_t id = 0; id < s->count; id++)
-        report->support_count += coefficient(s, id) != 0;
-    if (!RESERVE(kept, support->rows, report->support_count) ||
-        !RESERVE(kept, support->coefficients, report->support_count)) {
+        s->scratch_flags[id] = fabs(coefficient(s, id)) == s->bound[id];
+    for (int64_t member = 0; member < made->members; member++) {
+        int32_t id = s->id_of_member[member];
+        double left = coefficient(s, id), bound = row_bound(made, member_row(made, member));
+        bool fills = s->scratch_flags[id] || fabs(left) >= bound * (1 - 1e-14);
+        shares[member] = fills ? copysign(bound, left) : left;
+        left -= shares[member];
+        s->value[POSITIVE][id] = s->scratch_flags[id] ? shares[member] : left / shares[member] > 1e-12 ? left : 0;
+        s->value[NEGATIVE][id] = 0;
+        support->count += shares[member] != 0;
+    }
+    if (!RESERVE(kept, support->rows, support->count) || !RESERVE(kept, support->coefficients, support->count)) {
         pool_fail(s->threads, SVMC_NO_MEMORY);
         return;
     }
-    for (int64_t id = 0; id < s->count; id++)
-        if (coefficient(s, id) != 0) {
-            support->rows[support->count] = s->data_row[id];
-            support->coefficients[support->count++] = coefficient(s, id) * factor;
+    for (int64_t member = 0, at = 0; member < made->members; member++)
+        if (shares[member] != 0) {
+            support->rows[at] = member_row(made, member);
+            support->coefficients[at++] = shares[member] * factor;
         }
+}
+
+void solve_problem(solver *s, const svmc_problems *problems, const int32_t *twins, int64_t index, scope *kept,
+                   support_list *support, svmc_report *report)
+{
+    const int64_t *span = problems->spans + 4 * index;
+    setup made = {.kind = s->settings->formulation, .problems = problems, .span = span,
+                  .members = span[1] - span[0] + span[3] - span[2]};
+    s->groups = has_two_groups(made.kind) ? 2 : 1;
+    if (twins && !s->id_of_twin && RESERVE(&s->memory, s->id_of_twin, problems->matrix.rows))
+        memset(s->id_of_twin, 0, (size_t)problems->matrix.rows * sizeof *s->id_of_twin);
+    (void)RESERVE(&s->memory, s->id_of_member, made.members);
+    if (!solver_reserve(s, made.members))
+        return;
+    made = pose(s, made, twins, index);
+    *report = (svmc_report){.status = solver_run(s)};
+    if (!solver_healthy(s))
+        return;
+    share_out(s, &made, read_out(s, &made, report), kept, support);
+    report->support_count = support->count;
 }

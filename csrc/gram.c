@@ -13,9 +13,8 @@ typedef struct {
     const tile_loops *loops;
     const points *points; /* of the columns */
     const int32_t *columns;
-    int64_t column_count, task_tiles;
-    char *panels; /* NULL: pack each tile on the bench */
-    bool packed;
+    int64_t column_count, task_strips;
+    bool kept, packed; /* the panels are the gram's, not packed on the bench; and they are ready */
     int64_t count, missing_count;
     char *const *lines;     /* by term: where its whole row is, or goes; NULL if nowhere */
     const int32_t *missing; /* the terms to compute, rising; one source each */
@@ -24,15 +23,20 @@ typedef struct {
     double *sums;
 } pass;
 
-static void run_tile(const pass *p, int64_t tile, workbench *bench, const uint8_t *in_order)
+static panel strip_of(const pass *p, int64_t strip)
+{
+    int64_t width = p->points->frame->strip, first = strip * width;
+    return (panel){p->points, p->columns + first, (int)MIN(width, p->column_count - first), NULL};
+}
+
+static void run_strip(const pass *p, int64_t strip, workbench *bench, const uint8_t *in_order)
 {
     const tile_loops *loops = p->loops;
-    int64_t first = tile * TILE, tile_bytes = TILE * loops->width, next = 0;
-    panel columns = {p->points, p->columns + first, (int)MIN(TILE, p->column_count - first), NULL, NULL};
-    if (p->panels)
-        columns.values = p->panels + tile * dense_panel_bytes(p->points->frame, loops);
-    bool opens = p->missing_count && !p->packed;
-    if (opens && !panel_open(&columns, bench, loops)) {
+    int64_t first = strip * p->points->frame->strip, next = 0;
+    panel columns = strip_of(p, strip);
+    if (p->kept)
+        columns.values = p->g->panels + p->g->panel_starts[strip];
+    if (p->missing_count && !p->packed && !panel_pack(&columns, bench, loops)) {
         pool_fail(p->g->threads, SVMC_NO_MEMORY);
         return;
     }
@@ -41,9 +45,10 @@ static void run_tile(const pass *p, int64_t tile, workbench *bench, const uint8_
         void *lines[CHUNK], *out[CHUNK];
         for (int at = 0; at < count; at++) {
             char *line = p->lines ? p->lines[start + at] : NULL;
-            lines[at] = line ? line + tile * tile_bytes : (char *)bench->lines + at * tile_bytes;
-            for (int64_t ahead = 0; line && ahead < tile_bytes; ahead += 64)
-                __builtin_prefetch(line + (tile + 1) * tile_bytes + ahead, 0, 2);
+            lines[at] = line ? line + first * loops->width : bench_line(bench, loops, at);
+            /* The hardware cannot follow this many rows at once. */
+            for (int ahead = 0; line && columns.count <= 2 * TILE && ahead < columns.count * loops->width; ahead += 64)
+                __builtin_prefetch(line + (first + columns.count) * loops->width + ahead, 0, 2);
         }
         if (p->missing_count == p->count) {
             loops->evaluate(p->g->points, p->sources + start, count, &columns, lines);
@@ -56,26 +61,25 @@ static void run_tile(const pass *p, int64_t tile, workbench *bench, const uint8_
         if (p->weights)
             loops->accumulate(lines, in_order, p->weights + start, count, columns.count, p->sums + first);
     }
-    if (opens)
-        panel_close(&columns, loops);
 }
 
-static void run_tiles(void *argument, int64_t task, int worker)
+static int64_t strip_count(const pass *p) { return divide_up(p->column_count, p->points->frame->strip); }
+
+static void run_strips(void *argument, int64_t task, int worker)
 {
     const pass *p = argument;
     uint8_t in_order[CHUNK];
     for (int at = 0; at < CHUNK; at++)
         in_order[at] = (uint8_t)at;
-    int64_t end = MIN((task + 1) * p->task_tiles, divide_up(p->column_count, TILE));
-    for (int64_t tile = task * p->task_tiles; tile < end; tile++)
-        run_tile(p, tile, &p->g->benches[worker], in_order);
+    int64_t end = MIN((task + 1) * p->task_strips, strip_count(p));
+    for (int64_t strip = task * p->task_strips; strip < end; strip++)
+        run_strip(p, strip, &p->g->benches[worker], in_order);
 }
 
 static void share_out(pass *p, pool_task *task, double column_cycles)
 {
-    int64_t tiles = divide_up(p->column_count, TILE);
-    p->task_tiles = 1 + (int64_t)(TASK_CYCLES / (TILE * column_cycles));
-    pool_run(p->g->threads, task, p, divide_up(tiles, p->task_tiles), column_cycles * (double)p->column_count);
+    p->task_strips = 1 + (int64_t)(TASK_CYCLES / (p->points->frame->strip * column_cycles));
+    pool_run(p->g->threads, task, p, divide_up(strip_count(p), p->task_strips), column_cycles * (double)p->column_count);
 }
 
 static bool healthy(gram *g)
@@ -102,14 +106,25 @@ static bool fetch(gram *g, pass *p, const int32_t *rows, points *fetched)
     return healthy(g);
 }
 
-/* The active columns of a dense frame are packed once and kept. */
+/* The active columns are packed once and kept. */
 static void use_kept_panels(gram *g, pass *p)
 {
-    const frame *f = g->points->frame;
-    int64_t bytes = divide_up(g->column_count, TILE) * dense_panel_bytes(f, g->loops);
-    if (f->sparse || frame_is_given(f) || !RESERVE(&g->memory, g->panels, bytes))
+    if (p->columns != g->columns || p->column_count != g->column_count || p->loops != g->loops ||
+        frame_is_given(g->points->frame))
         return;
-    p->panels = g->panels;
+    if (!g->packed) {
+        int64_t strips = strip_count(p), bytes = 0;
+        if (!RESERVE(&g->memory, g->panel_starts, strips))
+            return;
+        for (int64_t strip = 0; strip < strips; strip++) {
+            panel columns = strip_of(p, strip);
+            g->panel_starts[strip] = bytes;
+            bytes += panel_bytes(&columns, g->loops);
+        }
+        if (!RESERVE(&g->memory, g->panels, bytes))
+            return;
+    }
+    p->kept = true;
     p->packed = g->packed;
     g->packed = true;
 }
@@ -124,8 +139,7 @@ static void run_pass(gram *g, pass p, const int32_t *rows)
     p.g = g;
     p.points = g->points;
     if (p.missing_count) {
-        if (p.columns == g->columns && p.column_count == g->column_count && p.loops == g->loops)
-            use_kept_panels(g, &p);
+        use_kept_panels(g, &p);
         bool callable = f->kernel.kind == SVMC_CALLABLE;
         if ((callable && !fetch(g, &p, rows, &fetched)) ||
             !sources_load(&g->sources, &g->memory, g->threads, p.loops, g->points,
@@ -136,7 +150,7 @@ static void run_pass(gram *g, pass p, const int32_t *rows)
     }
     double computed = p.missing_count ? (double)p.missing_count + (p.packed ? 2 : 20) : 0;
     double cost = frame_is_given(f) ? 2 : frame_cost(f, p.loops->width == 4);
-    share_out(&p, run_tiles, 0.5 + computed * cost + 0.3 * (double)(p.count - p.missing_count));
+    share_out(&p, run_strips, 0.5 + computed * cost + 0.3 * (double)(p.count - p.missing_count));
 }
 
 static int64_t batch_size(const gram *g, bool single, int64_t columns)
@@ -145,7 +159,7 @@ static int64_t batch_size(const gram *g, bool single, int64_t columns)
     double count = BATCH_CYCLES / (frame_cost(f, single) * (double)(columns + 1));
     if (f->kernel.kind == SVMC_CALLABLE)
         return CHUNK * (1 + (int64_t)MIN(BATCH_BYTES / 8 / CHUNK / (double)(columns + 1), 4));
-    count = MIN(count, BATCH_BYTES / (f->mean_terms * (single ? 4 : 8) + 64));
+    count = MIN(count, BATCH_BYTES / (f->mean_terms * (single ? 4 : 8) * (f->sparse ? 2 : 1) + 64));
     return CHUNK * MAX(2, (int64_t)count / CHUNK);
 }
 
@@ -153,8 +167,8 @@ static void project_sparse(void *argument, int64_t task, int worker)
 {
     (void)worker;
     const pass *p = argument;
-    int64_t end = MIN((task + 1) * p->task_tiles * TILE, p->column_count);
-    for (int64_t column = task * p->task_tiles * TILE; column < end; column++)
+    int64_t end = MIN((task + 1) * p->task_strips * p->points->frame->strip, p->column_count);
+    for (int64_t column = task * p->task_strips * p->points->frame->strip; column < end; column++)
         p->sums[column] += point_dot(p->points, p->columns[column], p->sources->values);
 }
 
@@ -164,10 +178,10 @@ static void project(gram *g, const double *direction, const int32_t *columns, in
     source along = {.values = direction};
     pass p = {.g = g, .loops = g->loops, .points = g->points, .columns = columns, .column_count = count,
               .count = 1, .missing_count = 1, .sources = &along, .weights = &(double){1}, .sums = sums};
-    if (columns == g->columns && count == g->column_count)
+    if (!f->sparse)
         use_kept_panels(g, &p);
     if (healthy(g))
-        share_out(&p, f->sparse ? project_sparse : run_tiles, 2 + f->mean_terms * (p.packed ? 0.3 : 2));
+        share_out(&p, f->sparse ? project_sparse : run_strips, 2 + f->mean_terms * (p.packed ? 0.3 : 2));
 }
 
 void gram_project(gram *g, const double *direction, double *sums)
@@ -219,7 +233,7 @@ static void note_missing(gram *g, pass *p, int64_t term, int32_t row)
 }
 
 /* Reading a value back from main memory costs about as much as a kernel of 30 features. */
-static bool worth_caching(const gram *g, bool recurs)
+bool gram_caches(const gram *g, bool recurs)
 {
     const frame *f = g->points->frame;
     if (f->kernel.kind == SVMC_PRECOMPUTED)
@@ -242,8 +256,8 @@ void gram_sweep(gram *g, const terms *t, double *sums)
     for (int64_t at = 0; at < t->count; at++)
         pinned += (g->lines[at] = cache_use(&g->cached, t->keys[at])) != NULL;
     if (!g->textbook)
-        g->hits += pinned, g->misses += t->count - pinned;
-    bool admits[2] = {worth_caching(g, false), worth_caching(g, true)};
+        g->hits += MAX(pinned - g->early_rows, 0), g->misses += t->count - pinned;
+    bool admits[2] = {gram_caches(g, false), gram_caches(g, true)};
     for (int64_t start = 0; start < t->count; start += batch) {
         pass p = {.loops = g->loops, .columns = g->columns, .column_count = g->column_count,
                   .count = MIN(batch, t->count - start), .lines = g->lines + start,
@@ -288,6 +302,30 @@ static void gather_rows(void *argument, int64_t task, int worker)
     }
 }
 
+/* A block's missing rows cost a panel of its own. Where whole rows cost little more, and most will
+ * be swept anyway, they go to the cache first and the block is picked out of them. */
+static void cache_ahead(gram *g, const terms *t)
+{
+    const frame *f = g->points->frame;
+    int64_t missing = 0, batch = batch_size(g, g->single, g->column_count);
+    for (int64_t at = 0; at < t->count; at++)
+        missing += !cache_peek(&g->cached, t->keys[at]);
+    double packing = f->sparse ? 100 : 30, wasted = 0.4 * (double)missing;
+    if (!gram_caches(g, true) || (double)(g->cached.count + missing) * (double)g->cached.row_stride > 0.8 * (double)g->cached.budget ||
+        wasted * (double)g->column_count > (double)t->count * ((double)missing + packing))
+        return;
+    for (int64_t at = 0; at < t->count;) {
+        pass p = {.loops = g->loops, .columns = g->columns, .column_count = g->column_count, .lines = g->lines};
+        for (; at < t->count && p.count < batch; at++)
+            if (!cache_peek(&g->cached, t->keys[at]) &&
+                (g->lines[p.count] = cache_admit(&g->cached, t->keys[at], p.count)))
+                note_missing(g, &p, p.count++, t->rows[at]);
+        g->misses += p.count;
+        g->early_rows += p.count;
+        run_pass(g, p, g->missing_rows);
+    }
+}
+
 void gram_block(gram *g, const terms *t, const int32_t *positions, void *out, int64_t stride)
 {
     if (!make_term_room(g, t->count))
@@ -295,6 +333,9 @@ void gram_block(gram *g, const terms *t, const int32_t *positions, void *out, in
     /* Picking values out of a long row costs a cache miss each. */
     double pick_cost = MIN(12, 1 + 0.3 * (double)g->column_count / (double)t->count);
     bool gathers = g->textbook || frame_cost(g->points->frame, g->single) > pick_cost;
+    g->early_rows = 0;
+    if (gathers && !g->textbook)
+        cache_ahead(g, t);
     int64_t batch = batch_size(g, g->single, t->count), gathered = t->count;
     for (int64_t start = 0; start < t->count; start += batch) {
         pass p = {.loops = g->loops, .columns = t->rows, .column_count = t->count,
@@ -359,7 +400,7 @@ void gram_open(gram *g, pool *threads, const points *p, int64_t keys, double cac
     g->cached.budget = (int64_t)MIN(cache_bytes, 0x1p62);
     if (!g->benches) {
         g->bench_count = pool_width(threads);
-        g->benches = workbenches_create(&g->memory, g->bench_count);
+        g->benches = workbenches_create(&g->memory, g->bench_count, p->frame);
     }
     healthy(g);
 }

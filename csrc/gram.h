@@ -29,12 +29,14 @@ typedef struct {
     const int32_t *columns; /* the active rows of the data */
     int64_t column_count;
     int64_t hits, misses, evaluations;
+    int64_t early_rows; /* cached by the latest block, so not hits when the sweep finds them */
 
     scope memory;
     cache cached;
     workbench *benches;
     int bench_count;
-    char *panels; /* dense frames: the columns, packed by the first sweep that needs them */
+    char *panels; /* the columns, packed by the first sweep that needs them */
+    int64_t *panel_starts;
     bool packed;
     source_list sources;
     char **lines;
@@ -51,6 +53,8 @@ void gram_set_columns(gram *g, bool single, const int32_t *columns, int64_t coun
  * and those whose key has a position past the end are dropped. */
 void gram_shrink(gram *g, const int32_t *kept, int64_t count, const int32_t *position_of_key);
 
+/* Whether a sweep offers the cache a row that is, or is not, likely to recur. */
+bool gram_caches(const gram *g, bool recurs);
 /* sums[c] += sum over terms of weight * K(row, column c), through the cache. */
 void gram_sweep(gram *g, const terms *t, double *sums);
 /* The same for any columns and either width, past the cache. False if it gave up at `deadline`. */

@@ -74,14 +74,15 @@ static void count_in(newton *n, int32_t row, int group, double sign)
     if (p->frame->sparse) {
         for (int64_t at = p->indptr[row]; at < p->indptr[row + 1]; at++) {
             for (int64_t other = p->indptr[row]; other <= at; other++)
-                n->curvature[p->indices[at] * n->stride + p->indices[other]] += sign * p->values[at] * p->values[other];
+                n->curvature[MAX(p->indices[at], p->indices[other]) * n->stride + MIN(p->indices[at], p->indices[other])] +=
+                    sign * p->values[at] * p->values[other];
             n->curvature[level * n->stride + p->indices[at]] += sign * p->values[at];
         }
         n->curvature[level * n->stride + level] += sign;
         return;
     }
     double *point = n->batch + n->batch_count * n->stride;
-    n->features->loops->load(p, row, 0, n->dimension, point);
+    n->features->loops->load(p, row, point);
     point[n->dimension] = point[n->size - 1] = 0;
     point[level] = 1;
     for (int64_t k = 0; k < n->size; k++)

@@ -6,8 +6,6 @@
 
 #include "simd/dispatch.h"
 
-static const double SPARSE_DENSITY = 0.25;
-enum { SPARSE_FEATURES = 24 };
 /* Past this norm, expanding the distance costs float64 more than six digits. */
 static const double DIRECT_NORM = 1 << 20;
 
@@ -45,18 +43,9 @@ double combined_error(double sum, double squares)
     return fmin(sum, fmax(16 * root, sqrt(sum * root)));
 }
 
-double frame_cost(const frame *f, bool single)
+/* Over stored values [a, a_end) of `left` and [b, b_end) of `right`, each in order of feature. */
+static double merged_distance(const points *left, int64_t a, int64_t a_end, const points *right, int64_t b, int64_t b_end)
 {
-    if (frame_is_given(f))
-        return f->kernel.kind == SVMC_CALLABLE ? 50 : 2;
-    double products = f->sparse ? 8 + f->mean_terms * (f->features > 1000 ? 2.5 : 1.5) : f->mean_terms;
-    return (products + (single ? 10 : 15)) / (single ? 32 : 16);
-}
-
-double sparse_distance(const points *left, int32_t left_row, const points *right, int32_t right_row)
-{
-    int64_t a = left->indptr[left_row], a_end = left->indptr[left_row + 1];
-    int64_t b = right->indptr[right_row], b_end = right->indptr[right_row + 1];
     double sum = 0;
     while (a < a_end || b < b_end) {
         int32_t a_column = a < a_end ? left->indices[a] : INT32_MAX;
@@ -68,6 +57,12 @@ double sparse_distance(const points *left, int32_t left_row, const points *right
     return sum;
 }
 
+double sparse_distance(const points *left, int32_t a, const points *right, int32_t b)
+{
+    return merged_distance(left, left->indptr[a], left->rare_starts[a], right, right->indptr[b], right->rare_starts[b]) +
+           merged_distance(left, left->rare_starts[a], left->indptr[a + 1], right, right->rare_starts[b], right->indptr[b + 1]);
+}
+
 typedef struct {
     points *p;
     const scan_loops *scan;
@@ -75,38 +70,47 @@ typedef struct {
     bool counting;
 } place_job;
 
-static inline void emit(points *p, bool counting, int64_t *at, int32_t column, double value)
+/* Where a row's next frequent and next rare value go; or, while counting, how many there are. */
+typedef struct {
+    points *p;
+    bool counting;
+    int64_t next[2];
+} row_writer;
+
+static inline void emit(row_writer *w, int32_t column, double value)
 {
+    const frame *f = w->p->frame;
+    bool rare = f->line_of[column] < 0;
     if (value == 0)
         return;
-    if (!counting) {
-        p->indices[*at] = column;
-        p->values[*at] = value * p->frame->scale;
+    if (!w->counting) {
+        int64_t at = rare ? w->next[1] : w->next[0];
+        w->p->indices[at] = column;
+        w->p->values[at] = value * f->scale;
     }
-    ++*at;
+    w->next[0] += !rare, w->next[1] += rare;
 }
 
-/* Writes a row's centred non-zeros from `at` on, or only counts them; returns where they end. */
-static inline int64_t sparsify(points *p, int64_t row, int64_t at, bool counting)
+/* Emits a row's centred values. */
+static inline void sparsify(row_writer *w, int64_t row)
 {
-    const frame *f = p->frame;
-    const svmc_matrix *matrix = &p->matrix;
+    const frame *f = w->p->frame;
+    const svmc_matrix *matrix = &w->p->matrix;
     int64_t from = matrix_start(matrix, row), end = matrix_start(matrix, row + 1);
     if (!matrix->indptr) {
         for (int32_t column = 0; column < matrix->columns; column++)
-            emit(p, counting, &at, column, matrix_value(matrix, from + column) - f->centre[column]);
-        return at;
+            emit(w, column, matrix_value(matrix, from + column) - f->centre[column]);
+        return;
     }
     for (int64_t next = 0; next <= f->centred_count; next++) {
         int32_t stop = next < f->centred_count ? f->centred[next] : INT32_MAX;
         for (; from < end && matrix->indices[from] < stop; from++)
-            emit(p, counting, &at, matrix->indices[from], matrix_value(matrix, from));
+            emit(w, matrix->indices[from], matrix_value(matrix, from));
         if (stop != INT32_MAX) {
             double value = from < end && matrix->indices[from] == stop ? matrix_value(matrix, from++) : 0;
-            emit(p, counting, &at, stop, value - f->centre[stop]);
+            emit(w, stop, value - f->centre[stop]);
         }
     }
-    return at;
 }
 
 static void place_rows(void *argument, int64_t task, int worker)
@@ -121,15 +125,14 @@ static void place_rows(void *argument, int64_t task, int worker)
     }
     for (int64_t row = first; row < end; row++) {
         if (job->counting) {
-            p->indptr[row + 1] = sparsify(p, row, 0, true);
+            row_writer counter = {p, true, {0, 0}};
+            sparsify(&counter, row);
+            p->rare_starts[row] = counter.next[0];
+            p->indptr[row + 1] = counter.next[0] + counter.next[1];
             continue;
         }
-        double norm = 0;
-        for (int64_t at = p->indptr[row], stop = sparsify(p, row, at, false); at < stop; at++) {
-            norm += p->values[at] * p->values[at];
-            p->single_values[at] = (float)p->values[at];
-        }
-        p->norms[row] = norm;
+        sparsify(&(row_writer){p, false, {p->indptr[row], p->rare_starts[row]}}, row);
+        p->norms[row] = job->scan->dot(p->values + p->indptr[row], p->values + p->indptr[row], p->indptr[row + 1] - p->indptr[row]);
     }
 }
 
@@ -145,17 +148,18 @@ bool points_place(points *p, const frame *f, scope *memory, pool *threads, const
     place_job job = {p, scan_loops_for(threads->runtime.isa), 0, f->sparse};
     job.task_rows = 1 + (int64_t)(2e4 * (double)rows / (cycles + 1));
     int64_t tasks = divide_up(rows, job.task_rows);
-    if (RESERVE(memory, p->norms, rows) && f->sparse && RESERVE(memory, p->indptr, rows + 1)) {
+    if (RESERVE(memory, p->norms, rows) && f->sparse && RESERVE(memory, p->indptr, rows + 1) &&
+        RESERVE(memory, p->rare_starts, rows)) {
         pool_run(threads, place_rows, &job, tasks, cycles);
         if (pool_failed(threads))
             return false;
         p->indptr[0] = 0;
-        for (int64_t row = 0; row < rows; row++)
+        for (int64_t row = 0; row < rows; row++) {
+            p->rare_starts[row] += p->indptr[row];
             p->indptr[row + 1] += p->indptr[row];
-        int64_t total = p->indptr[rows];
+        }
         job.counting = false;
-        (void)(RESERVE(memory, p->indices, total) && RESERVE(memory, p->values, total) &&
-               RESERVE(memory, p->single_values, total));
+        (void)(RESERVE(memory, p->indices, p->indptr[rows]) && RESERVE(memory, p->values, p->indptr[rows]));
     }
     if (memory->failed)
         pool_fail(threads, SVMC_NO_MEMORY);
@@ -211,7 +215,7 @@ static bool choose_centre(frame *f, scope *memory, const svmc_matrix *matrix, in
 bool points_create(points *p, frame *f, scope *memory, pool *threads, const svmc_matrix *matrix,
                    int64_t nonzeros, const svmc_kernel *kernel, bool may_shift)
 {
-    *f = (frame){.kernel = *kernel, .features = matrix->columns, .scale = 1};
+    *f = (frame){.kernel = *kernel, .features = matrix->columns, .scale = 1, .strip = TILE};
     *p = (points){.frame = f, .matrix = *matrix};
     bool rbf = kernel->kind == SVMC_RBF, linear = kernel->kind == SVMC_LINEAR;
     if (frame_is_given(f)) {
@@ -221,13 +225,14 @@ bool points_create(points *p, frame *f, scope *memory, pool *threads, const svmc
         return false;
     }
     double row_nonzeros = (double)nonzeros / (double)MAX(matrix->rows, 1);
-    f->sparse = f->features >= SPARSE_FEATURES && row_nonzeros < SPARSE_DENSITY * (double)f->features;
+    f->sparse = prefers_sparse(matrix, nonzeros);
     f->mean_terms = f->sparse ? row_nonzeros : (double)f->features;
     /* With this scale the RBF kernel is 2^(x.z - |x|^2 / 2 - |z|^2 / 2). */
     f->scale = linear ? 1 : sqrt(kernel->gamma) * (rbf ? sqrt(2 * M_LOG2E) : 1);
 
     for (;;) {
-        if (!choose_centre(f, memory, matrix, nonzeros, rbf ? !f->direct : linear && may_shift))
+        if (!choose_centre(f, memory, matrix, nonzeros, rbf ? !f->direct : linear && may_shift) ||
+            !choose_layout(f, memory, matrix, nonzeros))
             pool_fail(threads, SVMC_NO_MEMORY);
         if (pool_failed(threads) || !points_place(p, f, memory, threads, matrix))
             return false;

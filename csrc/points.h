@@ -16,7 +16,13 @@ typedef struct {
     double *centre, scale; /* a point is (row - centre) * scale */
     int32_t *centred;      /* sparse: the columns whose centre is not zero */
     int64_t centred_count;
-    double mean_terms; /* products in a typical dot product */
+    double mean_terms; /* values in a typical point */
+
+    /* A panel has a dense line for each frequent feature, and an inverted index of the rare rest. */
+    int64_t lines;
+    int32_t *line_of; /* sparse: by feature, or -1 */
+    int strip;        /* points in a panel */
+    double products;  /* the cost of a dot product, in dense features */
 } frame;
 
 typedef struct {
@@ -24,11 +30,10 @@ typedef struct {
     svmc_matrix matrix;
     double *norms;      /* |point|^2; for given kernel values, the diagonal */
     bool rows_are_columns; /* given kernel values: matrix[column][source], not the reverse */
-    /* Sparse frames only. */
-    int64_t *indptr;
+    /* Sparse frames only. A row has its frequent features in order, then its rare ones in order. */
+    int64_t *indptr, *rare_starts;
     int32_t *indices;
     double *values;
-    float *single_values;
 } points;
 
 static inline bool frame_is_given(const frame *f) { return f->kernel.kind >= SVMC_PRECOMPUTED; }
@@ -47,8 +52,11 @@ double frame_roundoff(const frame *f, bool single);
 /* A generous estimate of how a sum's errors add up, from the sum of its terms' sizes and of their
  * squares. Errors are not independent where rows repeat, so it lies between the two norms. */
 double combined_error(double sum, double squares);
-/* Processor cycles for one kernel value. */
-double frame_cost(const frame *f, bool single);
+
+/* layout.c */
+bool prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros);
+bool choose_layout(frame *f, scope *memory, const svmc_matrix *matrix, int64_t nonzeros); /* false when memory runs out */
+double frame_cost(const frame *f, bool single); /* processor cycles for one kernel value */
 
 double point_dot(const points *p, int32_t row, const double *vector);
 double sparse_distance(const points *left, int32_t left_row, const points *right, int32_t right_row);

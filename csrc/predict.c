@@ -15,7 +15,7 @@ typedef struct {
     points rows;
     const int32_t *chosen; /* NULL for all rows */
     int64_t count;
-    int width; /* rows in a tile: fewer than TILE where the functions are very many */
+    int width; /* rows in a panel: fewer than a strip where the functions are very many */
     bool single;
     const source *sources;
     double *decisions;
@@ -28,7 +28,7 @@ static void sum_vectors(const predict_job *job, const panel *columns, workbench 
     const tile_loops *loops = tile_loops_for(p->isa, job->single);
     void *lines[CHUNK];
     for (int at = 0; at < CHUNK; at++)
-        lines[at] = (char *)bench->lines + at * TILE * loops->width;
+        lines[at] = bench_line(bench, loops, at);
     for (int64_t index = 0; index < p->chunk_count && (index % 64 < 63 || !pool_poll(job->threads)); index++) {
         const vector_chunk *chunk = &p->chunks[index];
         loops->evaluate(&p->vectors, job->sources + chunk->first, chunk->count, columns, lines);
@@ -42,24 +42,25 @@ static void sum_directions(const predict_job *job, const panel *columns, workben
 {
     const svmc_predictor *p = job->predictor;
     const svmc_matrix *rows = &job->rows.matrix;
+    const tile_loops *loops = tile_loops_for(p->isa, false);
     for (int64_t first = 0; first < p->functions; first += CHUNK) {
         int count = (int)MIN(CHUNK, p->functions - first);
         void *lines[CHUNK];
         for (int at = 0; at < count; at++) {
-            lines[at] = bench->lines[at];
+            double *line = lines[at] = bench_line(bench, loops, at);
             const double *direction = p->direction_sources[first + at].values;
             for (int column = 0; rows->indptr && column < columns->count; column++) {
                 double sum = 0;
                 for (int64_t k = rows->indptr[columns->rows[column]]; k < rows->indptr[columns->rows[column] + 1]; k++)
                     sum += matrix_value(rows, k) * direction[rows->indices[k]];
-                bench->lines[at][column] = sum;
+                line[column] = sum;
             }
         }
         if (!rows->indptr)
-            tile_loops_for(p->isa, false)->evaluate(&job->rows, p->direction_sources + first, count, columns, lines);
+            loops->evaluate(&job->rows, p->direction_sources + first, count, columns, lines);
         for (int at = 0; at < count; at++)
             for (int column = 0; column < columns->count; column++)
-                bench->sums[(first + at) * job->width + column] += bench->lines[at][column];
+                bench->sums[(first + at) * job->width + column] += ((double *)lines[at])[column];
     }
 }
 
@@ -71,7 +72,8 @@ static void elect(const predict_job *job, const panel *columns, workbench *bench
     int64_t classes = MAX(p->model.classes, 2), function = 0;
     int count = columns->count;
     int32_t *sure = bench->votes, *unsure = sure + classes * count;
-    double magnitudes[TILE], poison[TILE] = {0};
+    double magnitudes[MAX_STRIP], poison[MAX_STRIP];
+    memset(poison, 0, (size_t)count * sizeof *poison);
     memset(sure, 0, (size_t)(2 * classes * count) * sizeof *sure);
     for (int column = 0; column < count; column++)
         magnitudes[column] = job->single ? frame_magnitude(&p->frame, job->rows.norms[columns->rows[column]]) : 0;
@@ -100,21 +102,21 @@ static void elect(const predict_job *job, const panel *columns, workbench *bench
     }
 }
 
-static void predict_tile(void *argument, int64_t tile, int worker)
+static void predict_panel(void *argument, int64_t tile, int worker)
 {
     const predict_job *job = argument;
     const svmc_predictor *p = job->predictor;
     const tile_loops *loops = tile_loops_for(p->isa, job->single);
     workbench *bench = &job->benches[worker];
-    int32_t rows[TILE];
+    int32_t rows[MAX_STRIP];
     int64_t first = tile * job->width;
-    panel columns = {&job->rows, rows, (int)MIN(job->width, job->count - first), NULL, NULL};
+    panel columns = {&job->rows, rows, (int)MIN(job->width, job->count - first), NULL};
     for (int column = 0; column < columns.count; column++)
         rows[column] = job->chosen ? job->chosen[first + column] : (int32_t)(first + column);
     bool packs = !(p->directions && job->rows.matrix.indptr);
     if (!RESERVE(&bench->memory, bench->sums, p->functions * job->width) ||
         !RESERVE(&bench->memory, bench->votes, 2 * (p->model.classes + 1) * job->width) ||
-        (packs && !panel_open(&columns, bench, loops))) {
+        (packs && !panel_pack(&columns, bench, loops))) {
         pool_fail(job->threads, SVMC_NO_MEMORY);
         return;
     }
@@ -122,7 +124,6 @@ static void predict_tile(void *argument, int64_t tile, int worker)
         for (int column = 0; column < columns.count; column++)
             bench->sums[function * job->width + column] = job->intercepts[function];
     (p->directions ? sum_directions : sum_vectors)(job, &columns, bench);
-    panel_close(&columns, loops);
     if (job->winners)
         elect(job, &columns, bench);
     for (int column = 0; job->decisions && column < columns.count; column++)
@@ -141,8 +142,8 @@ static void run_tiles(predict_job *job, bool single)
                                        : (double)p->model.vectors.rows * frame_cost(&p->frame, single));
     /* A small batch is cut finer, so that every thread has some of it. */
     int64_t fair = round_up(divide_up(job->count, pool_width(job->threads)), single ? 16 : 8);
-    job->width = (int)MIN(MIN(TILE, job->count), MIN(fair, MAX(8, MOST_SUMS / p->functions / 16 * 16)));
-    pool_run(job->threads, predict_tile, job, divide_up(job->count, job->width), row_cycles * (double)job->count);
+    job->width = (int)MIN(MIN(job->rows.frame->strip, job->count), MIN(fair, MAX(8, MOST_SUMS / p->functions / 16 * 16)));
+    pool_run(job->threads, predict_panel, job, divide_up(job->count, job->width), row_cycles * (double)job->count);
 }
 
 static void settle_doubts(predict_job *job, scope *memory)
@@ -169,7 +170,7 @@ static svmc_error predict(const svmc_runtime *runtime, const svmc_matrix *rows, 
     job.threads = &threads;
     job.count = rows->rows;
     job.rows = (points){.frame = &p->plain, .matrix = *rows, .rows_are_columns = true};
-    job.benches = workbenches_create(&memory, pool_width(&threads));
+    job.benches = workbenches_create(&memory, pool_width(&threads), p->directions ? &p->plain : &p->frame);
     if (job.benches && (p->directions || points_place(&job.rows, &p->frame, &memory, &threads, rows))) {
         run_tiles(&job, job.winners && p->error_rates);
         if (job.single)

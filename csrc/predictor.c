@@ -82,7 +82,7 @@ void svmc_linear_weights(const svmc_predictor *p, int64_t first, int64_t count, 
 static bool make_directions(svmc_predictor *p)
 {
     int64_t features = p->frame.features;
-    p->plain = (frame){.kernel = p->model.kernel, .features = features, .scale = 1, .mean_terms = (double)features};
+    p->plain = (frame){.kernel = p->model.kernel, .features = features, .scale = 1, .lines = features, .strip = TILE};
     if (!RESERVE(&p->memory, p->directions, p->functions * features) ||
         !RESERVE(&p->memory, p->direction_sources, p->functions) || !RESERVE(&p->memory, p->plain.centre, features))
         return false;
@@ -111,7 +111,7 @@ static void prepare(svmc_predictor *p, pool *threads)
         return;
     lay_out(p);
     if (m->kernel.kind == SVMC_PRECOMPUTED) {
-        p->frame = (frame){.kernel = m->kernel};
+        p->frame = (frame){.kernel = m->kernel, .strip = TILE};
         p->vectors = (points){.frame = &p->frame, .matrix = m->vectors};
         return;
     }

@@ -18,7 +18,7 @@ static bool has_features(const solver *s)
 
 static int64_t highest_rank(const solver *s)
 {
-    return (int64_t)MIN(MIN(s->count, 1024), (FACTOR_BYTES + s->cache_bytes / 4) / 8 / (double)s->count);
+    return (int64_t)MIN(MIN(s->count, 1024), (FACTOR_BYTES + s->settings->cache_bytes / 8) / 8 / (double)s->count);
 }
 
 double rescue_cost(const solver *s)

@@ -46,14 +46,41 @@ static int64_t mark_needed(solver *s, uint8_t *keep)
     return kept;
 }
 
+static double free_rows(const solver *s)
+{
+    int64_t count = 0;
+    for (int64_t position = 0; position < s->active; position++)
+        count += is_free(s, s->id[position], POSITIVE) | is_free(s, s->id[position], NEGATIVE);
+    return (double)count;
+}
+
+/* While the free variables' rows are all cached, a column costs only their reading to keep, and
+ * their computing to bring back. So it stays until the first has cost as much as the second would. */
+static bool pays_to_shrink(solver *s)
+{
+    if (!gram_caches(&s->kernel, true) || s->kernel.collapses)
+        return true;
+    double rows = free_rows(s), width = s->kernel.loops->width;
+    double room = s->settings->cache_bytes * (s->is_one_of_many ? 0.5 : 1);
+    s->shrinkable_since = MIN(s->shrinkable_since, s->rows_swept);
+    return 1.1 * rows * (double)s->active * width > room ||
+           (double)(s->rows_swept - s->shrinkable_since) * 0.1 * width >= rows * frame_cost(s->points->frame, s->kernel.single);
+}
+
+double restore_cost(const solver *s)
+{
+    return s->kernel.collapses ? 0 : free_rows(s) * (double)s->count * frame_cost(s->points->frame, s->kernel.single);
+}
+
 bool shrink(solver *s)
 {
     if (s->active < FEWEST_ROWS)
         return false;
     uint8_t *keep = s->scratch_flags;
     int64_t kept = mark_needed(s, keep), active = s->active;
-    if (!kept || (double)kept > 0.7 * (double)active)
+    if (!kept || (double)kept > 0.7 * (double)active || !pays_to_shrink(s))
         return false;
+    s->shrinkable_since = INT64_MAX;
     departure *leaving = NULL;
     if ((s->departures && !record_changes(s)) || !RESERVE(&s->memory, leaving, 1))
         return false;

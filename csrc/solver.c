@@ -93,7 +93,8 @@ static void begin(solver *s)
     if (!s->set.wanted)
         s->set.wanted = frame_cost(s->points->frame, true) > 100 ? 16 : 64;
     s->ranks[0].level = s->ranks[1].level = 0;
-    s->steps = 0;
+    s->steps = s->rows_swept = 0;
+    s->shrinkable_since = INT64_MAX;
     s->work = s->noise = 0;
     s->objective = NAN;
     s->hit_ceiling = false;
@@ -170,8 +171,10 @@ static svmc_status run_rounds(solver *s)
             tolerance *= POLISH;
         publish(s);
 
-        /* Look at all rows, and at their rounding, once when close and again before stopping. */
+        /* Look at all rows, and at their rounding, once when close if that is cheap, and again before stopping. */
         bool close = !previewed && s->violation <= 10 * tolerance && s->departures;
+        previewed |= close;
+        close = close && restore_cost(s) < 0.05 * s->work;
         if (s->violation <= tolerance || close) {
             previewed = true;
             if (s->departures) {

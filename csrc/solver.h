@@ -16,6 +16,9 @@
 enum { POSITIVE, NEGATIVE }; /* sides; a variable is numbered 2 * id + side */
 enum { UP, DOWN };           /* ends */
 
+/* In a certified gradient, as a share of the tolerance: the true violation is within 1.4 times it. */
+#define ALLOWED_ERROR 0.2
+
 /* What the rows of a group show: each end's best variable, and all its bucket winners. */
 typedef struct {
     buckets ends[2];
@@ -49,11 +52,13 @@ typedef struct {
     const svmc_settings *settings;
     svmc_progress *progress;
     double cache_bytes, deadline;
+    bool is_one_of_many; /* others may share the cache budget, whatever the threads now are */
 
     /* The problem, by id, set by the formulation. */
     int64_t count;
     int groups;
     int32_t *data_row;
+    int32_t *id_of_member, *id_of_twin; /* the formulation's own: rows that repeat share an id */
     uint8_t *sides; /* a bit for each */
     double *bound, *linear, *value[2];
     double epsilon, tolerance;
@@ -79,7 +84,7 @@ typedef struct {
     double moved, moved_squares; /* of magnitude * change in b, since `doubt` was brought up to date */
     double noise;                /* the error of a fresh float64 gradient, where it matters */
     double objective, work;      /* work: cycles by the cost model, whatever was cached */
-    int64_t steps;
+    int64_t steps, rows_swept, shrinkable_since;
 
     scope memory;
     terms scratch_terms;
@@ -137,6 +142,7 @@ bool run_round(solver *s, double tolerance, int64_t max_steps);
 /* shrinking.c */
 bool shrink(solver *s); /* true if rows left */
 bool restore(solver *s);
+double restore_cost(const solver *s); /* cycles, for each time that rows are brought back */
 void forget_departures(solver *s);
 
 /* certify.c: replaces with float64 values each gradient whose rounding could hide a violation.

@@ -1,13 +1,15 @@
 #include "workbench.h"
 
-#include <stddef.h>
-#include <string.h>
-
-workbench *workbenches_create(scope *memory, int count)
+workbench *workbenches_create(scope *memory, int count, const frame *f)
 {
-    workbench *benches = scope_reserve(memory, NULL, count, sizeof *benches);
-    for (int at = 0; benches && at < count; at++)
-        memset(&benches[at].memory, 0, sizeof *benches - offsetof(workbench, memory));
+    /* Long lines are padded, so that they fall in different cache sets. */
+    int64_t pitch = 8 * f->strip + (f->strip > TILE ? 128 : 0);
+    workbench *benches = NULL;
+    char *lines = NULL;
+    if (!RESERVE(memory, benches, count) || !RESERVE(memory, lines, count * CHUNK * pitch))
+        return NULL;
+    for (int at = 0; at < count; at++)
+        benches[at] = (workbench){.lines = lines + at * CHUNK * pitch, .pitch = pitch};
     return benches;
 }
 
@@ -17,94 +19,79 @@ void workbenches_release(workbench *benches, int count)
         scope_release(&benches[at].memory);
 }
 
-static bool make_sparse_room(const panel *columns, workbench *bench, const tile_loops *loops)
-{
-    const points *p = columns->points;
-    int64_t features = p->frame->features, stored = 0;
-    for (int at = 0; at < columns->count; at++)
-        stored += p->indptr[columns->rows[at] + 1] - p->indptr[columns->rows[at]];
-    int64_t line_bytes = TILE * loops->width;
-    if ((MIN(stored, features) + 2) * line_bytes > bench->zeroed_bytes) {
-        bench->zeroed_bytes = (MIN(stored + stored / 4, features) + 2) * line_bytes;
-        if (!RESERVE(&bench->memory, bench->panel_values, bench->zeroed_bytes))
-            return false;
-        memset(bench->panel_values, 0, (size_t)bench->zeroed_bytes);
-    }
-    if (features > bench->zeroed_slots) {
-        if (!RESERVE(&bench->memory, bench->slots, features))
-            return false;
-        memset(bench->slots, 0, (size_t)features * sizeof *bench->slots);
-        bench->zeroed_slots = features;
-    }
-    return true;
-}
-
-bool panel_open(panel *columns, workbench *bench, const tile_loops *loops)
+int64_t panel_bytes(const panel *columns, const tile_loops *loops)
 {
     const frame *f = columns->points->frame;
-    if (frame_is_given(f))
+    int64_t bytes = (1 + f->lines) * round_up(columns->count, TILE) * loops->width;
+    if (f->sparse)
+        bytes += 4 * (panel_buckets(columns) + 4) + (8 + loops->width) * panel_rare_values(columns);
+    return round_up(bytes, 64);
+}
+
+bool panel_pack(panel *columns, workbench *bench, const tile_loops *loops)
+{
+    if (frame_is_given(columns->points->frame))
         return true;
+    if (columns->points->frame->sparse && panel_rare_values(columns) > UINT32_MAX)
+        return false;
     if (!columns->values) {
-        if (bench->memory.failed ||
-            !(f->sparse ? make_sparse_room(columns, bench, loops)
-                        : RESERVE(&bench->memory, bench->panel_values, dense_panel_bytes(f, loops))))
+        if (!RESERVE(&bench->memory, bench->panel_values, panel_bytes(columns, loops)))
             return false;
         columns->values = bench->panel_values;
-        columns->slots = bench->slots;
     }
     loops->pack(columns);
     return true;
 }
 
-void panel_close(const panel *columns, const tile_loops *loops)
-{
-    if (columns->points->frame->sparse)
-        loops->unpack(columns);
-}
-
 typedef struct {
-    const source_list *list;
+    const source *items;
     const tile_loops *loops;
     const points *p;
-    const int32_t *rows;
-    int64_t count, stride, task_rows;
+    int64_t count, task_rows;
 } load_job;
 
 static void load_sources(void *argument, int64_t task, int worker)
 {
     (void)worker;
     const load_job *job = argument;
-    const points *p = job->p;
-    for (int64_t at = task * job->task_rows; at < MIN(job->count, (task + 1) * job->task_rows); at++) {
-        int32_t row = job->rows ? job->rows[at] : (int32_t)at;
-        source item = {.row = row};
-        if (p->frame->sparse) {
-            int64_t start = p->indptr[row];
-            item.indices = p->indices + start;
-            item.values = job->loops->width == 4 ? (void *)(p->single_values + start) : p->values + start;
-            item.count = (int32_t)(p->indptr[row + 1] - start);
-        } else if (job->stride) {
-            item.values = job->list->values + at * job->stride;
-            job->loops->load(p, row, 0, p->frame->features, job->list->values + at * job->stride);
-        }
-        item.norm = frame_is_given(p->frame) ? 0 : p->norms[row];
-        job->list->items[at] = item;
-    }
+    for (int64_t at = task * job->task_rows; at < MIN(job->count, (task + 1) * job->task_rows); at++)
+        job->loops->load(job->p, job->items[at].row, (void *)job->items[at].values);
+}
+
+static int64_t source_bytes(const points *p, const tile_loops *loops, int32_t row)
+{
+    if (p->frame->sparse)
+        return 2 * loops->width * (p->indptr[row + 1] - p->indptr[row]);
+    /* An odd number of cache lines, so that long rows fall in different cache sets. */
+    int64_t bytes = frame_is_given(p->frame) ? 0 : p->frame->features * loops->width;
+    return bytes < 256 ? bytes : 64 * (divide_up(bytes, 64) | 1);
 }
 
 bool sources_load(source_list *list, scope *memory, pool *threads, const tile_loops *loops,
                   const points *p, const int32_t *rows, int64_t count)
 {
-    int64_t features = p->frame->sparse || frame_is_given(p->frame) ? 0 : p->frame->features;
-    int64_t stride = features * loops->width;
-    if (stride >= 256) /* an odd number of cache lines, so that rows fall in different cache sets */
-        stride = 64 * (divide_up(stride, 64) | 1);
-    if (RESERVE(memory, list->items, count) && RESERVE(memory, list->values, count * stride)) {
-        int64_t row_cycles = 20 + features;
-        load_job job = {list, loops, p, rows, count, stride, 1 + 20000 / row_cycles};
-        pool_run(threads, load_sources, &job, divide_up(count, job.task_rows), (double)(count * row_cycles));
-    } else {
+    int64_t bytes = 0;
+    for (int64_t at = 0; at < count; at++)
+        bytes += source_bytes(p, loops, rows ? rows[at] : (int32_t)at);
+    if (!RESERVE(memory, list->items, count) || !RESERVE(memory, list->values, bytes)) {
         pool_fail(threads, SVMC_NO_MEMORY);
+        return false;
+    }
+    char *values = list->values;
+    for (int64_t at = 0; at < count; at++) {
+        int32_t row = rows ? rows[at] : (int32_t)at;
+        source *item = &list->items[at];
+        *item = (source){.values = values, .row = row, .norm = frame_is_given(p->frame) ? 0 : p->norms[row]};
+        if (p->frame->sparse) {
+            item->frequent = (int32_t)(p->rare_starts[row] - p->indptr[row]);
+            item->count = (int32_t)(p->indptr[row + 1] - p->indptr[row]);
+        }
+        values += source_bytes(p, loops, row);
+    }
+    if (bytes) {
+        int64_t cycles = 20 * count + bytes / 4;
+        load_job job = {list->items, loops, p, count, 1 + 20000 * count / cycles};
+        pool_run(threads, load_sources, &job, divide_up(count, job.task_rows), (double)cycles);
     }
     return !pool_failed(threads);
 }

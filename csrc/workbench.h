@@ -4,29 +4,28 @@
 
 #include "simd/dispatch.h"
 
-/* Starts zeroed. */
 typedef struct {
-    _Alignas(64) double lines[CHUNK][TILE];
-    scope memory;
-    char *panel_values;
-    int32_t *slots;
-    int64_t zeroed_bytes, zeroed_slots;
+    _Alignas(64) scope memory;
+    char *lines, *panel_values;
+    int64_t pitch; /* bytes from one of CHUNK lines to the next */
     double *sums;
     int32_t *votes;
 } workbench;
 
-workbench *workbenches_create(scope *memory, int count);
+/* NULL when memory runs out. */
+workbench *workbenches_create(scope *memory, int count, const frame *f);
 void workbenches_release(workbench *benches, int count);
 
-static inline int64_t dense_panel_bytes(const frame *f, const tile_loops *loops)
+/* Float32 lines lie closer together, so that a chunk of them stays in the first-level cache. */
+static inline void *bench_line(const workbench *bench, const tile_loops *loops, int line)
 {
-    return (f->features + 1) * TILE * loops->width;
+    return bench->lines + line * (loops->width == 4 ? round_up(bench->pitch / 2, 64) : bench->pitch);
 }
 
-/* Packs `columns`, in its own `values` if it has them and on the bench if not. Every panel opened
- * is closed before the next. False when memory runs out. */
-bool panel_open(panel *columns, workbench *bench, const tile_loops *loops);
-void panel_close(const panel *columns, const tile_loops *loops);
+int64_t panel_bytes(const panel *columns, const tile_loops *loops);
+/* Packs `columns`, in its own `values` if it has them and on the bench if not. False when memory
+ * runs out. */
+bool panel_pack(panel *columns, workbench *bench, const tile_loops *loops);
 
 /* Starts zeroed. */
 typedef struct {

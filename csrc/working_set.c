@@ -163,13 +163,17 @@ static int choose_pair(solver *s)
 
 static double step_cycles(const solver *s, int size) { return 130 + (s->kernel.single ? 0.3 : 0.6) * size; }
 
-/* A larger set makes each sweep count for more, until its block and its steps cost as much. */
+/* A larger set makes each sweep count for more, until its block and its steps cost as much. Where
+ * rows are cached a sweep costs little, and the set need only fill the tiles. */
 static int largest_set(const solver *s)
 {
-    const frame *f = s->points->frame;
-    double cost = frame_cost(f, s->kernel.single), rows = (double)s->active;
-    double size = s->kernel.collapses ? sqrt(16 * rows) : rows * MIN(0.25, 0.25 * cost);
-    return (int)MAX(64, MIN(size, 2048 / (s->kernel.single ? 1 : 1.4)));
+    double cost = frame_cost(s->points->frame, s->kernel.single), rows = (double)s->active;
+    double size = rows * MIN(0.4, 0.7 * cost), most = 1024;
+    if (s->kernel.collapses)
+        size = sqrt(16 * rows);
+    else if (cost > 2 && rows * rows * s->kernel.loops->width < 8 * s->settings->cache_bytes)
+        size = MIN(rows * 0.1, 512);
+    return (int)MAX(64, MIN(size, most * (rows > 16 * most ? 2 : 1) / (s->kernel.single ? 1 : 1.4)));
 }
 
 static void adapt_size(solver *s, int64_t moved)
@@ -267,11 +271,13 @@ bool run_round(solver *s, double tolerance, int64_t max_steps)
     if (!set->size || !pose_block(s))
         return false;
 
-    double target = MAX(s->violation * (whole ? (s->kernel.single ? 0.01 : 1e-6) : 0.1), 0.8 * tolerance);
+    /* A textbook pair takes its step however narrow its own gap is. */
+    double target = is_textbook(s) ? 0 : MAX(s->violation * (whole ? (s->kernel.single ? 0.01 : 1e-6) : 0.15), 0.8 * tolerance);
     int64_t limit = is_textbook(s) ? 1 : (int64_t)MIN(20 * set->size, 3e7 / step_cycles(s, set->size));
     int64_t steps = s->kernel.loops->smo(&set->problem, target / set->problem.scale, MIN(limit, max_steps));
-    s->steps += steps;
     bool any = commit_block(s);
+    s->steps += steps;
+    s->rows_swept += set->rows.count;
     credit_objective(s);
     gram_sweep(&s->kernel, &set->rows, s->gradient);
     credit_objective(s);

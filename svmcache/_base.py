@@ -133,6 +133,7 @@ class KernelEstimator(StoredEstimator):
             self.support_vectors_,
             vars(self).get("n_features_in_"),
         )
+        parts += tuple(map(vars(self).get, ("classes_", "probA_", "probB_")))
         sizes = (np.shape(self.intercept_), np.asarray(self.n_support_).tobytes())
         known = self._laid_out[0]
         if known is None or not all(map(operator.is_, parts, known[0])) or sizes != known[1]:

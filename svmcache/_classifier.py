@@ -103,9 +103,14 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        return _probability.probabilities(
+        shares = _probability.probabilities(
             self._decide(X), self.probA_, self.probB_, len(self.classes_), thread_count(self.n_jobs)
         )
+        absent = np.asarray(self.n_support_) == 0  # classes that had no weight
+        if absent.any() and not absent.all():
+            shares[:, absent] = 0
+            shares /= shares.sum(axis=1, keepdims=True)
+        return shares
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Floats:

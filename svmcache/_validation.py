@@ -114,7 +114,9 @@ def encode_labels(estimator: BaseEstimator, y: Any, n_rows: int) -> tuple[NDArra
     """Return the sorted classes, and each row's index among them."""
     y = _check_column(estimator, y, n_rows)
     kind = y.dtype.kind
-    if kind not in "biuU" and not (kind == "f" and np.isfinite(y).all() and (y == y.round()).all()):
+    if kind not in "biuU" and not (
+        kind == "f" and (check_targets(estimator, y, n_rows) == y.round()).all()
+    ):
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
     classes = np.unique(y)

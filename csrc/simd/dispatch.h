@@ -6,7 +6,8 @@
 #include "points.h"
 
 enum {
-    TILE = 64,  /* columns in a panel */
+    TILE = 64,  /* columns that share a line of a panel */
+    MAX_STRIP = 1024, /* columns in a panel */
     CHUNK = 48, /* kernel rows summed in `real` before the sum moves to float64 */
     MAX_WORKING_SET = 2048,
     SUM_LANES = 16,
@@ -14,22 +15,38 @@ enum {
 
 /* A point whose kernel row is wanted. */
 typedef struct {
-    const void *values;     /* real */
-    const int32_t *indices; /* sparse frames */
-    int32_t count, row;
+    const void *values;
+    int32_t frequent, count; /* sparse frames: the first `frequent` values have lines */
+    int32_t row;
     double norm;
 } source;
 
-/* Up to TILE points, one in each vector lane. `values` is lines of TILE reals: -norm / 2, then the
- * features. A sparse panel has a line of zeros and a line for each feature that its points use;
- * `slots` maps a feature to its line, and both are all zero between uses. */
+/* Up to a frame's `strip` of points, one in each vector lane. Each tile of them is lines of TILE
+ * reals: -norm / 2, then the frame's lines. A sparse panel ends with an index of its rare values. */
 typedef struct {
     const points *points;
     const int32_t *rows;
     int count;
     void *values;
-    int32_t *slots;
 } panel;
+
+static inline int64_t panel_rare_values(const panel *columns)
+{
+    int64_t count = 0;
+    for (int at = 0; at < columns->count; at++)
+        count += columns->points->indptr[columns->rows[at] + 1] - columns->points->rare_starts[columns->rows[at]];
+    return count;
+}
+
+/* A power of two, with few features to a bucket. */
+static inline int64_t panel_buckets(const panel *columns)
+{
+    const frame *f = columns->points->frame;
+    int64_t wanted = MIN(2 * panel_rare_values(columns), f->features), buckets = 2;
+    while (buckets < wanted)
+        buckets *= 2;
+    return buckets;
+}
 
 /* A working set's own problem. Arrays have room for `stride` items, a multiple of 16. */
 typedef struct {
@@ -44,9 +61,9 @@ typedef struct {
 
 typedef struct {
     int width; /* bytes in a real */
-    void (*load)(const points *p, int64_t row, int64_t first, int64_t count, void *out);
+    /* A source's values: a real for each feature, or two reals' room for each sparse value. */
+    void (*load)(const points *p, int64_t row, void *out);
     void (*pack)(const panel *columns);
-    void (*unpack)(const panel *columns); /* zeroes a sparse panel */
     /* out[r][c] (+)= sum over k < depth of rows[r].values[k] * right[k * stride + c], with
      * `columns` rounded up to whole vectors. */
     void (*multiply)(const source *rows, int count, const void *right, int64_t stride, int64_t depth,

@@ -8,7 +8,7 @@
 #include "tiles.h"
 
 const tile_loops BY_WIDTH(TABLE(float_tiles), TABLE(double_tiles)) = {
-    REAL_BYTES, load_point, pack, unpack, multiply, evaluate, accumulate, gather, smo,
+    REAL_BYTES, load_point, pack, multiply, evaluate, accumulate, gather, smo,
 };
 
 #if REAL_BYTES == 8

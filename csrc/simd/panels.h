@@ -24,12 +24,32 @@ INLINE void load_features(const points *p, int64_t row, int64_t first, int64_t c
     }
 }
 
-static void load_point(const points *p, int64_t row, int64_t first, int64_t count, void *out)
+/* A sparse source's value: `place` is the offset of its line in a tile or, if rare, its feature. */
+typedef struct {
+    int32_t place;
+    real value;
+} term;
+
+static void load_point(const points *p, int64_t row, void *out)
 {
-    load_features(p, row, first, count, out);
+    if (!p->frame->sparse) {
+        load_features(p, row, 0, p->frame->features, out);
+        return;
+    }
+    term *terms = out;
+    for (int64_t at = p->indptr[row]; at < p->indptr[row + 1]; at++) {
+        int32_t feature = p->indices[at];
+        *terms++ = (term){at < p->rare_starts[row] ? p->frame->line_of[feature] * TILE : feature, (real)p->values[at]};
+    }
 }
 
 INLINE int whole_vectors(int columns) { return (columns + LANES - 1) / LANES * LANES; }
+
+INLINE real *panel_line(const panel *columns, int64_t line, int column)
+{
+    int64_t tile_lines = 1 + columns->points->frame->lines;
+    return (real *)columns->values + ((unsigned)column / TILE * tile_lines + line) * TILE + (unsigned)column % TILE;
+}
 
 static void pack_dense(const panel *columns)
 {
@@ -46,7 +66,7 @@ static void pack_dense(const panel *columns)
                 else
                     memset(staged[lane], 0, (size_t)count * sizeof(real));
             }
-            real *out = (real *)columns->values + (1 + first) * TILE + column;
+            real *out = panel_line(columns, 1 + first, column);
             for (int k = 0; k < count; k += LANES) {
                 vec square[LANES];
                 UNROLL for (int lane = 0; lane < LANES; lane++) square[lane] = load(&staged[lane][k]);
@@ -58,48 +78,68 @@ static void pack_dense(const panel *columns)
         }
 }
 
+/* A sparse panel's rare values, sorted into buckets by a hash of their feature. */
+typedef struct {
+    int32_t feature, column;
+    real value;
+} rare_value;
+
+typedef struct {
+    uint32_t buckets, multiplier;
+    uint32_t starts[]; /* a bucket ends where the next starts; the values follow these */
+} rare_index;
+
+INLINE rare_index *index_of(const panel *columns)
+{
+    return (rare_index *)(void *)panel_line(columns, 0, (int)round_up(columns->count, TILE));
+}
+
+INLINE int64_t bucket_of(int32_t feature, const rare_index *index)
+{
+    return (int64_t)((uint64_t)((uint32_t)feature * index->multiplier) * index->buckets >> 32);
+}
+
+INLINE rare_value *rare_values(rare_index *index)
+{
+    return (rare_value *)(index->starts + index->buckets + 2);
+}
+
 static void pack_sparse(const panel *columns)
 {
     const points *p = columns->points;
-    const real *values = BY_WIDTH(p->single_values, p->values);
-    real *lines = (real *)columns->values + TILE;
-    int32_t used = 0, *slots = columns->slots;
+    const int32_t *line_of = p->frame->line_of;
+    rare_index *index = index_of(columns);
+    int64_t buckets = panel_buckets(columns);
+    uint32_t *starts = index->starts;
+    /* With a bucket for every feature, the hash is the feature itself. */
+    const rare_index hash = {(uint32_t)buckets, buckets < p->frame->features ? 0x9E3779B1u : (uint32_t)((1ull << 32) / (uint64_t)buckets)};
+    index->buckets = hash.buckets, index->multiplier = hash.multiplier;
+    memset(columns->values, 0, (size_t)((char *)index - (char *)columns->values));
+    memset(starts, 0, (size_t)(buckets + 2) * sizeof *starts);
     for (int column = 0; column < columns->count; column++) {
+        real *lines = panel_line(columns, 1, column);
         int32_t row = columns->rows[column];
-        for (int64_t at = p->indptr[row], end = p->indptr[row + 1]; at < end; at++) {
-            int32_t slot = slots[p->indices[at]], fresh = slot == 0;
-            used += fresh;
-            slot += -fresh & used;
-            slots[p->indices[at]] = slot;
-            lines[(int64_t)slot * TILE + column] = values[at];
-        }
+        for (int64_t at = p->indptr[row], end = p->rare_starts[row]; at < end; at++)
+            lines[(int64_t)line_of[p->indices[at]] * TILE] = (real)p->values[at];
+        for (int64_t at = p->rare_starts[row], end = p->indptr[row + 1]; at < end; at++)
+            starts[bucket_of(p->indices[at], &hash) + 2]++;
+    }
+    for (int64_t bucket = 0; bucket < buckets; bucket++)
+        starts[bucket + 2] += starts[bucket + 1];
+    rare_value *values = rare_values(index);
+    for (int column = 0; column < columns->count && starts[buckets + 1]; column++) {
+        int32_t row = columns->rows[column];
+        for (int64_t at = p->rare_starts[row], end = p->indptr[row + 1]; at < end; at++)
+            values[starts[bucket_of(p->indices[at], &hash) + 1]++] = (rare_value){p->indices[at], column, (real)p->values[at]};
     }
 }
 
 static void pack(const panel *columns)
 {
     const points *p = columns->points;
-    real *halves = columns->values;
-    if (p->frame->kernel.kind == SVMC_RBF)
-        for (int column = 0; column < whole_vectors(columns->count); column++)
-            halves[column] = column < columns->count ? (real)(-0.5 * p->norms[columns->rows[column]]) : 0;
     (p->frame->sparse ? pack_sparse : pack_dense)(columns);
-}
-
-static void unpack(const panel *columns)
-{
-    const points *p = columns->points;
-    real *lines = (real *)columns->values + TILE;
-    memset(columns->values, 0, TILE * sizeof(real));
-    for (int pass = 0; pass < 2; pass++)
-        for (int column = 0; column < columns->count; column++) {
-            int32_t row = columns->rows[column];
-            for (int64_t at = p->indptr[row], end = p->indptr[row + 1]; at < end; at++)
-                if (pass == 0)
-                    lines[(int64_t)columns->slots[p->indices[at]] * TILE + column] = 0;
-                else
-                    columns->slots[p->indices[at]] = 0;
-        }
+    for (int column = 0; p->frame->kernel.kind == SVMC_RBF && column < whole_vectors(columns->count); column++)
+        *panel_line(columns, 0, column) = column < columns->count ? (real)(-0.5 * p->norms[columns->rows[column]]) : 0;
 }
 
 static void gather(const void *line, const int32_t *positions, int64_t count, void *out)

@@ -4,7 +4,6 @@
 enum {
     BLOCK_ROWS = 6,
     BLOCK_VECTORS = VECTOR_BYTES == 64 ? 4 : 2, /* with BLOCK_ROWS, fills the registers */
-    WIDE_VECTORS = TILE / LANES < 8 ? TILE / LANES : 8,
     DEPTH_BYTES = 4096, /* a slice of the panel this deep stays in the second-level cache */
 };
 
@@ -73,30 +72,87 @@ static void multiply(const source *rows, int count, const void *right, int64_t s
     multiply_slices(rows, count, right, stride, depth, columns, add, out, false);
 }
 
-INLINE void multiply_sparse_block(const source *left, const panel *columns, int column, int vectors,
-                                  real *out)
+enum { MEETINGS = 1024, BURST = 8 };
+
+typedef struct {
+    uint32_t other[MEETINGS + BURST];
+    term own[MEETINGS + BURST];
+} meeting_list;
+
+INLINE void add_meetings(const meeting_list *list, int count, const rare_value *values, real *line)
 {
-    const real *values = left->values, *lines = (const real *)columns->values + TILE + column;
-    vec sums[WIDE_VECTORS];
-    UNROLL for (int v = 0; v < vectors; v++) sums[v] = splat(0);
-    for (int32_t k = 0; k < left->count; k++) {
-        const real *line = lines + (int64_t)columns->slots[left->indices[k]] * TILE;
-        vec value = splat(values[k]);
-        UNROLL for (int v = 0; v < vectors; v++)
-            sums[v] = multiply_add(value, load(line + v * LANES), sums[v]);
+    for (int at = 0; at < count; at++) {
+        const rare_value *other = values + list->other[at];
+        /* A bucket may hold other features. Indexing, unlike a condition, never becomes a branch. */
+        const real products[2] = {0, list->own[at].value * other->value};
+        line[other->column] += products[other->feature == list->own[at].place];
     }
-    UNROLL for (int v = 0; v < vectors; v++) store(out + column + v * LANES, sums[v]);
+}
+
+/* Starts each line with the products of the rare features. Buckets are short and uneven, so their
+ * entries are first listed in fixed bursts, and then summed in one predictable loop. */
+static void multiply_rare(const source *rows, int count, const panel *columns, void *const *out)
+{
+    rare_index *index = index_of(columns);
+    const rare_value *values = rare_values(index);
+    meeting_list list;
+    for (int r = 0; r < count; r++) {
+        real *line = out[r];
+        for (int column = 0; column < columns->count; column += LANES)
+            store(line + column, splat(0));
+        const term *terms = rows[r].values;
+        for (int32_t k = rows[r + (r + 1 < count)].frequent; r + 1 < count && k < rows[r + 1].count; k++)
+            __builtin_prefetch(index->starts + bucket_of(((const term *)rows[r + 1].values)[k].place, index));
+        int listed = 0;
+        for (int32_t k = rows[r].frequent; k < rows[r].count; k++) {
+            const uint32_t *bucket = index->starts + bucket_of(terms[k].place, index);
+            uint32_t next = bucket[0], end = bucket[1];
+            __builtin_prefetch(values + next);
+            do {
+                const term own = terms[k];
+                for (uint32_t at = 0; at < BURST; at++)
+                    (list.other + listed)[at] = next + at, (list.own + listed)[at] = own;
+                uint32_t taken = MIN(end - next, BURST);
+                next += taken, listed += (int)taken;
+                if (listed >= MEETINGS)
+                    add_meetings(&list, listed, values, line), listed = 0;
+            } while (next < end);
+        }
+        add_meetings(&list, listed, values, line);
+    }
+}
+
+INLINE void multiply_frequent(const source *rows, int count, const panel *columns, int column, int vectors,
+                              bool add, void *const *out)
+{
+    const real *lines[2] = {panel_line(columns, 1, column), panel_line(columns, 1, column + TILE)};
+    for (int r = 0; r < count; r++) {
+        vec sums[8];
+        real *line = (real *)out[r] + column;
+        const term *terms = rows[r].values;
+        UNROLL for (int v = 0; v < vectors; v++) sums[v] = add ? load(line + v * LANES) : splat(0);
+        for (int32_t k = 0; k < rows[r].frequent; k++) {
+            vec value = splat(terms[k].value);
+            UNROLL for (int v = 0; v < vectors; v++)
+                sums[v] = multiply_add(value, load(lines[v * LANES / TILE] + terms[k].place + v * LANES % TILE), sums[v]);
+        }
+        UNROLL for (int v = 0; v < vectors; v++) store(line + v * LANES, sums[v]);
+    }
 }
 
 static void multiply_sparse(const source *rows, int count, const panel *columns, void *const *out)
 {
-    for (int r = 0; r < count; r++) {
-        if (columns->count <= LANES)
-            multiply_sparse_block(rows + r, columns, 0, 1, out[r]);
-        else
-            for (int column = 0; column < columns->count; column += WIDE_VECTORS * LANES)
-                multiply_sparse_block(rows + r, columns, column, WIDE_VECTORS, out[r]);
-    }
+    const frame *f = columns->points->frame;
+    bool rare = f->lines < f->features;
+    if (rare)
+        multiply_rare(rows, count, columns, out);
+    int column = 0, end = whole_vectors(columns->count);
+    for (; column + 8 * LANES <= end && (LANES < 16 || f->lines < 1000); column += 8 * LANES)
+        multiply_frequent(rows, count, columns, column, 8, rare, out);
+    for (; column + 4 * LANES <= end; column += 4 * LANES)
+        multiply_frequent(rows, count, columns, column, 4, rare, out);
+    for (; column < end; column += LANES)
+        multiply_frequent(rows, count, columns, column, 1, rare, out);
 }
 
 #if REAL_BYTES == 8

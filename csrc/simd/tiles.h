@@ -19,12 +19,12 @@ INLINE vec hyperbolic_tangent(vec x)
 }
 
 /* Turns dot products, or a direct frame's squared distances, into kernel values. */
-INLINE void apply_kernel(const frame *f, const source *rows, int count, const real *halves, int columns,
+INLINE void apply_kernel(const frame *f, const source *rows, int count, const real *halves, int first, int columns,
                          void *const *out)
 {
 #define EACH_VALUE(expression)                                       \
     for (int r = 0; r < count; r++) {                                \
-        real *line = out[r], half = (real)(-0.5 * rows[r].norm);     \
+        real *line = (real *)out[r] + first, half = (real)(-0.5 * rows[r].norm);     \
         (void)half;                                                  \
         for (int column = 0; column < columns; column += LANES) {    \
             vec x = load(line + column);                             \
@@ -74,14 +74,15 @@ static void evaluate(const points *from, const source *rows, int count, const pa
     else
         multiply(rows, count, (real *)columns->values + TILE, TILE, f->features, columns->count, false, out);
 
-    if (columns->count == TILE)
-        apply_kernel(f, rows, count, columns->values, TILE, out);
-    else
-        apply_kernel(f, rows, count, columns->values, columns->count, out);
+    for (int first = 0; !frame_is_given(f) && first < columns->count; first += TILE)
+        if (first + TILE <= columns->count)
+            apply_kernel(f, rows, count, panel_line(columns, 0, first), first, TILE, out);
+        else
+            apply_kernel(f, rows, count, panel_line(columns, 0, first), first, columns->count - first, out);
 }
 
 /* Where a tile is few vectors wide, alternate lines go to separate sums to hide the latency. */
-enum { WAYS = 8 / WIDE_VECTORS };
+enum { WIDE_VECTORS = TILE / LANES < 8 ? TILE / LANES : 8, WAYS = 8 / WIDE_VECTORS };
 
 INLINE void accumulate_block(void *const *lines, const uint8_t *picks, const double *weights, int count,
                              int column, int vectors, real *out)
@@ -99,22 +100,23 @@ INLINE void accumulate_block(void *const *lines, const uint8_t *picks, const dou
                 sums[way][v] = multiply_add(weight, load(line + v * LANES), sums[way][v]);
         }
     UNROLL for (int v = 0; v < vectors; v++)
-        store(out + column + v * LANES, WAYS == 2 ? sums[0][v] + sums[WAYS - 1][v] : sums[0][v]);
+        store(out + v * LANES, WAYS == 2 ? sums[0][v] + sums[WAYS - 1][v] : sums[0][v]);
 }
 
 static void accumulate(void *const *lines, const uint8_t *picks, const double *weights, int count,
                        int columns, double *restrict sums)
 {
-    _Alignas(64) real partial[TILE];
-    if (columns == TILE) {
-        for (int column = 0; column < TILE; column += WIDE_VECTORS * LANES)
-            accumulate_block(lines, picks, weights, count, column, WIDE_VECTORS, partial);
-        for (int column = 0; column < TILE; column++)
-            sums[column] += partial[column];
-        return;
+    enum { WIDE = WIDE_VECTORS * LANES };
+    _Alignas(64) real partial[WIDE];
+    int column = 0;
+    for (; column + WIDE <= columns; column += WIDE) {
+        accumulate_block(lines, picks, weights, count, column, WIDE_VECTORS, partial);
+        for (int lane = 0; lane < WIDE; lane++)
+            sums[column + lane] += partial[lane];
     }
-    for (int column = 0; column < columns; column += LANES)
+    for (; column < columns; column += LANES) {
         accumulate_block(lines, picks, weights, count, column, 1, partial);
-    for (int column = 0; column < columns; column++)
-        sums[column] += partial[column];
+        for (int lane = 0; lane < MIN(LANES, columns - column); lane++)
+            sums[column + lane] += partial[lane];
+    }
 }

@@ -1,0 +1,71 @@
+/* Chooses how a frame's panels hold their points, and says what a kernel value then costs. */
+#include <math.h>
+#include <string.h>
+
+#include "simd/dispatch.h"
+
+static const double SPARSE_DENSITY = 0.25;
+/* A feature in more than this share of the rows is cheaper on a line than in the index. */
+static const double FREQUENT = 1.0 / 64;
+static const double LINE_BYTES = 32 << 20;
+enum { SPARSE_FEATURES = 24, SAMPLE_ROWS = 1024 };
+
+bool prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros)
+{
+    return matrix->columns >= SPARSE_FEATURES &&
+           (double)nonzeros < SPARSE_DENSITY * (double)matrix->rows * (double)matrix->columns;
+}
+
+/* Counts in `line_of` how many of a sample of rows use each feature; returns the sample's size. */
+static int count_uses(frame *f, const svmc_matrix *matrix)
+{
+    int sample = (int)MIN(SAMPLE_ROWS, matrix->rows);
+    memset(f->line_of, 0, (size_t)f->features * sizeof *f->line_of);
+    for (int64_t pick = 0; pick < sample; pick++) {
+        int64_t row = pick * matrix->rows / sample;
+        for (int64_t first = matrix_start(matrix, row), at = first; at < matrix_start(matrix, row + 1); at++)
+            f->line_of[matrix->indptr ? matrix->indices[at] : at - first] += matrix_value(matrix, at) != 0;
+    }
+    return sample;
+}
+
+bool choose_layout(frame *f, scope *memory, const svmc_matrix *matrix, int64_t nonzeros)
+{
+    f->lines = f->features;
+    f->strip = TILE;
+    f->products = (double)f->features;
+    if (!f->sparse)
+        return true;
+    if (!RESERVE(memory, f->line_of, f->features))
+        return false;
+    int sample = count_uses(f, matrix);
+    int64_t with_uses[SAMPLE_ROWS + 1] = {0}, rows = matrix->rows, frequent = 0;
+    for (int64_t feature = 0; feature < f->features; feature++)
+        with_uses[f->line_of[feature]]++;
+    double most_lines = MIN((LINE_BYTES + 8 * (double)nonzeros) / (4 * (double)rows + 1), INT32_MAX / TILE);
+    int least = sample + 1;
+    while (least - 1 > MAX(1, FREQUENT * sample) && (double)(frequent + with_uses[least - 1]) <= most_lines)
+        frequent += with_uses[--least];
+    if ((double)f->features <= MIN(most_lines, 1.5 * (double)frequent + 32))
+        least = 0;
+
+    double on_lines = 0, indexed = 0, meetings = 0;
+    f->lines = 0;
+    for (int64_t feature = 0; feature < f->features; feature++) {
+        double share = f->line_of[feature] / (double)MAX(sample, 1);
+        bool lined = f->line_of[feature] >= least;
+        *(lined ? &on_lines : &indexed) += share;
+        meetings += lined ? 0 : share * share;
+        f->line_of[feature] = lined ? (int32_t)f->lines++ : -1;
+    }
+    f->strip = indexed > 4 ? MAX_STRIP : indexed > 1 ? MAX_STRIP / 2 : 2 * TILE;
+    f->products = 4 + 1.3 * on_lines + 600 * indexed / f->strip + 64 * meetings;
+    return true;
+}
+
+double frame_cost(const frame *f, bool single)
+{
+    if (frame_is_given(f))
+        return f->kernel.kind == SVMC_CALLABLE ? 50 : 2;
+    return (f->products + (single ? 10 : 15)) / (single ? 32 : 16);
+}
