@@ -1,0 +1,66 @@
+"""Small generated problems, and the check that a fitted model keeps the accuracy promise."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+from optimality import optimality
+
+import svmcache
+from svmcache import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+
+TESTS = Path(__file__).parent
+ESTIMATORS = [SVC, NuSVC, SVR, NuSVR, OneClassSVM]
+
+
+def curved(n=200, d=4, seed=0, noise=0.3, density=1.0):
+    """Standard normal rows, a curved score of them, and the labels `score > 1`."""
+    rng = np.random.RandomState(seed)
+    X = rng.randn(n, d) * (rng.rand(n, d) < density)
+    half = max(d // 2, 1)
+    score = (X[:, :half].sum(1) + (X[:, -half:] ** 2).sum(1)) / np.sqrt(half * density)
+    score = score - np.median(score) + 1 + noise * rng.randn(n)
+    return X, score, (score > 1).astype(int)
+
+
+def problem_for(cls, n=200, d=4, seed=0, **options):
+    X, score, labels = curved(n, d, seed, **options)
+    return X, score if cls in (SVR, NuSVR) else labels
+
+
+def values(model, X):
+    """Decision values, or a regressor's predictions."""
+    return getattr(model, "decision_function", model.predict)(X)
+
+
+def dense(X):
+    return X.toarray() if sp.issparse(X) else X
+
+
+def assert_optimal(model, X, y=None, weights=None):
+    found = optimality(model, X, y, weights)
+    assert model.fit_report_.status == "converged"
+    assert found.violation <= 1.5 * model.tol
+    assert found.infeasibility < 1e-9
+    return found
+
+
+def run_python(*arguments, **environment):
+    """Run a new interpreter on the svmcache under test, and return what it printed."""
+    paths = [Path(svmcache.__file__).parents[1], TESTS, TESTS.parent / "benchmarks"]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths)), **environment}
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=folder,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=240,
+        )
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+    return done.stdout
