@@ -98,7 +98,8 @@ intelex32 and intelex64 are scikit-learn-intelex on float32 and on float64 input
 avx2 are svmcache. A peer is stopped once its fit is clearly slower than the fastest peer's. \
 † With svmcache's support vectors, since its own fit was stopped. \
 ~ Scaled up from a sample of the rows. \
-The memory limit is `cache_size`, twice the data as float64, 100 bytes a row, 64 MB and the model."""
+The memory limit is `cache_size`, twice the data as float64, 100 bytes a row, 64 MB and the \
+fitted model."""
 
 
 def report(machine: str, gflops: dict[str, float], records: list[Record]) -> str:
