@@ -1,5 +1,6 @@
 """What a loaded estimator must satisfy, beyond the checks of its own `_restore`."""
 
+import math
 from collections.abc import Set
 from numbers import Integral, Real
 from typing import Any
@@ -25,7 +26,7 @@ def check_restored(model: Any) -> None:
         _check_kernel_estimator(model)
 
 
-def _holds(array: Any, kinds: str) -> bool:
+def _holds(array: Any, kinds: str) -> Any:
     values = array.data if sp.issparse(array) else array
     return type(values) is np.ndarray and values.dtype.kind in kinds and np.isfinite(values).all()
 
@@ -40,7 +41,7 @@ def _check_kernel_estimator(model: Any) -> None:
         kernel.function is None
         and kernel.name != "callable"
         and isinstance(kernel.degree, Integral)
-        and all(isinstance(x, Real) and np.isfinite(x) for x in (kernel.gamma, kernel.coef0))
+        and all(isinstance(x, Real) and math.isfinite(x) for x in (kernel.gamma, kernel.coef0))
     )
     if classifier:
         sound["classes_"] = type(model.classes_) is np.ndarray

@@ -53,7 +53,7 @@ class Encoder:
         kind = type(value)
         if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
             return value
-        if kind is list:
+        if kind in (list, range):
             return [self.encode(item, where) for item in value]
         if kind is float:
             return {"type": "float", "value": repr(value)}
@@ -61,8 +61,6 @@ class Encoder:
             return {"type": "bytes", "value": value.hex()}
         if kind is tuple:
             return {"type": "tuple", "items": self.encode(list(value), where)}
-        if kind is range:
-            return {"type": "range", "items": [value.start, value.stop, value.step]}
         if isinstance(value, dict):
             items = [
                 [self.encode(key, where), self.encode(item, f"{where}[{key!r}]")]
@@ -71,16 +69,11 @@ class Encoder:
             return {"type": "record" if kind is Bunch else "dict", "items": items}
         if isinstance(value, np.generic):
             return {"type": "scalar", **self._fields(where, value=np.asarray(value))}
-        if isinstance(value, np.ma.MaskedArray):
-            mask = np.ma.getmaskarray(value)
-            # What lies under the mask is uninitialised memory.
-            data = np.where(mask, np.zeros((), value.dtype), value.data)
-            return {"type": "masked", **self._fields(where, data=data, mask=mask)}
-        if isinstance(value, np.ndarray) and value.dtype.kind in PLAIN_KINDS:
+        if kind in (np.ndarray, np.memmap) and value.dtype.kind in PLAIN_KINDS:
             name = f"array_{len(self.arrays)}"
             self.arrays[name] = value
             return {"type": "array", "name": name}
-        if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
+        if kind is np.ndarray and value.dtype.kind in "OT":
             items = self.encode(value.ravel().tolist(), where)
             return {"type": "objects", "shape": list(value.shape), "items": items}
         if kind in _SPARSE.values():
@@ -129,17 +122,12 @@ class Decoder:
                 return bytes.fromhex(node["value"])
             case "tuple":
                 return tuple(self._list(node["items"]))
-            case "range":
-                return range(*node["items"])
             case "dict":
                 return dict(self._pairs(node["items"]))
             case "record":
                 return Bunch(**dict(self._pairs(node["items"])))
             case "scalar":
                 return self._only(np.ndarray, node["value"]).reshape(())[()]
-            case "masked":
-                data, mask = (self._only(np.ndarray, node[part]) for part in ("data", "mask"))
-                return np.ma.MaskedArray(data, mask)
             case "array":
                 return self._array(node["name"])
             case "objects":
@@ -152,10 +140,7 @@ class Decoder:
             case "estimator":
                 return self._estimator(node)
             case "splitter" if splitter := _splitter_class(node["class"]):
-                arguments = self._fields(node["arguments"])
-                if any(isinstance(value, range) for value in arguments.values()):
-                    raise ValueError("a splitter's argument is a range.")
-                return splitter(**arguments)
+                return splitter(**self._fields(node["arguments"]))
         raise ValueError(f"it holds an unknown kind of value, {node['type']!r}.")
 
     def _only(self, kind: type, node: Any) -> Any:

@@ -11,9 +11,11 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_iris
+from sklearn.model_selection import PredefinedSplit, RepeatedKFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
 
 import svmcache
-from svmcache import SVC, SVR, NuSVC, NuSVR, OneClassSVM, load, save
+from svmcache import SVC, SVR, GridSearchCV, NuSVC, NuSVR, OneClassSVM, load, save
 
 X, y = load_iris(return_X_y=True)
 METHODS = ("predict", "decision_function", "predict_proba")
@@ -206,3 +208,30 @@ def test_a_claimed_shape_is_not_allocated(path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**20
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        3,
+        StratifiedKFold(3, shuffle=True, random_state=1),
+        RepeatedKFold(n_splits=2, n_repeats=2, random_state=0),
+        PredefinedSplit(np.arange(150) % 2),
+        [(np.arange(0, 150, 2), np.arange(1, 150, 2))],
+    ],
+)
+def test_a_fitted_search(path, cv):
+    grid = [{"C": np.logspace(0, 1, 2)}, {"kernel": ("poly",), "degree": range(1, 3)}]
+    search = GridSearchCV(SVC(), grid, cv=cv, scoring="f1_macro").fit(X, y)
+    again = reloaded(search, path)
+    assert_same_answers(search, again, X)
+    assert again.score(X, y) == search.score(X, y) and repr(again.cv) == repr(cv)
+    pd.testing.assert_frame_equal(pd.DataFrame(again.cv_results_), pd.DataFrame(search.cv_results_))
+    assert again.fit(X, y).best_score_ == search.best_score_
+
+
+def test_a_search_around_a_pipeline_is_refused(path):
+    with pytest.raises(
+        ValueError, match=r"GridSearchCV\.estimator, which holds a Pipeline.*pickle"
+    ):
+        save(GridSearchCV(make_pipeline(SVC()), {"svc__C": [1]}).fit(X, y), path)

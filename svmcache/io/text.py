@@ -1,0 +1,147 @@
+"""The one reader and writer of LIBSVM's text: data files, and the lines of model and range files.
+
+A name that ends in .gz, .bz2 or .xz is compressed, and "-" is standard input or output.
+"""
+
+import os
+import re
+import sys
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from svmcache._files import PathName, whole_file
+from svmcache.io._numbers import MAX_INDEX, BadWord, format_rows, parse_rows
+
+__all__ = ["MAX_INDEX", "Data", "Text", "open_output", "quoted", "read_data", "write_rows"]
+
+_COMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_LINE = re.compile(rb"([^#\r\n]*)[^\r\n]*(?:\r\n?|\n|\Z)")
+_WORDS_AT_ONCE = 2**16
+
+
+def _compressor(path: PathName) -> Any:
+    module = _COMPRESSORS.get(os.path.splitext(path)[1].lower())
+    return module and import_module(module)
+
+
+def quoted(word: bytes) -> str:
+    """A word from a file, short and safe to print."""
+    return repr(word[:40].decode(errors="replace")) + "..." * (len(word) > 40)
+
+
+class Text:
+    """A file's content, taken line by line and then as rows. `line` is the last line taken."""
+
+    def __init__(self, path: PathName) -> None:
+        self.name = "standard input" if path == "-" else os.fspath(path)
+        if path == "-":
+            self.content = sys.stdin.buffer.read()
+        else:
+            with open(path, "rb") as file:
+                self.content = file.read()
+        if compressor := _compressor(path):
+            try:
+                self.content = compressor.decompress(self.content)
+            except MemoryError:
+                raise
+            except Exception as error:  # each compressor has several of its own
+                raise ValueError(f"{self.name}: cannot decompress it: {error}") from error
+        self._at = len(BOM_UTF8) if self.content.startswith(BOM_UTF8) else 0
+        self.line = 0
+
+    def error(self, cause: str, line: int | None = None) -> ValueError:
+        line = line or max(self.line, 1)
+        if b"\0" in self.content[:64]:
+            line, cause = 1, "this is not plain text. Decompress it, or save it as ASCII or UTF-8"
+        return ValueError(f"{self.name}, line {line}: {cause}")
+
+    def words(self) -> list[bytes]:
+        """Take the next line that has any words. At the end of the file there are none."""
+        while self._at < len(self.content):
+            found = _LINE.match(self.content, self._at)
+            assert found is not None
+            self._at, self.line = found.end(), self.line + 1
+            if words := found[1].split():
+                return words
+        return []
+
+    def numbers(self, words: list[bytes], line: int | None = None) -> NDArray[np.float64]:
+        """The values of some words of a line."""
+        leading, _, _ = self._parse(b" ".join(words), 0, line or self.line, len(words), "a number")
+        return leading.ravel()
+
+    def rows(self, n_leading: int, name: str) -> tuple[NDArray[Any], sp.csr_array, NDArray[Any]]:
+        """The remaining lines: the numbers that lead each, its pairs, and its line number.
+
+        An index is a column, so a file whose indices start at 1 leaves column 0 empty.
+        """
+        leading, parts, lines = self._parse(self.content, self._at, self.line + 1, n_leading, name)
+        values, indices, indptr = parts
+        if len(values) < 2**31:
+            indptr = indptr.astype(np.int32)
+        shape = (len(lines), int(indices.max(initial=0)) + 1)
+        return leading, sp.csr_array((values, indices, indptr), shape=shape), lines
+
+    def _parse(self, *arguments: Any) -> Any:
+        try:
+            return parse_rows(*arguments)
+        except BadWord as bad:
+            line, wanted, word = bad.args
+            found = quoted(word) if word else "the end of the line"
+            raise self.error(f"expected {wanted}, found {found}", line) from None
+
+
+class Data(NamedTuple):
+    """A data file. Column j of X holds index j, and row i came from line `lines[i]`."""
+
+    X: sp.csr_array
+    y: NDArray[np.float64]
+    lines: NDArray[np.int64]
+    name: str
+
+    def error(self, row: int, cause: str) -> ValueError:
+        return ValueError(f"{self.name}, line {self.lines[row]}: {cause}")
+
+
+def read_data(path: PathName) -> Data:
+    """Read lines of `label index:value ...`. A fault raises ValueError with the file and line."""
+    text = Text(path)
+    labels, X, lines = text.rows(1, "a finite number as the label")
+    if not len(lines):
+        raise text.error("there are no rows of data")
+    return Data(X, labels.ravel(), lines, text.name)
+
+
+@contextmanager
+def open_output(path: PathName) -> Iterator[BinaryIO]:
+    """Yield a binary stream for `path`. A file appears whole or not at all."""
+    if path in ("-", "/dev/stdout"):
+        sys.stdout.flush()
+        with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+            yield stream
+    elif compressor := _compressor(path):
+        with whole_file(path) as file, compressor.open(file, "wb") as packed:
+            yield packed
+    else:
+        with whole_file(path) as file:
+            yield file
+
+
+def write_rows(file: BinaryIO, leading: Any, X: sp.csr_array, *, exact: bool = True) -> None:
+    """Write each row of `leading`, then that of X. Values keep every bit, or else six digits."""
+    X.check_format(full_check=True)
+    leading = np.ascontiguousarray(leading, np.float64).reshape(X.shape[0], np.shape(leading)[1])
+    values = np.ascontiguousarray(X.data, np.float64)
+    indices = np.ascontiguousarray(X.indices, np.int32)
+    indptr = np.ascontiguousarray(X.indptr, np.int64)
+    step = max(_WORDS_AT_ONCE * len(leading) // max(leading.size + X.nnz, 1), 1)
+    for start in range(0, len(leading), step):
+        stop = start + step
+        file.write(format_rows(leading[start:stop], values, indices, indptr[start:], exact))
