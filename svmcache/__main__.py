@@ -1,0 +1,3 @@
+from svmcache.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,115 @@
+"""`svmcache scale`. An absent value is a zero, and is scaled like any other."""
+
+import warnings
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from svmcache.cli._paths import check_output
+from svmcache.cli._ranges import Ranges, Scaling, read_ranges, write_ranges
+from svmcache.io.text import Data, open_output, read_data, write_rows
+
+_VALUES_AT_ONCE = 2**16
+
+
+def run(options: SimpleNamespace) -> None:
+    for flags, limits in (("-l -u", (options.lower, options.upper)), ("-y", options.targets)):
+        if limits and limits[0] >= limits[1]:
+            raise ValueError(f"{flags}: the lower limit must be below the upper")
+    if options.save and options.restore:
+        raise ValueError("-s and -r cannot be used together")
+    if options.save:
+        check_output(options.save, options.data)
+    ranges = read_ranges(options.restore) if options.restore else None
+    data = read_data(options.data)
+    used, places = _used_indices(data.X)
+    if ranges is None:
+        ranges = _measure(data.X, used, places, options.lower, options.upper)
+    elif len(unseen := np.setdiff1d(used, ranges.indices, assume_unique=True)):
+        listed = ", ".join(map(str, unseen[:5])) + ", ..." * (len(unseen) > 5)
+        warnings.warn(
+            f"{data.name} has features that {options.restore} gives no range for, so they are "
+            f"left out: index {listed}",
+            stacklevel=1,
+        )
+    if options.targets and not ranges.labels:
+        lower, upper = options.targets
+        ranges = ranges._replace(labels=Scaling(lower, upper, data.y.min(), data.y.max()))
+
+    labels = ranges.labels.apply(data.y) if ranges.labels else data.y
+    if not np.isfinite(labels).all():
+        raise data.error(int(np.isfinite(labels).argmin()), "the label scales to no finite number")
+    stored, zeros = _scale_stored(data, ranges, used, places)
+    if options.save:
+        write_ranges(ranges, options.save)
+    written = 0
+    with open_output("-") as output:
+        for rows, block in _blocks(stored, zeros, ranges.indices):
+            write_rows(output, labels[rows, None], block, exact=False)
+            written += block.nnz
+    if written > data.X.nnz:
+        warnings.warn(
+            f"the {data.X.nnz} stored values became {written}. Use -l 0 to keep data sparse",
+            stacklevel=1,
+        )
+
+
+def _used_indices(X: sp.csr_array) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The indices that occur, and the place of each stored value's among them."""
+    if X.shape[1] > X.nnz:
+        return np.unique(X.indices, return_inverse=True)
+    occurs = np.zeros(X.shape[1], bool)
+    occurs[X.indices] = True
+    return occurs.nonzero()[0], (occurs.cumsum() - 1)[X.indices]
+
+
+def _measure(X: sp.csr_array, used: Any, places: Any, lower: float, upper: float) -> Ranges:
+    never_absent = np.bincount(places, minlength=len(used)) == X.shape[0]
+    least, greatest = (np.where(never_absent, start, 0) for start in (np.inf, -np.inf))
+    np.minimum.at(least, places, X.data)
+    np.maximum.at(greatest, places, X.data)
+    varies = least < greatest
+    features = Scaling(lower, upper, least[varies], greatest[varies])
+    return Ranges(used[varies].astype(np.int32), features, None)
+
+
+def _scale_stored(data: Data, ranges: Ranges, used: Any, places: Any) -> tuple[Any, NDArray[Any]]:
+    """The scaled values, with a column for each feature that has a range, and what zeros become."""
+    values, indptr = data.X.data, data.X.indptr
+    columns, ranged = ranges.indices.searchsorted(used)[places], np.isin(used, ranges.indices)
+    if not ranged.all():
+        kept = ranged[places]
+        values, columns, indptr = values[kept], columns[kept], np.append(0, kept.cumsum())[indptr]
+    scaled = np.empty(len(values))
+    for start in range(0, len(values), _VALUES_AT_ONCE):
+        part = slice(start, start + _VALUES_AT_ONCE)
+        scaled[part] = ranges.features.apply(values[part], columns[part])
+    zeros = ranges.features.apply(np.zeros(len(ranges.indices)))
+    with np.errstate(over="ignore"):
+        finite = np.isfinite(zeros) & np.isfinite(ranges.features.greatest - ranges.features.least)
+    finite[columns[~np.isfinite(scaled)]] = False
+    if not finite.all():
+        raise ValueError(f"{data.name}: scaling index {ranges.indices[finite.argmin()]} overflows")
+    return sp.csr_array((scaled, columns, indptr), shape=(len(data.y), len(zeros))), zeros
+
+
+def _blocks(stored: Any, zeros: Any, indices: Any) -> Iterator[tuple[slice, sp.csr_array]]:
+    """A few rows at a time, since filling in the zeros can make sparse data very large."""
+    n_rows, filled = stored.shape[0], zeros.nonzero()[0]
+    step = max(_VALUES_AT_ONCE // (len(filled) + stored.nnz // n_rows + 1), 1)
+    for start in range(0, n_rows, step):
+        rows = slice(start, start + step)
+        block = stored[rows]
+        height = block.shape[0]
+        if len(filled) and block.nnz < height * len(zeros):
+            parts = np.tile(zeros[filled], height), np.tile(filled, height)
+            fill = sp.csr_array((*parts, np.arange(height + 1) * len(filled)), shape=block.shape)
+            covered = sp.csr_array((zeros[block.indices], block.indices, block.indptr), block.shape)
+            block = (fill - covered) + block  # exact, since every sum has a zero in it
+        block.eliminate_zeros()
+        parts = block.data, indices[block.indices]
+        yield rows, sp.csr_array((*parts, block.indptr), (height, indices.max(initial=0) + 1))
