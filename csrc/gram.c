@@ -331,7 +331,7 @@ void gram_block(gram *g, const terms *t, const int32_t *positions, void *out, in
     if (!make_term_room(g, t->count))
         return;
     /* Picking values out of a long row costs a cache miss each. */
-    double pick_cost = MIN(12, 1 + 0.3 * (double)g->column_count / (double)t->count);
+    double pick_cost = MIN(12, 1.2 + 0.08 * (double)g->column_count / (double)t->count);
     bool gathers = g->textbook || frame_cost(g->points->frame, g->single) > pick_cost;
     g->early_rows = 0;
     if (gathers && !g->textbook)

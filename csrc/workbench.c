@@ -24,7 +24,7 @@ int64_t panel_bytes(const panel *columns, const tile_loops *loops)
     const frame *f = columns->points->frame;
     int64_t bytes = (1 + f->lines) * round_up(columns->count, TILE) * loops->width;
     if (f->sparse)
-        bytes += 4 * (panel_buckets(columns) + 4) + (8 + loops->width) * panel_rare_values(columns);
+        bytes += 4 * (panel_buckets(columns) + 4) + 2 * loops->width * panel_rare_values(columns);
     return round_up(bytes, 64);
 }
 

@@ -1,5 +1,6 @@
 """LIBSVM's own example, and those of Hsu, Chang and Lin's practical guide."""
 
+import numpy as np
 import pytest
 from sklearn.datasets import load_svmlight_file, load_svmlight_files
 from sklearn.preprocessing import MinMaxScaler

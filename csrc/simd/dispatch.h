@@ -42,8 +42,8 @@ static inline int64_t panel_rare_values(const panel *columns)
 static inline int64_t panel_buckets(const panel *columns)
 {
     const frame *f = columns->points->frame;
-    int64_t wanted = MIN(2 * panel_rare_values(columns), f->features), buckets = 2;
-    while (buckets < wanted)
+    int64_t wanted = MIN(3 * panel_rare_values(columns), f->features), buckets = 2;
+    while (buckets < wanted || (wanted && buckets < MIN(MAX_STRIP, f->features)))
         buckets *= 2;
     return buckets;
 }

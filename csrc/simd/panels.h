@@ -80,7 +80,7 @@ static void pack_dense(const panel *columns)
 
 /* A sparse panel's rare values, sorted into buckets by a hash of their feature. */
 typedef struct {
-    int32_t feature, column;
+    uint32_t key; /* its feature's tag, plus its column */
     real value;
 } rare_value;
 
@@ -98,6 +98,9 @@ INLINE int64_t bucket_of(int32_t feature, const rare_index *index)
 {
     return (int64_t)((uint64_t)((uint32_t)feature * index->multiplier) * index->buckets >> 32);
 }
+
+/* The bits of the hash that the bucket does not tell, since there are at least MAX_STRIP buckets. */
+INLINE uint32_t tag_of(int32_t feature, const rare_index *index) { return (uint32_t)feature * index->multiplier * MAX_STRIP; }
 
 INLINE rare_value *rare_values(rare_index *index)
 {
@@ -130,7 +133,7 @@ static void pack_sparse(const panel *columns)
     for (int column = 0; column < columns->count && starts[buckets + 1]; column++) {
         int32_t row = columns->rows[column];
         for (int64_t at = p->rare_starts[row], end = p->indptr[row + 1]; at < end; at++)
-            values[starts[bucket_of(p->indices[at], &hash) + 1]++] = (rare_value){p->indices[at], column, (real)p->values[at]};
+            values[starts[bucket_of(p->indices[at], &hash) + 1]++] = (rare_value){tag_of(p->indices[at], &hash) + (uint32_t)column, (real)p->values[at]};
     }
 }
 

@@ -79,13 +79,13 @@ typedef struct {
     term own[MEETINGS + BURST];
 } meeting_list;
 
-INLINE void add_meetings(const meeting_list *list, int count, const rare_value *values, real *line)
+/* A bucket may hold other features, whose products go to spare places past the columns. */
+INLINE void add_meetings(const meeting_list *list, int count, const rare_value *values, real *sums)
 {
     for (int at = 0; at < count; at++) {
         const rare_value *other = values + list->other[at];
-        /* A bucket may hold other features. Indexing, unlike a condition, never becomes a branch. */
-        const real products[2] = {0, list->own[at].value * other->value};
-        line[other->column] += products[other->feature == list->own[at].place];
+        uint32_t column = other->key ^ (uint32_t)list->own[at].place, spare = MAX_STRIP + (uint32_t)at % 8;
+        sums[MIN(column, spare)] += list->own[at].value * other->value;
     }
 }
 
@@ -96,10 +96,10 @@ static void multiply_rare(const source *rows, int count, const panel *columns, v
     rare_index *index = index_of(columns);
     const rare_value *values = rare_values(index);
     meeting_list list;
+    _Alignas(64) real sums[MAX_STRIP + 8];
+    memset(sums, 0, (size_t)whole_vectors(columns->count) * sizeof(real));
+    memset(sums + MAX_STRIP, 0, 8 * sizeof(real));
     for (int r = 0; r < count; r++) {
-        real *line = out[r];
-        for (int column = 0; column < columns->count; column += LANES)
-            store(line + column, splat(0));
         const term *terms = rows[r].values;
         for (int32_t k = rows[r + (r + 1 < count)].frequent; r + 1 < count && k < rows[r + 1].count; k++)
             __builtin_prefetch(index->starts + bucket_of(((const term *)rows[r + 1].values)[k].place, index));
@@ -109,16 +109,20 @@ static void multiply_rare(const source *rows, int count, const panel *columns, v
             uint32_t next = bucket[0], end = bucket[1];
             __builtin_prefetch(values + next);
             do {
-                const term own = terms[k];
+                const term own = {(int32_t)tag_of(terms[k].place, index), terms[k].value};
                 for (uint32_t at = 0; at < BURST; at++)
                     (list.other + listed)[at] = next + at, (list.own + listed)[at] = own;
                 uint32_t taken = MIN(end - next, BURST);
                 next += taken, listed += (int)taken;
                 if (listed >= MEETINGS)
-                    add_meetings(&list, listed, values, line), listed = 0;
+                    add_meetings(&list, listed, values, sums), listed = 0;
             } while (next < end);
         }
-        add_meetings(&list, listed, values, line);
+        add_meetings(&list, listed, values, sums);
+        for (int column = 0; column < columns->count; column += LANES) {
+            store((real *)out[r] + column, load(sums + column));
+            store(sums + column, splat(0));
+        }
     }
 }
 
@@ -144,6 +148,7 @@ static void multiply_sparse(const source *rows, int count, const panel *columns,
 {
     const frame *f = columns->points->frame;
     bool rare = f->lines < f->features;
+    rare = rare && index_of(columns)->starts[index_of(columns)->buckets];
     if (rare)
         multiply_rare(rows, count, columns, out);
     int column = 0, end = whole_vectors(columns->count);
