@@ -45,7 +45,7 @@ static void fix_sum(solver *s, int group, double wanted)
         }
 }
 
-void make_feasible(solver *s, const double sums[2])
+void make_feasible(solver *s)
 {
     for (int64_t id = 0; id < s->count; id++) {
         double b = coefficient(s, id);
@@ -56,5 +56,15 @@ void make_feasible(solver *s, const double sums[2])
         }
     }
     for (int group = 0; group < s->groups; group++)
-        fix_sum(s, group, sums[group]);
+        fix_sum(s, group, s->sums[group]);
+}
+
+bool sums_drifted(const solver *s)
+{
+    double size = 0, drift = 0;
+    for (int64_t id = 0; id < s->count; id++)
+        size += s->value[POSITIVE][id] - s->value[NEGATIVE][id];
+    for (int group = 0; group < s->groups; group++)
+        drift += fabs(group_sum(s, group) - s->sums[group]);
+    return drift > 1e-13 * size;
 }

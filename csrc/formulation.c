@@ -10,7 +10,7 @@ typedef struct {
     const svmc_problems *problems;
     const int64_t *span;
     int64_t members;
-    double C, mean_target, sums[2];
+    double C, mean_target;
 } setup;
 
 static bool is_regression(svmc_formulation kind) { return kind == SVMC_EPSILON_SVR || kind == SVMC_NU_SVR; }
@@ -84,18 +84,22 @@ static void set_ceilings(solver *s)
         s->bound[id] = fmin(1e100, s->tolerance / (DBL_EPSILON * typical * fmax(typical, magnitude_of(s, id))));
 }
 
-/* Scales one side to its sum. Variables that reach their bound stay there, and the rest grow on. */
-static void scale_side(solver *s, int side, double wanted)
+/* The nu forms take a start at any scale. Its largest values, if several agree, were at their
+ * bounds and go back there; if not, it is scaled to its sum. */
+static void scale_start(solver *s)
 {
-    for (int pass = 0; pass < 4; pass++) {
-        double held = 0, loose = 0, *values = s->value[side];
-        for (int64_t id = 0; id < s->count; id++)
-            *(pass && !is_free(s, id, side) ? &held : &loose) += values[id];
-        double factor = loose != 0 ? fmax((wanted - held) / loose, 0) : 0;
-        for (int64_t id = 0; id < s->count; id++)
-            if (!pass || is_free(s, id, side))
-                values[id] = fabs(values[id] * factor) > s->bound[id] * (1 - 1e-9) ? copysign(s->bound[id], wanted) : values[id] * factor;
+    double top = 0, sum = 0;
+    int64_t at_top = 0;
+    for (int64_t id = 0; id < s->count; id++) {
+        top = fmax(top, fabs(coefficient(s, id)) / s->bound[id]);
+        sum += s->value[POSITIVE][id] - s->value[NEGATIVE][id];
     }
+    for (int64_t id = 0; id < s->count; id++)
+        at_top += fabs(coefficient(s, id)) > top * s->bound[id] * (1 - 1e-13);
+    double factor = !(sum > 0) ? 0 : at_top > 1 ? 1 / top : (s->sums[POSITIVE] - s->sums[NEGATIVE]) / sum;
+    for (int side = 0; side < 2; side++)
+        for (int64_t id = 0; id < s->count; id++)
+            s->value[side][id] *= factor;
 }
 
 static void take_start(solver *s, const setup *made, int64_t index)
@@ -106,9 +110,9 @@ static void take_start(solver *s, const setup *made, int64_t index)
         if (isfinite(b) && has_side(s, id, b < 0))
             s->value[b < 0][id] += b;
     }
+    if (s->sums[POSITIVE] != 0)
+        scale_start(s);
     for (int side = 0; side < 2; side++) {
-        if (made->sums[side] != 0)
-            scale_side(s, side, made->sums[side]);
         for (int64_t id = 0; id < s->count; id++)
             if (fabs(s->value[side][id]) > s->bound[id] * (1 - 1e-13))
                 s->value[side][id] = copysign(s->bound[id], s->value[side][id]);
@@ -122,18 +126,18 @@ static setup pose(solver *s, setup made, const int32_t *twins, int64_t index)
     s->hard_margin = isinf(made.C);
     list_rows(s, &made, twins);
     s->epsilon = made.kind == SVMC_EPSILON_SVR ? settings->epsilon : 0;
-    s->least_margin = 0;
+    s->least_margin = s->sums[POSITIVE] = s->sums[NEGATIVE] = 0;
 
     double share = 0, scale = 1;
     for (int64_t id = 0; id < s->count; id++)
         share += s->bound[id];
     share *= settings->nu;
     if (has_two_groups(made.kind))
-        made.sums[POSITIVE] = share / 2, made.sums[NEGATIVE] = -share / 2;
+        s->sums[POSITIVE] = share / 2, s->sums[NEGATIVE] = -share / 2;
     if (is_regression(made.kind))
         scale = centre_targets(s, &made);
     if (made.kind == SVMC_ONE_CLASS) {
-        made.sums[POSITIVE] = share;
+        s->sums[POSITIVE] = share;
         scale = share * fmin(1, kernel_spread(s));
     }
     if (made.kind == SVMC_NU_SVC) {
@@ -145,7 +149,7 @@ static setup pose(solver *s, setup made, const int32_t *twins, int64_t index)
         set_ceilings(s);
     if (made.problems->starts)
         take_start(s, &made, index);
-    make_feasible(s, made.sums);
+    make_feasible(s);
     return made;
 }
 
@@ -188,13 +192,15 @@ static void share_out(solver *s, const setup *made, double factor, scope *kept, 
         s->scratch_flags[id] = fabs(coefficient(s, id)) == s->bound[id];
     for (int64_t member = 0; member < made->members; member++) {
         int32_t id = s->id_of_member[member];
+        if ((shares[member] = coefficient(s, id)) == 0)
+            continue;
         double left = coefficient(s, id), bound = row_bound(made, member_row(made, member));
         bool fills = s->scratch_flags[id] || fabs(left) >= bound * (1 - 1e-14);
         shares[member] = fills ? copysign(bound, left) : left;
         left -= shares[member];
         s->value[POSITIVE][id] = s->scratch_flags[id] ? shares[member] : left / shares[member] > 1e-12 ? left : 0;
         s->value[NEGATIVE][id] = 0;
-        support->count += shares[member] != 0;
+        support->count++;
     }
     if (!RESERVE(kept, support->rows, support->count) || !RESERVE(kept, support->coefficients, support->count)) {
         pool_fail(s->threads, SVMC_NO_MEMORY);

@@ -6,7 +6,7 @@
 
 static const double SPARSE_DENSITY = 0.25;
 /* A feature in more than this share of the rows is cheaper on a line than in the index. */
-static const double FREQUENT = 1.0 / 64;
+static const double FREQUENT = 1.0 / 48;
 static const double LINE_BYTES = 32 << 20;
 enum { SPARSE_FEATURES = 24, SAMPLE_ROWS = 1024 };
 

@@ -119,11 +119,9 @@ static void place_rows(void *argument, int64_t task, int worker)
     place_job *job = argument;
     points *p = job->p;
     int64_t first = task * job->task_rows, end = MIN(first + job->task_rows, p->matrix.rows);
-    if (!p->frame->sparse) {
+    if (!p->frame->sparse)
         job->scan->norms(p, first, end);
-        return;
-    }
-    for (int64_t row = first; row < end; row++) {
+    for (int64_t row = first; p->frame->sparse && row < end; row++) {
         if (job->counting) {
             row_writer counter = {p, true, {0, 0}};
             sparsify(&counter, row);
@@ -134,6 +132,8 @@ static void place_rows(void *argument, int64_t task, int worker)
         sparsify(&(row_writer){p, false, {p->indptr[row], p->rare_starts[row]}}, row);
         p->norms[row] = job->scan->dot(p->values + p->indptr[row], p->values + p->indptr[row], p->indptr[row + 1] - p->indptr[row]);
     }
+    for (int64_t row = first; !job->counting && row < end; row++)
+        p->magnitudes[row] = frame_magnitude(p->frame, p->norms[row]);
 }
 
 bool points_place(points *p, const frame *f, scope *memory, pool *threads, const svmc_matrix *matrix)
@@ -148,7 +148,7 @@ bool points_place(points *p, const frame *f, scope *memory, pool *threads, const
     place_job job = {p, scan_loops_for(threads->runtime.isa), 0, f->sparse};
     job.task_rows = 1 + (int64_t)(2e4 * (double)rows / (cycles + 1));
     int64_t tasks = divide_up(rows, job.task_rows);
-    if (RESERVE(memory, p->norms, rows) && f->sparse && RESERVE(memory, p->indptr, rows + 1) &&
+    if (RESERVE(memory, p->norms, rows) && RESERVE(memory, p->magnitudes, rows) && f->sparse && RESERVE(memory, p->indptr, rows + 1) &&
         RESERVE(memory, p->rare_starts, rows)) {
         pool_run(threads, place_rows, &job, tasks, cycles);
         if (pool_failed(threads))
@@ -181,9 +181,11 @@ static bool read_diagonal(points *p, pool *threads)
         bool callable = kernel->kind == SVMC_CALLABLE;
         if (callable && kernel->evaluate(kernel->context, rows, count, rows, count, block))
             pool_fail(threads, SVMC_INTERRUPTED);
-        for (int at = 0; at < count && !pool_failed(threads); at++)
+        for (int at = 0; at < count && !pool_failed(threads); at++) {
             p->norms[first + at] =
                 callable ? block[at * (count + 1)] : matrix_cell(&p->matrix, rows[at], rows[at]);
+            p->magnitudes[first + at] = frame_magnitude(p->frame, p->norms[first + at]);
+        }
     }
     return !pool_failed(threads);
 }
@@ -219,7 +221,7 @@ bool points_create(points *p, frame *f, scope *memory, pool *threads, const svmc
     *p = (points){.frame = f, .matrix = *matrix};
     bool rbf = kernel->kind == SVMC_RBF, linear = kernel->kind == SVMC_LINEAR;
     if (frame_is_given(f)) {
-        if (RESERVE(memory, p->norms, matrix->rows))
+        if (RESERVE(memory, p->norms, matrix->rows) && RESERVE(memory, p->magnitudes, matrix->rows))
             return read_diagonal(p, threads);
         pool_fail(threads, SVMC_NO_MEMORY);
         return false;
@@ -242,7 +244,7 @@ bool points_create(points *p, frame *f, scope *memory, pool *threads, const svmc
         if (!rbf || f->direct || largest < DIRECT_NORM) {
             double size = pow(frame_magnitude(f, largest), 2);
             bool bounded = rbf || kernel->kind == SVMC_SIGMOID;
-            f->suits_single = !f->direct && largest < 1e12 && size > 1e-8 &&
+            f->suits_single = !f->direct && largest < LARGEST_SINGLE_NORM && size > 1e-8 &&
                               (bounded ? size * frame_roundoff(f, true) < 1e-2 : size < 1e12);
             return true;
         }

@@ -5,6 +5,9 @@
 #include "matrix.h"
 #include "memory.h"
 
+/* Below this, no product of two points overflows float32. */
+#define LARGEST_SINGLE_NORM 1e12
+
 /* Chosen from the values of the training rows or support vectors, never from their container or
  * from the rows to predict. */
 typedef struct {
@@ -29,6 +32,7 @@ typedef struct {
     const frame *frame;
     svmc_matrix matrix;
     double *norms;      /* |point|^2; for given kernel values, the diagonal */
+    double *magnitudes; /* frame_magnitude of each norm */
     bool rows_are_columns; /* given kernel values: matrix[column][source], not the reverse */
     /* Sparse frames only. A row has its frequent features in order, then its rare ones in order. */
     int64_t *indptr, *rare_starts;

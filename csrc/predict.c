@@ -5,7 +5,7 @@
 
 #include "predictor.h"
 
-enum { NOT_A_NUMBER = -1, IN_DOUBT = -2, MOST_SUMS = 1 << 21 };
+enum { NOT_A_NUMBER = -1, IN_DOUBT = -2, MOST_SUMS = 1 << 21, FEW_ROWS = 3, TASK_TILES = 4 };
 
 typedef struct {
     svmc_predictor *predictor;
@@ -17,12 +17,17 @@ typedef struct {
     int64_t count;
     int width; /* rows in a panel: fewer than a strip where the functions are very many */
     bool single;
-    const source *sources;
+    scope memory;
+    const loaded_vectors *vectors;
+    /* A few rows would leave most lanes empty. So they become the sources, of whole kernel rows. */
+    source_list few;
+    char *kernel_rows;
+    int64_t kernel_pitch;
     double *decisions;
     int32_t *winners;
 } predict_job;
 
-static void sum_vectors(const predict_job *job, const panel *columns, workbench *bench)
+static void sum_vectors(const predict_job *job, int64_t first, const panel *columns, workbench *bench)
 {
     const svmc_predictor *p = job->predictor;
     const tile_loops *loops = tile_loops_for(p->isa, job->single);
@@ -31,7 +36,11 @@ static void sum_vectors(const predict_job *job, const panel *columns, workbench 
         lines[at] = bench_line(bench, loops, at);
     for (int64_t index = 0; index < p->chunk_count && (index % 64 < 63 || !pool_poll(job->threads)); index++) {
         const vector_chunk *chunk = &p->chunks[index];
-        loops->evaluate(&p->vectors, job->sources + chunk->first, chunk->count, columns, lines);
+        if (job->kernel_rows)
+            for (int at = 0; at < chunk->count; at++)
+                lines[at] = job->kernel_rows + first * job->kernel_pitch + (chunk->first + at) * loops->width;
+        else
+            loops->evaluate(&p->vectors, job->vectors->sources.items + chunk->first, chunk->count, columns, lines);
         for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run; run++)
             loops->accumulate(lines, p->picks + run->first_term, p->weights + run->first_term, run->count,
                               columns->count, bench->sums + run->function * job->width);
@@ -76,7 +85,7 @@ static void elect(const predict_job *job, const panel *columns, workbench *bench
     memset(poison, 0, (size_t)count * sizeof *poison);
     memset(sure, 0, (size_t)(2 * classes * count) * sizeof *sure);
     for (int column = 0; column < count; column++)
-        magnitudes[column] = job->single ? frame_magnitude(&p->frame, job->rows.norms[columns->rows[column]]) : 0;
+        magnitudes[column] = !job->single ? 0 : job->rows.norms[columns->rows[column]] < LARGEST_SINGLE_NORM ? job->rows.magnitudes[columns->rows[column]] : INFINITY;
     double roundoff = job->single ? frame_roundoff(&p->frame, true) : 0;
     for (int64_t low = 0; low < classes; low++)
         for (int64_t high = low + 1; high < classes; high++, function++) {
@@ -113,7 +122,7 @@ static void predict_panel(void *argument, int64_t tile, int worker)
     panel columns = {&job->rows, rows, (int)MIN(job->width, job->count - first), NULL};
     for (int column = 0; column < columns.count; column++)
         rows[column] = job->chosen ? job->chosen[first + column] : (int32_t)(first + column);
-    bool packs = !(p->directions && job->rows.matrix.indptr);
+    bool packs = !job->kernel_rows && !(p->directions && job->rows.matrix.indptr);
     if (!RESERVE(&bench->memory, bench->sums, p->functions * job->width) ||
         !RESERVE(&bench->memory, bench->votes, 2 * (p->model.classes + 1) * job->width) ||
         (packs && !panel_pack(&columns, bench, loops))) {
@@ -123,7 +132,10 @@ static void predict_panel(void *argument, int64_t tile, int worker)
     for (int64_t function = 0; function < p->functions; function++)
         for (int column = 0; column < columns.count; column++)
             bench->sums[function * job->width + column] = job->intercepts[function];
-    (p->directions ? sum_directions : sum_vectors)(job, &columns, bench);
+    if (p->directions)
+        sum_directions(job, &columns, bench);
+    else
+        sum_vectors(job, first, &columns, bench);
     if (job->winners)
         elect(job, &columns, bench);
     for (int column = 0; job->decisions && column < columns.count; column++)
@@ -131,12 +143,48 @@ static void predict_panel(void *argument, int64_t tile, int worker)
             job->decisions[rows[column] * p->functions + function] = bench->sums[function * job->width + column];
 }
 
-static void run_tiles(predict_job *job, bool single)
+static void fill_kernel_rows(void *argument, int64_t task, int worker)
+{
+    (void)worker;
+    const predict_job *job = argument;
+    const svmc_predictor *p = job->predictor;
+    const tile_loops *loops = tile_loops_for(p->isa, job->single);
+    for (int64_t tile = task * TASK_TILES; tile < (task + 1) * TASK_TILES && tile * TILE < p->model.vectors.rows; tile++) {
+        void *out[FEW_ROWS];
+        for (int row = 0; row < job->count; row++)
+            out[row] = job->kernel_rows + row * job->kernel_pitch + tile * TILE * loops->width;
+        panel vectors = predictor_panel(p, job->vectors, job->single, tile);
+        loops->evaluate(&job->rows, job->few.items, (int)job->count, &vectors, out);
+    }
+}
+
+static void run_few_rows(predict_job *job)
+{
+    const svmc_predictor *p = job->predictor;
+    const tile_loops *loops = tile_loops_for(p->isa, job->single);
+    int64_t vectors = p->model.vectors.rows;
+    job->kernel_pitch = (round_up(vectors, TILE) + TILE) * loops->width;
+    if (!RESERVE(&job->memory, job->kernel_rows, job->count * job->kernel_pitch) ||
+        !sources_load(&job->few, &job->memory, job->threads, loops, &job->rows, job->chosen, job->count))
+        return;
+    memset(job->kernel_rows, 0, (size_t)(job->count * job->kernel_pitch));
+    pool_run(job->threads, fill_kernel_rows, job, divide_up(vectors, TILE * TASK_TILES),
+             (double)vectors * frame_cost(&p->frame, job->single) * (4 + (double)job->count));
+    job->width = 1;
+    pool_run(job->threads, predict_panel, job, job->count, (double)(job->count * p->term_count));
+}
+
+static void run_panels(predict_job *job, bool single)
 {
     svmc_predictor *p = job->predictor;
+    bool few = job->rows.matrix.rows <= FEW_ROWS && !p->directions && !p->frame.sparse && !frame_is_given(&p->frame);
     job->single = single;
-    if (!job->count || (!p->directions && !(job->sources = predictor_sources(p, job->threads, single))))
+    if (!job->count || (!p->directions && !(job->vectors = predictor_load(p, job->threads, single, few))))
         return;
+    if (few) {
+        run_few_rows(job);
+        return;
+    }
     double row_cycles = 4 * (double)p->functions + 0.1 * (double)p->term_count +
                         (p->directions ? (double)p->frame.features * (1 + (double)p->functions / 16)
                                        : (double)p->model.vectors.rows * frame_cost(&p->frame, single));
@@ -146,10 +194,10 @@ static void run_tiles(predict_job *job, bool single)
     pool_run(job->threads, predict_panel, job, divide_up(job->count, job->width), row_cycles * (double)job->count);
 }
 
-static void settle_doubts(predict_job *job, scope *memory)
+static void settle_doubts(predict_job *job)
 {
     int32_t *doubted = NULL;
-    if (pool_failed(job->threads) || !RESERVE(memory, doubted, job->count + 1))
+    if (pool_failed(job->threads) || job->memory.failed || !RESERVE(&job->memory, doubted, job->count + 1))
         return;
     int64_t count = 0;
     for (int32_t row = 0; row < job->count; row++) {
@@ -158,28 +206,27 @@ static void settle_doubts(predict_job *job, scope *memory)
     }
     job->chosen = doubted;
     job->count = count;
-    run_tiles(job, false);
+    run_panels(job, false);
 }
 
 static svmc_error predict(const svmc_runtime *runtime, const svmc_matrix *rows, predict_job job)
 {
     const svmc_predictor *p = job.predictor;
     pool threads;
-    scope memory = {0};
     pool_open(&threads, runtime);
     job.threads = &threads;
     job.count = rows->rows;
     job.rows = (points){.frame = &p->plain, .matrix = *rows, .rows_are_columns = true};
-    job.benches = workbenches_create(&memory, pool_width(&threads), p->directions ? &p->plain : &p->frame);
-    if (job.benches && (p->directions || points_place(&job.rows, &p->frame, &memory, &threads, rows))) {
-        run_tiles(&job, job.winners && p->error_rates);
+    job.benches = workbenches_create(&job.memory, pool_width(&threads), p->directions ? &p->plain : &p->frame);
+    if (job.benches && (p->directions || points_place(&job.rows, &p->frame, &job.memory, &threads, rows))) {
+        run_panels(&job, job.winners && p->error_rates);
         if (job.single)
-            settle_doubts(&job, &memory);
+            settle_doubts(&job);
     }
-    if (memory.failed)
+    if (job.memory.failed)
         pool_fail(&threads, SVMC_NO_MEMORY);
     workbenches_release(job.benches, pool_width(&threads));
-    scope_release(&memory);
+    scope_release(&job.memory);
     return pool_close(&threads);
 }
 

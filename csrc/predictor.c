@@ -50,17 +50,13 @@ static bool estimate_errors(svmc_predictor *p)
         return false;
     memset(p->error_rates, 0, (size_t)p->functions * sizeof(double));
     memset(squares, 0, (size_t)p->functions * sizeof(double));
-    for (const vector_chunk *chunk = p->chunks; chunk < p->chunks + p->chunk_count; chunk++) {
-        double magnitudes[CHUNK];
-        for (int at = 0; at < chunk->count; at++)
-            magnitudes[at] = frame_magnitude(&p->frame, p->vectors.norms[chunk->first + at]);
+    for (const vector_chunk *chunk = p->chunks; chunk < p->chunks + p->chunk_count; chunk++)
         for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run; run++)
             for (int64_t term = run->first_term; term < run->first_term + run->count; term++) {
-                double size = fabs(p->weights[term]) * magnitudes[p->picks[term]];
+                double size = fabs(p->weights[term]) * p->vectors.magnitudes[chunk->first + p->picks[term]];
                 p->error_rates[run->function] += size;
                 squares[run->function] += size * size;
             }
-    }
     /* The constant covers what float32 rounds to zero, and the smallest kernel value. */
     for (int64_t at = 0; at < p->functions; at++)
         p->error_rates[at] = frame_roundoff(&p->frame, true) * combined_error(p->error_rates[at], squares[at]) + 1e-30;
@@ -155,31 +151,57 @@ static void unload(loaded_vectors *loaded)
     scope_release(&own);
 }
 
-const source *predictor_sources(svmc_predictor *p, pool *threads, bool single)
+panel predictor_panel(const svmc_predictor *p, const loaded_vectors *loaded, bool single, int64_t tile)
 {
-    loaded_vectors *loaded = p->loaded[single], *first = NULL;
+    panel columns = {&p->vectors, NULL, (int)MIN(TILE, p->model.vectors.rows - tile * TILE), NULL};
+    columns.values = loaded->panels + tile * panel_bytes(&columns, tile_loops_for(p->isa, single));
+    return columns;
+}
+
+static bool load_panels(const svmc_predictor *p, loaded_vectors *loaded, pool *threads, bool single)
+{
+    const tile_loops *loops = tile_loops_for(p->isa, single);
+    int64_t tiles = divide_up(p->model.vectors.rows, TILE);
+    if (!RESERVE(&loaded->memory, loaded->panels, tiles * panel_bytes(&(panel){&p->vectors, NULL, TILE, NULL}, loops)))
+        pool_fail(threads, SVMC_NO_MEMORY);
+    for (int64_t tile = 0; tile < tiles && !pool_poll(threads); tile++) {
+        int32_t rows[TILE];
+        for (int at = 0; at < TILE; at++)
+            rows[at] = (int32_t)(tile * TILE + at);
+        panel columns = predictor_panel(p, loaded, single, tile);
+        columns.rows = rows;
+        loops->pack(&columns);
+    }
+    return !pool_failed(threads);
+}
+
+const loaded_vectors *predictor_load(svmc_predictor *p, pool *threads, bool single, bool as_panels)
+{
+    loaded_vectors *loaded = p->loaded[single][as_panels], *first = NULL;
     if (loaded)
-        return loaded->sources.items;
+        return loaded;
     scope own = {0};
     if (!RESERVE(&own, loaded, 1)) {
         pool_fail(threads, SVMC_NO_MEMORY);
         return NULL;
     }
     *loaded = (loaded_vectors){.memory = own};
-    if (sources_load(&loaded->sources, &loaded->memory, threads, tile_loops_for(p->isa, single), &p->vectors,
-                     p->model.kernel.kind == SVMC_PRECOMPUTED ? p->model.support : NULL, p->model.vectors.rows) &&
-        atomic_compare_exchange_strong(&p->loaded[single], &first, loaded))
-        return loaded->sources.items;
+    const int32_t *rows = p->model.kernel.kind == SVMC_PRECOMPUTED ? p->model.support : NULL;
+    bool ready = as_panels ? load_panels(p, loaded, threads, single)
+                           : sources_load(&loaded->sources, &loaded->memory, threads, tile_loops_for(p->isa, single),
+                                          &p->vectors, rows, p->model.vectors.rows);
+    if (ready && atomic_compare_exchange_strong(&p->loaded[single][as_panels], &first, loaded))
+        return loaded;
     unload(loaded);
-    return first ? first->sources.items : NULL;
+    return first;
 }
 
 void svmc_predictor_free(svmc_predictor *p)
 {
     if (!p)
         return;
-    unload(p->loaded[0]);
-    unload(p->loaded[1]);
+    for (int form = 0; form < 4; form++)
+        unload(p->loaded[form / 2][form % 2]);
     scope own = p->memory;
     scope_release(&own);
 }

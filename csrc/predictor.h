@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     scope memory;
     source_list sources;
+    char *panels;
 } loaded_vectors;
 
 struct svmc_predictor {
@@ -39,10 +40,11 @@ struct svmc_predictor {
     frame plain;
     source *direction_sources;
 
-    loaded_vectors *_Atomic loaded[2]; /* [single], made on first use */
+    loaded_vectors *_Atomic loaded[2][2]; /* [single][as panels], made on first use */
 };
 
-/* NULL after a failure. */
-const source *predictor_sources(svmc_predictor *predictor, pool *threads, bool single);
+/* The support vectors as sources or, in a dense frame, as panels of TILE. NULL after a failure. */
+const loaded_vectors *predictor_load(svmc_predictor *predictor, pool *threads, bool single, bool as_panels);
+panel predictor_panel(const svmc_predictor *predictor, const loaded_vectors *loaded, bool single, int64_t tile);
 
 #endif

@@ -104,13 +104,11 @@ static bool solve_on_factor(solver *s, scope *memory, double tolerance)
 
 static bool try_newton(solver *s, scope *memory, double tolerance)
 {
-    double *before[2] = {0}, sums[2] = {0};
+    double *before[2] = {0};
     for (int side = 0; side < 2; side++) {
         if (!RESERVE(memory, before[side], s->count))
             return true;
         memcpy(before[side], s->value[side], (size_t)s->count * sizeof(double));
-        for (int64_t id = 0; id < s->count; id++)
-            sums[group_of(s, side)] += s->value[side][id];
     }
     if (s->kernel.collapses) {
         if (!restore(s))
@@ -125,7 +123,7 @@ static bool try_newton(solver *s, scope *memory, double tolerance)
     else if (!solve_on_factor(s, memory, tolerance))
         return true;
 
-    make_feasible(s, sums);
+    make_feasible(s);
     if (restart(s, false) && s->objective <= objective + 1e-6 * fabs(objective)) {
         for (int64_t id = 0; s->hard_margin && id < s->count; id++)
             s->hit_ceiling |= fabs(coefficient(s, id)) == s->bound[id];

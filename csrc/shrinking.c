@@ -50,7 +50,7 @@ static double free_rows(const solver *s)
 {
     int64_t count = 0;
     for (int64_t position = 0; position < s->active; position++)
-        count += is_free(s, s->id[position], POSITIVE) | is_free(s, s->id[position], NEGATIVE);
+        count += is_free(s, s->id[position], POSITIVE) || is_free(s, s->id[position], NEGATIVE);
     return (double)count;
 }
 

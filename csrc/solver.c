@@ -155,7 +155,7 @@ static svmc_status run_rounds(solver *s)
 {
     const int64_t max_steps = s->settings->max_steps < 0 ? INT64_MAX : s->settings->max_steps;
     double next_shrink = 0, next_rescue = rescue_cost(s), next_review = 1e8;
-    bool previewed = false, stuck = false;
+    bool previewed = false, repaired = false, stuck = false;
     int corrections = 0;
     int64_t corrected_at = 0;
     if (!solver_healthy(s) || !restart(s, starts_single(s)))
@@ -181,6 +181,13 @@ static svmc_status run_rounds(solver *s)
                 if (!restore(s))
                     return out_of_time(s);
                 survey(s);
+            }
+            if (!repaired && sums_drifted(s)) {
+                repaired = true;
+                make_feasible(s);
+                if (!restart(s, s->kernel.single))
+                    return out_of_time(s);
+                continue;
             }
             int64_t corrected = certify(s, wanted_violation(s));
             if (corrected < 0)
@@ -235,6 +242,9 @@ static svmc_status run_rounds(solver *s)
 svmc_status solver_run(solver *s)
 {
     begin(s);
+    for (int64_t id = 0; id < s->count; id++)
+        if (!isfinite(magnitude_of(s, id) * magnitude_of(s, id)))
+            return SVMC_OVERFLOW;
     svmc_status status = run_rounds(s);
     if (!solver_healthy(s))
         return status;

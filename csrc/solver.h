@@ -61,6 +61,7 @@ typedef struct {
     int32_t *id_of_member, *id_of_twin; /* the formulation's own: rows that repeat share an id */
     uint8_t *sides; /* a bit for each */
     double *bound, *linear, *value[2];
+    double sums[2]; /* by group */
     double epsilon, tolerance;
     double least_margin; /* if positive, the gap between the groups' levels must be resolved */
     bool hard_margin, hit_ceiling; /* bounds stand for infinity; and one was reached */
@@ -108,7 +109,7 @@ static inline bool is_free(const solver *s, int64_t id, int side)
 }
 static inline double magnitude_of(const solver *s, int64_t id)
 {
-    return frame_magnitude(s->points->frame, s->points->norms[s->data_row[id]]);
+    return s->points->magnitudes[s->data_row[id]];
 }
 static inline bool is_textbook(const solver *s) { return s->settings->working_set_size == 2; }
 
@@ -130,7 +131,9 @@ bool restart(solver *s, bool single); /* every row active, with a fresh gradient
 double current_objective(const solver *s);
 
 /* feasible.c: clips `value` to the bounds, then moves as few as it can to give each group its sum. */
-void make_feasible(solver *s, const double sums[2]);
+void make_feasible(solver *s);
+/* Values that were once far larger leave their rounding in the sums. */
+bool sums_drifted(const solver *s);
 
 /* survey.c */
 void survey(solver *s); /* sets `ranks` and `violation` from the active rows */

@@ -14,6 +14,7 @@ from svmcache._config import CONSTRAINTS, Settings, check_parameters, settings_o
 from svmcache._kernels import KernelData, check_samples, prepare
 from svmcache._model import Model, check_model
 from svmcache._problems import Dual, Solutions, Task, to_dual, to_starts
+from svmcache._starts import follow_C
 from svmcache._state import StoredEstimator
 from svmcache._threads import thread_count
 from svmcache._training import conclude, solve
@@ -34,6 +35,7 @@ class KernelEstimator(StoredEstimator):
     n_jobs: int | None
     verbose: bool | int
     warm_start: bool
+    _fitted_C: float
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         vars(self).update({name: arguments[name] for name in arguments.keys() & CONSTRAINTS.keys()})
@@ -70,7 +72,8 @@ class KernelEstimator(StoredEstimator):
             if last is not None and len(last.counts) == (
                 1 if task.classes is None else len(task.classes)
             ):
-                starts = to_starts(last, data.n_rows) * self._start_factor(settings)
+                bounds, factor = self._fitted_C * task.weights, settings.C / self._fitted_C
+                starts = follow_C(to_starts(last, data.n_rows), bounds, factor)
             (solutions,) = solve(data, [task], settings, starts, self.verbose)
             self.fit_report_ = conclude(data, task, settings, solutions)
             self._adopt(data, task, settings, solutions)
@@ -84,11 +87,6 @@ class KernelEstimator(StoredEstimator):
             return None
         self._check_arrays()
         return self._dual()
-
-    def _start_factor(self, settings: Settings) -> float:
-        """Coefficients at their bound tend to stay there, so a start follows a change of C."""
-        factor = settings.C / vars(self).get("_fitted_C", settings.C)
-        return factor if 0 < factor < np.inf else 1.0
 
     def _adopt(
         self, data: KernelData, task: Task, settings: Settings, solutions: Solutions

@@ -90,6 +90,16 @@ def solve(
             assert show is not None
             watch = _watcher(show, int(posed.sum()))
             reports, rows, values = _core.fit(*problems, settings, starts, watch)
+            ended = {name: reports[name].sum() for name in ("cache_hits", "cache_misses")}
+            watch(
+                {
+                    **ended,
+                    "problems_done": np.count_nonzero(reports["status"] == 0),
+                    "active_rows": len(members),
+                    "violation": reports["violation"].max(),
+                    "tolerance": settings.tol,
+                }
+            )
     else:
         reports, rows, values = _core.fit(*problems, settings, starts, watch)
     if not every:

@@ -152,7 +152,7 @@ static void multiply_sparse(const source *rows, int count, const panel *columns,
     if (rare)
         multiply_rare(rows, count, columns, out);
     int column = 0, end = whole_vectors(columns->count);
-    for (; column + 8 * LANES <= end && (LANES < 16 || f->lines < 1000); column += 8 * LANES)
+    for (; column + 8 * LANES <= end; column += 8 * LANES)
         multiply_frequent(rows, count, columns, column, 8, rare, out);
     for (; column + 4 * LANES <= end; column += 4 * LANES)
         multiply_frequent(rows, count, columns, column, 4, rare, out);

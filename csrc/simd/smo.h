@@ -72,6 +72,8 @@ static int64_t smo(block *b, double tolerance, int64_t max_steps)
     int64_t steps = 0;
     int group = 0, i = update_and_search(gradient, up, span, 0, kernel, kernel);
     for (int idle = 0; idle <= last_group && steps < max_steps;) {
+        if (i >= b->size) /* none can rise, or the block is not finite */
+            i = 0;
         real *rises = up + group * stride, *falls = down + group * stride, step = 0;
         const real *rising = kernel, *falling = kernel;
         real flattest = (real)fabs(half_diagonal[i]) * REAL_EPSILON + least_curvature;
@@ -79,7 +81,7 @@ static int64_t smo(block *b, double tolerance, int64_t max_steps)
                               : search_partner(gradient, falls, half_diagonal, span, kernel + (int64_t)i * stride,
                                                gradient[i], half_diagonal[i], flattest, (real)tolerance);
         idle++;
-        if (j >= 0 && falls[j] == 0 && gradient[i] > gradient[j]) {
+        if (j >= 0 && j < b->size && falls[j] == 0 && gradient[i] > gradient[j]) {
             rising = kernel + (int64_t)i * stride, falling = kernel + (int64_t)j * stride;
             double curvature = (double)half_diagonal[i] + half_diagonal[j] - rising[j];
             double room_up = upper[i] - coefficients[i], room_down = coefficients[j] - lower[j];

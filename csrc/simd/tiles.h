@@ -18,29 +18,37 @@ INLINE vec hyperbolic_tangent(vec x)
     return (vec)((ivec)((1 - decay) / (1 + decay)) | sign);
 }
 
-/* Turns dot products, or a direct frame's squared distances, into kernel values. */
-INLINE void apply_kernel(const frame *f, const source *rows, int count, const real *halves, int first, int columns,
-                         void *const *out)
+/* Turns dot products, or a direct frame's squared distances, into kernel values: `vectors` of them
+ * at a time, over `columns` from `first`. */
+INLINE void apply_kernel(const frame *f, const source *rows, int count, const real *halves, int first,
+                         int columns, int vectors, void *const *out)
 {
-#define EACH_VALUE(expression)                                       \
-    for (int r = 0; r < count; r++) {                                \
-        real *line = (real *)out[r] + first, half = (real)(-0.5 * rows[r].norm);     \
-        (void)half;                                                  \
-        for (int column = 0; column < columns; column += LANES) {    \
-            vec x = load(line + column);                             \
-            store(line + column, expression);                        \
-        }                                                            \
+#define EACH_VALUE(expression, exponentiate)                                              \
+    for (int r = 0; r < count; r++) {                                                     \
+        real *line = (real *)out[r] + first, half = (real)(-0.5 * rows[r].norm);          \
+        (void)half;                                                                       \
+        for (int start = 0; start < columns; start += vectors * LANES) {                  \
+            vec values[MOST_POWERS];                                                      \
+            UNROLL for (int v = 0; v < vectors; v++) {                                    \
+                int column = start + v * LANES;                                           \
+                vec x = load(line + column);                                              \
+                values[v] = expression;                                                   \
+            }                                                                             \
+            if (exponentiate)                                                             \
+                powers_of_two(values, vectors);                                           \
+            UNROLL for (int v = 0; v < vectors; v++) store(line + start + v * LANES, values[v]); \
+        }                                                                                 \
     }
     const real offset = (real)f->kernel.coef0, rate = (real)(-f->kernel.gamma * M_LOG2E);
     const int64_t degree = f->kernel.degree;
     if (f->kernel.kind == SVMC_RBF && f->direct)
-        EACH_VALUE(power_of_two(x * rate))
+        EACH_VALUE(x * rate, true)
     else if (f->kernel.kind == SVMC_RBF)
-        EACH_VALUE(power_of_two(x + (load(halves + column) + half)))
+        EACH_VALUE(x + (load(halves + column) + half), true)
     else if (f->kernel.kind == SVMC_POLY)
-        EACH_VALUE(whole_power(x + offset, degree))
+        EACH_VALUE(whole_power(x + offset, degree), false)
     else if (f->kernel.kind == SVMC_SIGMOID)
-        EACH_VALUE(hyperbolic_tangent(x + offset))
+        EACH_VALUE(hyperbolic_tangent(x + offset), false)
 #undef EACH_VALUE
 }
 
@@ -76,9 +84,9 @@ static void evaluate(const points *from, const source *rows, int count, const pa
 
     for (int first = 0; !frame_is_given(f) && first < columns->count; first += TILE)
         if (first + TILE <= columns->count)
-            apply_kernel(f, rows, count, panel_line(columns, 0, first), first, TILE, out);
+            apply_kernel(f, rows, count, panel_line(columns, 0, first), first, TILE, MOST_POWERS, out);
         else
-            apply_kernel(f, rows, count, panel_line(columns, 0, first), first, columns->count - first, out);
+            apply_kernel(f, rows, count, panel_line(columns, 0, first), first, columns->count - first, 1, out);
 }
 
 /* Where a tile is few vectors wide, alternate lines go to separate sums to hide the latency. */

@@ -139,9 +139,11 @@ INLINE void transpose(vec rows[LANES])
     }
 }
 
-/* 2 to a power that is not much above zero, within two units in the last place, and exactly 1 at
- * zero. Very negative powers and NaN give zero, well before slow denormals would. */
-INLINE vec power_of_two(vec power)
+/* 2 to powers that are not much above zero, within two units in the last place, and exactly 1 at
+ * zero. Very negative powers and NaN give zero, well before slow denormals would. In float64
+ * several vectors go in step, since one alone is a long chain of dependent operations. */
+enum { MOST_POWERS = BY_WIDTH(1, 4) };
+INLINE void powers_of_two(vec *powers, int count)
 {
     /* A minimax fit to (2^f - 1) / f on [-1/2, 1/2], highest degree first. */
     static const real terms[] = {
@@ -154,23 +156,38 @@ INLINE vec power_of_two(vec power)
 #endif
     };
     const vec lowest = splat(BY_WIDTH(-80, -800));
+    vec fractions[MOST_POWERS], results[MOST_POWERS];
 #if VECTOR_BYTES == 64
-    vec whole = X86(roundscale)(power, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-#else
-    const real shifter = (real)((real_bits)3 << (MANTISSA_BITS - 1));
-    vec shifted = power + shifter, whole = shifted - shifter;
-#endif
-    vec fraction = power - whole, result = splat(terms[0]);
-    UNROLL for (unsigned term = 1; term < sizeof terms / sizeof *terms; term++)
-        result = multiply_add(result, fraction, splat(terms[term]));
-    result = multiply_add(result, fraction, splat(1));
-#if VECTOR_BYTES == 64
-    return X86(maskz_scalef)(BY_WIDTH(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(power, lowest, _CMP_GT_OQ),
-                             result, whole);
+#define NEAREST_WHOLE(x) X86(roundscale)(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
 #else
     typedef BY_WIDTH(uint32_t, uint64_t) uvec __attribute__((vector_size(VECTOR_BYTES)));
-    return (vec)(((uvec)result + ((uvec)shifted << MANTISSA_BITS)) & (uvec)(power > lowest));
+    const real shifter = (real)((real_bits)3 << (MANTISSA_BITS - 1));
+#define NEAREST_WHOLE(x) ((x) + shifter - shifter)
 #endif
+    UNROLL for (int v = 0; v < count; v++) {
+        fractions[v] = powers[v] - NEAREST_WHOLE(powers[v]);
+        results[v] = splat(terms[0]);
+    }
+    UNROLL for (unsigned term = 1; term < sizeof terms / sizeof *terms; term++)
+        UNROLL for (int v = 0; v < count; v++)
+            results[v] = multiply_add(results[v], fractions[v], splat(terms[term]));
+    UNROLL for (int v = 0; v < count; v++) {
+        vec result = multiply_add(results[v], fractions[v], splat(1));
+#if VECTOR_BYTES == 64
+        powers[v] = X86(maskz_scalef)(BY_WIDTH(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(powers[v], lowest, _CMP_GT_OQ),
+                                      result, NEAREST_WHOLE(powers[v]));
+#else
+        uvec exponent = (uvec)(powers[v] + shifter) << MANTISSA_BITS;
+        powers[v] = (vec)(((uvec)result + exponent) & (uvec)(powers[v] > lowest));
+#endif
+    }
+#undef NEAREST_WHOLE
+}
+
+INLINE vec power_of_two(vec power)
+{
+    powers_of_two(&power, 1);
+    return power;
 }
 
 #endif

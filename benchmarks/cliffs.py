@@ -1,0 +1,142 @@
+"""Fit generated problems of every shape beside the peers, to find where speed falls off.
+
+Each fit runs in a process of its own, and a peer is stopped at --limit seconds.
+"""
+
+import argparse
+import multiprocessing
+import time
+import warnings
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.datasets import make_blobs, make_classification, make_friedman1
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.preprocessing import normalize
+
+Data = tuple[Any, Any]
+Case = tuple[Callable[[], Data], str, dict[str, Any]]
+
+
+def noisy(n: int, d: int, **options: Any) -> Data:
+    options = {"n_informative": min(d, 10), "n_redundant": 0, **options}
+    clusters = 1 if d < 3 or "n_classes" in options else 2
+    return make_classification(n, d, n_clusters_per_class=clusters, random_state=1, **options)
+
+
+def easy(n: int, d: int) -> Data:
+    return make_blobs(n, d, centers=2, random_state=1)
+
+
+def words(n: int, d: int, density: float) -> Data:
+    """Unit rows whose columns are as uneven as words, labelled by a hidden direction."""
+    rng = np.random.default_rng(1)
+    count = int(n * d * density)
+    columns = (d ** (rng.random(count) ** 0.5)).astype(np.int32) - 1
+    X = sp.csr_matrix((rng.random(count), (rng.integers(n, size=count), columns)), (n, d))
+    score = X @ rng.normal(size=d)
+    return normalize(X), score > np.median(score)
+
+
+def repeated(n: int) -> Data:
+    X, y = noisy(n, 4)
+    return X.round(), y
+
+
+def gram(n: int) -> Data:
+    X, y = noisy(n, 20)
+    return rbf_kernel(X, gamma=0.02), y
+
+
+def svc(make: Callable[..., Data], *size: Any, data: Any = (), **params: Any) -> Case:
+    return lambda: make(*size, **dict(data)), "SVC", params
+
+
+CASES: dict[str, Case] = {
+    **{f"{n} rows": svc(noisy, n, 13) for n in (50, 500, 5_000, 50_000)},
+    "500000 easy rows": svc(easy, 500_000, 5),
+    **{f"{d} features": svc(noisy, 8_000, d) for d in (1, 3, 37, 129, 1_001)},
+    "500 x 20000": svc(noisy, 500, 20_000),
+    "500 x 20000 easy": svc(easy, 500, 20_000),
+    "20000 x 300 easy": svc(easy, 20_000, 300),
+    **{
+        f"density {density:.2%}": svc(words, 8_000, d, density, gamma=1.0)
+        for d, density in ((200_000, 1e-4), (20_000, 2e-3), (2_000, 0.03), (300, 0.3))
+    },
+    **{f"{k} classes": svc(noisy, 10_000, 20, data={"n_classes": k}) for k in (3, 20, 200)},
+    "1:1000 imbalance": svc(noisy, 60_000, 20, data={"weights": [0.999], "flip_y": 0}),
+    **{f"C={C}": svc(noisy, 8_000, 7, C=C) for C in (0.01, 100, 10_000)},
+    **{f"gamma={gamma}": svc(noisy, 8_000, 13, gamma=gamma) for gamma in (1e-6, 2.0, 1e3)},
+    "repeated rows": svc(repeated, 50_000),
+    "precomputed": svc(gram, 8_000, kernel="precomputed"),
+    "poly": svc(noisy, 10_000, 13, kernel="poly"),
+    "sigmoid": svc(noisy, 10_000, 13, kernel="sigmoid"),
+    **{f"linear, {d} features": svc(noisy, 4_000, d, kernel="linear") for d in (5, 150, 1_500)},
+    "linear, 500 x 20000": svc(noisy, 500, 20_000, kernel="linear"),
+    "linear, sparse": svc(words, 8_000, 20_000, 2e-3, kernel="linear"),
+    "linear, 20 classes": svc(noisy, 6_000, 30, data={"n_classes": 20}, kernel="linear"),
+    "SVR": (lambda: make_friedman1(15_000, noise=1, random_state=1), "SVR", {"C": 10}),
+    "NuSVR": (lambda: make_friedman1(10_000, 60, noise=1, random_state=1), "NuSVR", {}),
+    "NuSVC": (lambda: noisy(15_000, 50), "NuSVC", {}),
+    "one-class": (lambda: noisy(15_000, 50), "OneClassSVM", {}),
+}
+MODULES = {"svmcache": "svmcache", "intelex": "sklearnex.svm", "scikit-learn": "sklearn.svm"}
+
+
+def time_fits(cls: Any, params: dict[str, Any], X: Any, y: Any, results: Any) -> None:
+    warnings.simplefilter("ignore")
+    spent = 0.0
+    for turn in range(50):
+        began = time.perf_counter()
+        cls(**params).fit(X, y)
+        seconds = time.perf_counter() - began
+        results.value = min(results.value, seconds)
+        spent += seconds
+        if spent > (0.1 if turn else 1.5):
+            return
+
+
+def best_time(cls: Any, params: dict[str, Any], X: Any, y: Any, limit: float) -> float:
+    """Infinite if no fit ended within `limit` seconds."""
+    context = multiprocessing.get_context("fork")
+    best = context.Value("d", np.inf, lock=False)
+    child = context.Process(target=time_fits, args=(cls, params, X, y, best))
+    child.start()
+    child.join(limit)
+    child.kill()
+    child.join()
+    return best.value
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help="run the cases whose names hold one of these")
+    parser.add_argument("--limit", type=float, default=10.0)
+    parser.add_argument("--peers", nargs="*", choices=list(MODULES)[1:], default=list(MODULES)[1:])
+    options = parser.parse_args()
+    modules = {name: import_module(MODULES[name]) for name in ["svmcache", *options.peers]}
+    print("| problem | svmcache, ms | fastest peer, ms | ratio |\n|---|--:|--:|--:|")
+    for name, (make, estimator, params) in CASES.items():
+        if options.cases and not any(part in name for part in options.cases):
+            continue
+        X, y = make()
+        ours = best_time(getattr(modules["svmcache"], estimator), params, X, y, 60)
+        limit, stopped = options.limit, True
+        for peer in options.peers:
+            if hasattr(modules[peer], estimator):
+                rows = X.astype(np.float32) if peer == "intelex" else X
+                seconds = best_time(getattr(modules[peer], estimator), params, rows, y, limit + 0.1)
+                if seconds < limit:
+                    limit, stopped = seconds, False
+        over = "over " * stopped
+        print(
+            f"| {name} | {ours * 1e3:.1f} | {over}{limit * 1e3:.1f} | {over}{limit / ours:.1f}x |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
