@@ -102,7 +102,8 @@ def peak_megabytes(reset: bool = False) -> float | None:
 def time_prediction(model: Any, X: Any, budget: float, limit: float) -> dict[str, Any]:
     """A batch that a sample of its rows shows to need over `limit` seconds is only estimated."""
     batch, probe = X[:PREDICTED_ROWS], X[:PROBE_ROWS]
-    rows = cycle([probe[row : row + 1] for row in range(probe.shape[0])])
+    # scikit-learn-intelex fails on a sparse row with no values.
+    rows = cycle([probe[row : row + 1] for row in np.unique(probe.nonzero()[0])])
     model.predict(next(rows))
     one_row = median_seconds(lambda: model.predict(next(rows)), budget / 4)
     # The cost of a call as such is paid once, however long the batch.

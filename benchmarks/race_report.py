@@ -56,7 +56,8 @@ def summary(records: list[Record]) -> str:
     found, rows = speedups(records), []
     for name, own in (by_workload(records) | {"geometric mean": []}).items():
         rivals = [fastest(own, key) for key in ("fit", "predict")]
-        names = dict.fromkeys(rival["library"] for rival in rivals if rival)
+        names = list(dict.fromkeys(rival["library"] for rival in rivals if rival))
+        names += [f"**{record['library']} failed**" for record in own if "error" in record]
         cells = [f"{figure(values[name])}x" if name in values else "" for values in found.values()]
         rows.append([name, ", ".join(names), *cells])
     return markdown(["workload", "fastest peer (fit, predict)", *found], rows)
