@@ -39,11 +39,14 @@ def extension(pyx: Path) -> Extension:
 
 
 class BuildCoreFirst(build_ext):
-    """Lets `build_ext --inplace` and editable installs find the static library."""
-
     def run(self) -> None:
+        # `build_ext --inplace` and editable installs would not build the static library.
         self.run_command("build_clib")
         super().run()
+        # Python started in the clone imports the source folder ahead of the installed package, so
+        # `pip install .` leaves a working package there too.
+        if not self.inplace:
+            self.copy_extensions_to_source()
 
 
 setup(
