@@ -1,0 +1,35 @@
+/* The vector loops, and their choice by instruction set. */
+#ifndef SVMC_STRUCTURED_LOOPS_H
+#define SVMC_STRUCTURED_LOOPS_H
+
+#include "structured.h"
+#include "threads.h"
+
+typedef struct {
+    double (*dot)(const double *a, const double *b, int64_t count);
+    void (*add_scaled)(double *to, const double *from, double scale, int64_t count);
+    /* scores[label] = the row's product with that label's weights. */
+    void (*score_row)(const svmc_matrix *rows, int64_t row, const double *weights, int64_t width,
+                      double *scores);
+    /* One step of Viterbi: adds to each score the best way to reach its label. `scores` has room
+     * for `width` rounded up to SVMC_SPARE_WEIGHTS. */
+    void (*advance)(const double *previous, const double *transitions, int64_t width, double *scores);
+    svmc_subset (*best_subset)(const double *coefficients, int64_t width, pool *threads);
+    /* Whether (2 z - 1) (solved - posed) <= epsilon |posed| for every variable. */
+    bool (*reusable)(const double *z, const double *solved, const double *posed, double epsilon,
+                     int64_t count);
+} structured_loops;
+
+extern const structured_loops structured_baseline, structured_avx2, structured_avx512;
+
+static inline const structured_loops *structured_loops_for(svmc_isa isa)
+{
+#ifdef __x86_64__
+    if (isa != SVMC_BASELINE)
+        return isa == SVMC_AVX512 ? &structured_avx512 : &structured_avx2;
+#endif
+    (void)isa;
+    return &structured_baseline;
+}
+
+#endif

@@ -1,0 +1,88 @@
+#include "trainer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+svmc_trainer *svmc_trainer_open(const svmc_task *task, svmc_weights weights,
+                                const svmc_feasible_sets *sets, const svmc_runtime *runtime)
+{
+    svmc_trainer *trainer = malloc(sizeof *trainer);
+    if (!trainer)
+        return NULL;
+    *trainer = (svmc_trainer){
+        .runtime = *runtime,
+        .model = {*task, weights, structured_loops_for(runtime->isa), NULL},
+        .amortized = sets != NULL,
+        /* calloc leaves the pages of unused hashed features untouched. */
+        .room.zeros = calloc((size_t)task->rows.columns, sizeof(double)),
+    };
+    scope *memory = &trainer->memory;
+    int64_t parts = most_parts(task);
+    if (!trainer->room.zeros || !RESERVE(memory, trainer->working_sets, task->examples) ||
+        !RESERVE(memory, trainer->scores, count_scores(task, parts)) ||
+        !RESERVE(memory, trainer->structure, parts) ||
+        !RESERVE(memory, trainer->psi.terms, most_terms(task, parts)) ||
+        (sets && !solution_cache_open(&trainer->cache, memory, sets, task->examples, trainer->model.loops))) {
+        svmc_trainer_close(trainer);
+        return NULL;
+    }
+    memset(trainer->working_sets, 0, (size_t)task->examples * sizeof *trainer->working_sets);
+    return trainer;
+}
+
+void svmc_trainer_close(svmc_trainer *trainer)
+{
+    if (!trainer)
+        return;
+    scope_release(&trainer->memory);
+    free(trainer->room.zeros);
+    free(trainer);
+}
+
+svmc_tally svmc_trainer_tally(const svmc_trainer *trainer) { return trainer->tally; }
+
+cached_answer ask_cache(svmc_trainer *trainer, int64_t example, double epsilon)
+{
+    if (!trainer->amortized)
+        return (cached_answer){0};
+    const svmc_task *task = &trainer->model.task;
+    const int32_t *gold = task->gold + task->offsets[example];
+    cached_answer answer = solution_cache_find(&trainer->cache, example, trainer->scores, gold, epsilon);
+    if (answer.z) {
+        for (int64_t part = 0; part < count_parts(task, example); part++)
+            trainer->structure[part] = (int32_t)answer.z[part];
+        find_difference(task, example, trainer->structure, &trainer->psi);
+    }
+    return answer;
+}
+
+bool ask_solver(svmc_trainer *trainer, int64_t example)
+{
+    const svmc_task *task = &trainer->model.task;
+    solve_example(&trainer->model, example, trainer->scores, trainer->structure);
+    if (pool_failed(trainer->model.threads))
+        return false;
+    trainer->tally.solver_calls++;
+    if (trainer->amortized)
+        expand_structure(task, count_parts(task, example), trainer->structure,
+                         solution_cache_add(&trainer->cache, example, trainer->scores));
+    find_difference(task, example, trainer->structure, &trainer->psi);
+    return true;
+}
+
+void count_hit(svmc_trainer *trainer, cached_answer answer)
+{
+    trainer->tally.cache_hits++;
+    trainer->tally.guesses += answer.slack > 0;
+}
+
+svmc_error run_pass(svmc_trainer *trainer, svmc_pass pass, visitor *visit, void *job)
+{
+    pool threads;
+    pool_open(&threads, &trainer->runtime);
+    trainer->model.threads = &threads;
+    for (int64_t at = 0; at < pass.count && !(at % 8 ? pool_failed : pool_poll)(&threads); at++)
+        visit(trainer, pass.order[at], job);
+    trainer->model.threads = NULL;
+    return pool_close(&threads);
+}

@@ -1,0 +1,18 @@
+"""Structured prediction: sequences, label sets and outputs under linear constraints.
+
+A model (`_models`, `_program`) turns examples into a `_task.Task`, on which an estimator
+(`_estimators`) runs a schedule (`_training`) of compiled passes (`_engine`).
+"""
+
+from ._estimators import StructuredPerceptron, StructuredSVM
+from ._models import Chain, MultiLabel
+from ._program import Program, ProgramModel
+
+__all__ = [
+    "Chain",
+    "MultiLabel",
+    "Program",
+    "ProgramModel",
+    "StructuredPerceptron",
+    "StructuredSVM",
+]
