@@ -22,7 +22,9 @@ static int count_poll(void *context)
 static svmc_error attempt(trial *t, int64_t interrupt_at)
 {
     svmc_runtime runtime = {svmc_best_isa(), t->threads, count_poll, t};
-    t->polls = 0, hooks.allocations = 0, hooks.ticks = 0;
+    hooks.allocations = 0;
+    hooks.ticks = 0;
+    t->polls = 0;
     t->interrupt_at = interrupt_at;
     svmc_error error =
         t->training ? train(t->training, &runtime) : predict(t->prediction, &runtime);
