@@ -1,8 +1,10 @@
 /* Calls that are refused memory, interrupted or out of time, at one point after another. */
 #include "examples.h"
 
-/* Of the polls and the readings of the clock, which can be thousands. */
-enum { POINTS = 40 };
+/* How many to try of the polls and the readings of the clock, which can be thousands. */
+#ifndef POINTS
+#define POINTS 40
+#endif
 
 typedef struct {
     const char *name;
