@@ -6,8 +6,8 @@
 #include "solver.h"
 
 /* The bound that a sample supports, over the worst error in it. */
-static const double SAMPLE_SAFETY = 4;
-enum { SAMPLE_ROWS = 126 };
+static const double SAMPLE_SAFETY = 5;
+enum { FEWEST_STRETCHES = 16, MOST_STRETCHES = 42 };
 
 /* How far a row's gradient is from widening the violation. */
 static double slack_at(const solver *s, int64_t position)
@@ -47,14 +47,14 @@ static void coefficient_norms(const solver *s, double most, double *sum, double 
 
 /* The error rate measured on a sample of the suspects. Each stretch of them gives its first row,
  * its farthest and its heaviest, since errors are largest far out and near large coefficients. */
-static double sample_rate(solver *s, int64_t suspects)
+static double sample_rate(solver *s, int64_t suspects, int stretches)
 {
-    int32_t ids[SAMPLE_ROWS];
-    for (int stretch = 0; stretch < SAMPLE_ROWS / 3; stretch++) {
-        int64_t first = suspects * stretch / (SAMPLE_ROWS / 3);
+    int32_t ids[3 * MOST_STRETCHES];
+    for (int stretch = 0; stretch < stretches; stretch++) {
+        int64_t first = suspects * stretch / stretches;
         int32_t *picks = ids + 3 * stretch;
         picks[0] = picks[1] = picks[2] = s->scratch_ids[first];
-        for (int64_t at = first; at < suspects * (stretch + 1) / (SAMPLE_ROWS / 3); at++) {
+        for (int64_t at = first; at < suspects * (stretch + 1) / stretches; at++) {
             int32_t id = s->scratch_ids[at];
             if (magnitude_of(s, id) > magnitude_of(s, picks[1]))
                 picks[1] = id;
@@ -62,9 +62,9 @@ static double sample_rate(solver *s, int64_t suspects)
                 picks[2] = id;
         }
     }
-    fresh_gradient(s, false, ids, SAMPLE_ROWS, INFINITY);
+    fresh_gradient(s, false, ids, 3 * stretches, INFINITY);
     double rate = 0;
-    for (int at = 0; at < SAMPLE_ROWS; at++) {
+    for (int at = 0; at < 3 * stretches; at++) {
         double error = fabs(s->scratch_values[at] - s->gradient[s->position[ids[at]]]);
         rate = fmax(rate, error / magnitude_of(s, ids[at]));
     }
@@ -82,8 +82,9 @@ int64_t certify(solver *s, double tolerance)
                (combined_error(s->moved, fmax(s->moved_squares, squares)) + level);
     }
     int64_t suspects = list_suspects(s, rate, tolerance);
-    if (rate > 0 && suspects > 3 * SAMPLE_ROWS) {
-        rate = sample_rate(s, suspects);
+    int stretches = (int)MAX(FEWEST_STRETCHES, MIN(suspects / 100, MOST_STRETCHES));
+    if (rate > 0 && suspects > 6 * stretches) {
+        rate = sample_rate(s, suspects, stretches);
         suspects = list_suspects(s, rate, tolerance);
     }
     for (int64_t id = 0; rate > 0 && id < s->count; id++)

@@ -77,9 +77,7 @@ static double kernel_spread(const solver *s)
 /* Past this size a coefficient's rounding alone would exceed the tolerance. */
 static void set_ceilings(solver *s)
 {
-    double typical = 0;
-    for (int64_t id = 0; id < s->count; id++)
-        typical += magnitude_of(s, id) / (double)s->count;
+    double typical = s->typical_magnitude;
     for (int64_t id = 0; id < s->count; id++)
         s->bound[id] = fmin(1e100, s->tolerance / (DBL_EPSILON * typical * fmax(typical, magnitude_of(s, id))));
 }
@@ -129,8 +127,12 @@ static setup pose(solver *s, setup made, const int32_t *twins, int64_t index)
     s->least_margin = s->sums[POSITIVE] = s->sums[NEGATIVE] = 0;
 
     double share = 0, scale = 1;
-    for (int64_t id = 0; id < s->count; id++)
+    s->typical_magnitude = 0;
+    for (int64_t id = 0; id < s->count; id++) {
         share += s->bound[id];
+        s->typical_magnitude += magnitude_of(s, id);
+    }
+    s->typical_magnitude /= (double)s->count;
     share *= settings->nu;
     if (has_two_groups(made.kind))
         s->sums[POSITIVE] = share / 2, s->sums[NEGATIVE] = -share / 2;
@@ -154,7 +156,7 @@ static setup pose(solver *s, setup made, const int32_t *twins, int64_t index)
 }
 
 /* Returns the factor on the coefficients. */
-static double read_out(const solver *s, const setup *made, svmc_report *report)
+static double read_out(solver *s, const setup *made, svmc_report *report)
 {
     double first = s->ranks[0].level, last = s->ranks[s->groups - 1].level;
     double margin = (last - first) / 2;
@@ -169,11 +171,9 @@ static double read_out(const solver *s, const setup *made, svmc_report *report)
 
     const frame *f = s->points->frame;
     if (f->kernel.kind == SVMC_LINEAR && f->centred_count) {
-        double shift = 0;
-        for (int64_t id = 0; id < s->count; id++)
-            if (coefficient(s, id) != 0)
-                shift += coefficient(s, id) * point_dot(s->points, s->data_row[id], f->centre);
-        report->intercept -= shift * factor;
+        const double *direction = gram_direction(&s->kernel, support_terms(s));
+        if (direction) /* of the negated coefficients */
+            report->intercept += s->scan->dot(direction, f->centre, f->features) * factor;
     }
     report->objective = s->objective;
     report->violation = s->violation;

@@ -58,19 +58,25 @@ void add_term(const solver *s, terms *t, int32_t id, double weight)
     t->weights[t->count++] = weight;
 }
 
-bool fresh_gradient(solver *s, bool single, const int32_t *ids, int64_t count, double deadline)
+const terms *support_terms(solver *s)
 {
     terms *t = &s->scratch_terms;
     t->count = 0;
     for (int32_t id = 0; id < s->count; id++)
         if (coefficient(s, id) != 0)
             add_term(s, t, id, -coefficient(s, id));
+    return t;
+}
+
+bool fresh_gradient(solver *s, bool single, const int32_t *ids, int64_t count, double deadline)
+{
+    const terms *t = support_terms(s);
     for (int64_t at = 0; at < count; at++) {
         s->scratch_rows[at] = s->data_row[ids[at]];
         s->scratch_values[at] = s->linear[ids[at]];
     }
     const int32_t *rows = ids == s->id && count == s->active ? s->row : s->scratch_rows;
-    s->work += (double)t->count * (double)count * (s->kernel.collapses ? 0 : frame_cost(s->points->frame, single));
+    s->work += (double)t->count * (double)count * (gram_is_linear(&s->kernel) ? 0 : frame_cost(s->points->frame, single));
     return gram_sum(&s->kernel, single, t, rows, count, deadline, s->scratch_values);
 }
 

@@ -168,15 +168,21 @@ static void project_sparse(void *argument, int64_t task, int worker)
     (void)worker;
     const pass *p = argument;
     int64_t end = MIN((task + 1) * p->task_strips * p->points->frame->strip, p->column_count);
-    for (int64_t column = task * p->task_strips * p->points->frame->strip; column < end; column++)
-        p->sums[column] += point_dot(p->points, p->columns[column], p->sources->values);
+    for (int64_t column = task * p->task_strips * p->points->frame->strip; column < end; column++) {
+        const points *from = p->points;
+        const double *direction = p->sources->values;
+        double sum = 0;
+        for (int64_t at = from->indptr[p->columns[column]]; at < from->indptr[p->columns[column] + 1]; at++)
+            sum += from->values[at] * direction[from->indices[at]];
+        p->sums[column] += sum;
+    }
 }
 
 static void project(gram *g, const double *direction, const int32_t *columns, int64_t count, double *sums)
 {
     const frame *f = g->points->frame;
     source along = {.values = direction};
-    pass p = {.g = g, .loops = g->loops, .points = g->points, .columns = columns, .column_count = count,
+    pass p = {.g = g, .loops = tile_loops_for(g->threads->runtime.isa, false), .points = g->points, .columns = columns, .column_count = count,
               .count = 1, .missing_count = 1, .sources = &along, .weights = &(double){1}, .sums = sums};
     if (!f->sparse)
         use_kept_panels(g, &p);
@@ -189,33 +195,37 @@ void gram_project(gram *g, const double *direction, double *sums)
     project(g, direction, g->columns, g->column_count, sums);
 }
 
-static void sum_linear(gram *g, const terms *t, const int32_t *columns, int64_t count, double *sums)
+const double *gram_direction(gram *g, const terms *t)
 {
     int64_t features = g->points->frame->features;
-    if (!t->count || !RESERVE(&g->memory, g->direction, features) || !healthy(g))
-        return;
-    memset(g->direction, 0, (size_t)features * sizeof *g->direction);
-    for (int64_t at = 0; at < t->count && (at % 1024 < 1023 || !pool_poll(g->threads)); at++)
+    if (RESERVE(&g->memory, g->direction, features))
+        memset(g->direction, 0, (size_t)features * sizeof *g->direction);
+    for (int64_t at = 0; at < t->count && healthy(g) && (at % 1024 < 1023 || !pool_poll(g->threads)); at++)
         point_add(g->points, g->threads->runtime.isa, t->rows[at], t->weights[at], g->direction);
-    project(g, g->direction, columns, count, sums);
+    return healthy(g) ? g->direction : NULL;
+}
+
+static void sum_linear(gram *g, const terms *t, const int32_t *columns, int64_t count, double *sums)
+{
+    if (t->count && gram_direction(g, t))
+        project(g, g->direction, columns, count, sums);
 }
 
 bool gram_sum(gram *g, bool single, const terms *t, const int32_t *columns, int64_t count,
               double deadline, double *sums)
 {
-    if (g->collapses)
+    if (gram_is_linear(g))
         sum_linear(g, t, columns, count, sums);
     pass p = {.loops = tile_loops_for(g->threads->runtime.isa, single), .columns = columns,
               .column_count = count, .sums = sums};
     int64_t batch = batch_size(g, single, count);
-    for (int64_t start = 0; !g->collapses && start < t->count; start += batch) {
+    for (int64_t start = 0; !gram_is_linear(g) && start < t->count; start += batch) {
         if (start && monotonic_seconds() > deadline)
             return false;
         p.count = p.missing_count = MIN(batch, t->count - start);
         p.weights = t->weights + start;
         run_pass(g, p, t->rows + start);
     }
-    healthy(g);
     return true;
 }
 
@@ -245,9 +255,8 @@ bool gram_caches(const gram *g, bool recurs)
 
 void gram_sweep(gram *g, const terms *t, double *sums)
 {
-    if (g->collapses) {
+    if (g->mode == COLLAPSED) {
         sum_linear(g, t, g->columns, g->column_count, sums);
-        healthy(g);
         return;
     }
     int64_t batch = batch_size(g, g->single, g->column_count), pinned = 0;
@@ -255,7 +264,7 @@ void gram_sweep(gram *g, const terms *t, double *sums)
         return;
     for (int64_t at = 0; at < t->count; at++)
         pinned += (g->lines[at] = cache_use(&g->cached, t->keys[at])) != NULL;
-    if (!g->textbook)
+    if (g->mode != ROW_BY_ROW)
         g->hits += MAX(pinned - g->early_rows, 0), g->misses += t->count - pinned;
     bool admits[2] = {gram_caches(g, false), gram_caches(g, true)};
     for (int64_t start = 0; start < t->count; start += batch) {
@@ -332,9 +341,9 @@ void gram_block(gram *g, const terms *t, const int32_t *positions, void *out, in
         return;
     /* Picking values out of a long row costs a cache miss each. */
     double pick_cost = MIN(12, 1.2 + 0.08 * (double)g->column_count / (double)t->count);
-    bool gathers = g->textbook || frame_cost(g->points->frame, g->single) > pick_cost;
+    bool gathers = g->mode == ROW_BY_ROW || frame_cost(g->points->frame, g->single) > pick_cost;
     g->early_rows = 0;
-    if (gathers && !g->textbook)
+    if (gathers && g->mode != ROW_BY_ROW)
         cache_ahead(g, t);
     int64_t batch = batch_size(g, g->single, t->count), gathered = t->count;
     for (int64_t start = 0; start < t->count; start += batch) {
@@ -388,13 +397,12 @@ void gram_shrink(gram *g, const int32_t *kept, int64_t count, const int32_t *pos
     healthy(g);
 }
 
-void gram_open(gram *g, pool *threads, const points *p, int64_t keys, double cache_bytes, bool textbook)
+void gram_open(gram *g, pool *threads, const points *p, int64_t keys, double cache_bytes, gram_mode mode)
 {
     g->threads = threads;
     g->points = p;
     g->keys = keys;
-    g->textbook = textbook;
-    g->collapses = p->frame->kernel.kind == SVMC_LINEAR && !textbook;
+    g->mode = mode;
     g->hits = g->misses = g->evaluations = 0;
     g->cached.memory = &g->memory;
     g->cached.budget = (int64_t)MIN(cache_bytes, 0x1p62);

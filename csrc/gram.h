@@ -17,14 +17,19 @@ typedef struct {
     bool *recurs; /* likely to be asked for again */
 } terms;
 
+typedef enum {
+    TILED,
+    ROW_BY_ROW, /* textbook SMO: rows come through gram_row */
+    COLLAPSED,  /* linear kernel: a sweep is one pass with a weight vector */
+} gram_mode;
+
 /* Starts zeroed; gram_open may be called again for the next problem on the same points. */
 typedef struct {
     pool *threads;
     const points *points;
     const tile_loops *loops;
     bool single;
-    bool textbook;  /* rows come one at a time, through gram_row */
-    bool collapses; /* linear kernel: a sum of rows is one pass with a weight vector */
+    gram_mode mode;
     int64_t keys;
     const int32_t *columns; /* the active rows of the data */
     int64_t column_count;
@@ -44,8 +49,9 @@ typedef struct {
     double *fetched, *direction;
 } gram;
 
-void gram_open(gram *g, pool *threads, const points *p, int64_t keys, double cache_bytes, bool textbook);
+void gram_open(gram *g, pool *threads, const points *p, int64_t keys, double cache_bytes, gram_mode mode);
 void gram_close(gram *g);
+static inline bool gram_is_linear(const gram *g) { return g->points->frame->kernel.kind == SVMC_LINEAR; }
 
 /* Keeps the pointer `columns`, and empties the cache. */
 void gram_set_columns(gram *g, bool single, const int32_t *columns, int64_t count);
@@ -57,9 +63,12 @@ void gram_shrink(gram *g, const int32_t *kept, int64_t count, const int32_t *pos
 bool gram_caches(const gram *g, bool recurs);
 /* sums[c] += sum over terms of weight * K(row, column c), through the cache. */
 void gram_sweep(gram *g, const terms *t, double *sums);
-/* The same for any columns and either width, past the cache. False if it gave up at `deadline`. */
+/* The same for any columns and either width, past the cache, and collapsed if the kernel is
+ * linear. False if it gave up at `deadline`. */
 bool gram_sum(gram *g, bool single, const terms *t, const int32_t *columns, int64_t count,
               double deadline, double *sums);
+/* Linear kernel: the terms' weight vector, until the next call; NULL after a failure. */
+const double *gram_direction(gram *g, const terms *t);
 /* Linear kernel: sums[c] += direction . column c */
 void gram_project(gram *g, const double *direction, double *sums);
 

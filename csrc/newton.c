@@ -2,9 +2,10 @@
  * variable's value is its `position`, anchor + reach * (gradient - level), clipped to its bounds. */
 #include "newton.h"
 
-#include <float.h>
 #include <math.h>
 #include <string.h>
+
+#include "cholesky.h"
 
 enum { MOST_STAGES = 40, MOST_ITERATIONS = 400, SEARCH_TURNS = 30, PARTS = 16 };
 
@@ -20,7 +21,8 @@ typedef struct {
     double *anchor, *products;
     uint8_t *group, *counted; /* counted: the variable is in `curvature` */
     double *curvature;        /* sum of ff' over unclipped variables, with f extended by its group */
-    double *factor, *slope, *direction;
+    cholesky system;
+    double *slope, *direction;
     double *batch, *transposed;
     int batch_count;
     source *sources;
@@ -30,8 +32,8 @@ typedef struct {
 
 double newton_cost(double variables, double features, double row_terms)
 {
-    double iteration = variables * (20 + row_terms / 2) + features * features * features / 24;
-    return 60 * iteration + variables * row_terms * row_terms / 4;
+    double iteration = variables * (20 + row_terms / 2) + features * features * (3 + features / 120);
+    return 60 * iteration + variables * row_terms * row_terms / 6;
 }
 
 static bool reserve(newton *n)
@@ -43,7 +45,7 @@ static bool reserve(newton *n)
         if (RESERVE(m, *by_variable[at], n->count))
             memset(*by_variable[at], 0, (size_t)n->count * sizeof(double));
     return !m->failed && RESERVE(m, n->group, n->count) && RESERVE(m, n->counted, n->count) &&
-           RESERVE(m, n->curvature, n->size * n->stride) && RESERVE(m, n->factor, n->size * n->stride) &&
+           RESERVE(m, n->curvature, n->size * n->stride) && cholesky_reserve(&n->system, m, n->s->threads, n->size) &&
            RESERVE(m, n->slope, n->stride) && RESERVE(m, n->direction, n->stride) &&
            RESERVE(m, n->batch, TILE * n->stride) &&
            RESERVE(m, n->transposed, TILE * n->size) && RESERVE(m, n->sources, n->size) &&
@@ -120,28 +122,20 @@ static int64_t settle(newton *n)
     return switched;
 }
 
-/* Solves (I + reach * curvature) direction = slope by Cholesky's method. A pivot lost to rounding
- * is raised, which only shortens the step. */
+/* Solves (I + reach * curvature) direction = slope, where the levels have no share of I. A pivot
+ * lost to rounding is raised, which only shortens the step. */
 static void find_direction(newton *n)
 {
-    const scan_loops *scan = n->s->scan;
-    for (int64_t i = 0; i < n->size && (i % 64 < 63 || !pool_poll(n->s->threads)); i++) {
-        double *row = n->factor + i * n->stride;
+    for (int64_t i = 0; i < n->size; i++) {
+        double *row = n->system.matrix + i * n->system.stride;
         const double *given = n->curvature + i * n->stride;
-        for (int64_t j = 0; j < i; j++) {
-            const double *above = n->factor + j * n->stride;
-            row[j] = (n->reach * given[j] - scan->dot(row, above, j)) * above[j];
-        }
+        memset(row, 0, (size_t)n->system.stride * sizeof *row);
+        n->s->scan->add_scaled(row, n->reach, given, i);
         double own = i < n->dimension ? 1 : given[i] < 0.5 ? n->reach : 0;
-        double diagonal = own + n->reach * fabs(given[i]);
-        row[i] = 1 / sqrt(fmax(diagonal - scan->dot(row, row, i), fmax(own, 1e-14 * diagonal)));
-        n->direction[i] = (n->slope[i] - scan->dot(row, n->direction, i)) * row[i];
+        row[i] = own + n->reach * fabs(given[i]);
+        n->system.floors[i] = fmax(own, 1e-14 * row[i]);
     }
-    for (int64_t i = n->size - 1; i >= 0 && !pool_failed(n->s->threads); i--) {
-        const double *row = n->factor + i * n->stride;
-        n->direction[i] *= row[i];
-        scan->add_scaled(n->direction, -n->direction[i], row, i);
-    }
+    cholesky_solve(&n->system, n->slope, n->direction);
 }
 
 static void sum_part(void *argument, int64_t part, int worker)
@@ -170,7 +164,9 @@ static double search_line(newton *n)
             return n->step;
         *(derivative < 0 ? &low : &high) = n->step;
         double next = n->step - derivative / second;
-        n->step = low < next && next < high ? fmin(next, 16 * n->step) : isfinite(high) ? (7 * low + high) / 8 + (low > 0) * 3 * (high - low) / 8 : 4 * low;
+        if (!(low < next && next < high))
+            next = low == 0 ? high / 8 : (low + high) / 2;
+        n->step = fmin(next, 16 * n->step);
     }
     return low;
 }

@@ -217,7 +217,7 @@ static bool choose_centre(frame *f, scope *memory, const svmc_matrix *matrix, in
 bool points_create(points *p, frame *f, scope *memory, pool *threads, const svmc_matrix *matrix,
                    int64_t nonzeros, const svmc_kernel *kernel, bool may_shift)
 {
-    *f = (frame){.kernel = *kernel, .features = matrix->columns, .scale = 1, .strip = TILE};
+    *f = (frame){.kernel = *kernel, .features = matrix->columns, .scale = 1, .strip = MAX_STRIP / 2};
     *p = (points){.frame = f, .matrix = *matrix};
     bool rbf = kernel->kind == SVMC_RBF, linear = kernel->kind == SVMC_LINEAR;
     if (frame_is_given(f)) {
@@ -251,17 +251,4 @@ bool points_create(points *p, frame *f, scope *memory, pool *threads, const svmc
         f->direct = true;
         f->scale = 1;
     }
-}
-
-double point_dot(const points *p, int32_t row, const double *vector)
-{
-    const frame *f = p->frame;
-    double sum = 0;
-    if (f->sparse)
-        for (int64_t at = p->indptr[row]; at < p->indptr[row + 1]; at++)
-            sum += p->values[at] * vector[p->indices[at]];
-    else
-        for (int64_t column = 0; column < f->features; column++)
-            sum += (matrix_cell(&p->matrix, row, column) - f->centre[column]) * f->scale * vector[column];
-    return sum;
 }

@@ -62,7 +62,6 @@ bool prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros);
 bool choose_layout(frame *f, scope *memory, const svmc_matrix *matrix, int64_t nonzeros); /* false when memory runs out */
 double frame_cost(const frame *f, bool single); /* processor cycles for one kernel value */
 
-double point_dot(const points *p, int32_t row, const double *vector);
 double sparse_distance(const points *left, int32_t left_row, const points *right, int32_t right_row);
 
 #endif

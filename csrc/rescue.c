@@ -9,16 +9,16 @@
 
 static const double FACTOR_BYTES = 16 << 20;
 /* Pair steps for each row, past which a solve is crawling and not merely large. */
-static const double CRAWL = 50;
+static const double CRAWL = 30;
 
 static bool has_features(const solver *s)
 {
-    return s->kernel.collapses && s->points->frame->features <= MIN(NEWTON_FEATURES, 2 * s->count);
+    return gram_is_linear(&s->kernel) && s->points->frame->features <= MIN(NEWTON_FEATURES, 2 * s->count);
 }
 
 static int64_t highest_rank(const solver *s)
 {
-    return (int64_t)MIN(MIN(s->count, 1024), (FACTOR_BYTES + s->settings->cache_bytes / 8) / 8 / (double)s->count);
+    return (int64_t)MIN(NEWTON_FEATURES, (FACTOR_BYTES + s->settings->cache_bytes / 16) / 8 / (double)s->active);
 }
 
 double rescue_cost(const solver *s)
@@ -28,9 +28,11 @@ double rescue_cost(const solver *s)
     if (is_textbook(s) || f->kernel.kind == SVMC_SIGMOID ||
         (s->settings->max_steps >= 0 && s->settings->max_steps < s->count))
         return INFINITY;
+    if ((!has_features(s) || s->kernel.mode != COLLAPSED) && (double)s->steps < CRAWL * (double)s->active)
+        return INFINITY;
     double variables = (double)s->count * (s->sides[0] == 3 ? 2 : 1);
     if (has_features(s))
-        return 1e6 + 0.05 * newton_cost(variables, (double)f->features, f->mean_terms);
+        return 1e6 + (s->kernel.mode == COLLAPSED ? 0.05 : 0.5) * newton_cost(variables, (double)f->features, f->mean_terms);
     return 1e7;
 }
 
@@ -68,9 +70,11 @@ static int64_t factorise(solver *s, double *factor, int64_t most, double *residu
 
 static bool solve_on_factor(solver *s, scope *memory, double tolerance)
 {
-    /* Spend about as long on the factor as the pair steps have had. */
-    int64_t count = s->active, most = highest_rank(s);
-    while (most > 16 && newton_cost((double)count, (double)most, (double)most) > 2 * s->work)
+    /* Newton's method may take as long as the pair steps have had. A factor that may well run out
+     * of columns gets far less. */
+    int64_t count = s->active, most = MIN(count, highest_rank(s));
+    while (most > 16 && (newton_cost((double)count, (double)most, (double)most) > 1 * s->work ||
+                         (most < count && (double)(count * most) * (40 + (double)most / 4) > 0.05 * s->work)))
         most = most * 3 / 4;
     double *factor = NULL, *residual = NULL, *column = NULL;
     int32_t *rows = NULL;
@@ -89,15 +93,13 @@ static bool solve_on_factor(solver *s, scope *memory, double tolerance)
                                 &(svmc_kernel){.kind = SVMC_LINEAR}, true))
         return false;
     gram features = {0};
-    gram_open(&features, s->threads, &p, 0, 0, false);
+    gram_open(&features, s->threads, &p, 0, 0, COLLAPSED);
     gram_set_columns(&features, false, rows, count);
     /* The rounded gradient of float32 tiles would be solved for exactly, and wrongly. */
-    if (!s->kernel.single || fresh_gradient(s, false, s->id, count, INFINITY)) {
-        if (s->kernel.single)
-            memcpy(s->gradient, s->scratch_values, (size_t)count * sizeof *s->gradient);
-        if (solver_healthy(s))
-            newton_solve(s, &features, tolerance);
-    }
+    if (s->kernel.single && fresh_gradient(s, false, s->id, count, INFINITY))
+        memcpy(s->gradient, s->scratch_values, (size_t)count * sizeof *s->gradient);
+    if (solver_healthy(s))
+        newton_solve(s, &features, tolerance);
     gram_close(&features);
     return true;
 }
@@ -110,8 +112,8 @@ static bool try_newton(solver *s, scope *memory, double tolerance)
             return true;
         memcpy(before[side], s->value[side], (size_t)s->count * sizeof(double));
     }
-    if (s->kernel.collapses) {
-        if (!restore(s))
+    if (gram_is_linear(&s->kernel)) {
+        if (!(s->kernel.single ? restart(s, false) : restore(s)))
             return false;
         survey(s);
     }
@@ -137,8 +139,6 @@ static bool try_newton(solver *s, scope *memory, double tolerance)
 
 bool rescue(solver *s, double tolerance)
 {
-    if (!has_features(s) && (double)s->steps < CRAWL * (double)s->active)
-        return true;
     scope memory = {0};
     bool in_time = try_newton(s, &memory, tolerance);
     if (memory.failed)

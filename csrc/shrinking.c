@@ -58,7 +58,7 @@ static double free_rows(const solver *s)
  * their computing to bring back. So it stays until the first has cost as much as the second would. */
 static bool pays_to_shrink(solver *s)
 {
-    if (!gram_caches(&s->kernel, true) || s->kernel.collapses)
+    if (!gram_caches(&s->kernel, true) || s->kernel.mode == COLLAPSED)
         return true;
     double rows = free_rows(s), width = s->kernel.loops->width;
     double room = s->settings->cache_bytes * (s->is_one_of_many ? 0.5 : 1);
@@ -69,7 +69,7 @@ static bool pays_to_shrink(solver *s)
 
 double restore_cost(const solver *s)
 {
-    return s->kernel.collapses ? 0 : free_rows(s) * (double)s->count * frame_cost(s->points->frame, s->kernel.single);
+    return gram_is_linear(&s->kernel) ? 0 : free_rows(s) * (double)s->count * frame_cost(s->points->frame, s->kernel.single);
 }
 
 bool shrink(solver *s)

@@ -58,28 +58,43 @@ void solver_release(solver *s)
     scope_release(&s->memory);
 }
 
-/* float32 is for problems whose coefficients, even all at their bounds, leave it a digit or two. */
+/* float32 is for problems in which one coefficient, even at its bound, leaves it a digit. */
 static bool starts_single(const solver *s)
 {
     const frame *f = s->points->frame;
-    if (s->settings->force_double || !f->suits_single || s->kernel.collapses || s->count <= TINY_ROWS)
+    if (s->settings->force_double || !f->suits_single || s->kernel.mode == COLLAPSED || s->count <= TINY_ROWS)
         return false;
-    double squares = 0, lightest = INFINITY, norms = 0;
+    double heaviest = 0, lightest = INFINITY;
     for (int64_t id = 0; id < s->count; id++) {
-        squares += s->bound[id] * s->bound[id];
+        heaviest = MAX(heaviest, s->bound[id]);
         lightest = MIN(lightest, s->bound[id]);
-        norms += s->points->norms[s->data_row[id]];
     }
-    double size = pow(frame_magnitude(f, norms / (double)s->count), 2);
     return s->tolerance > 1e-20 && lightest > 1e-20 &&
-           frame_roundoff(f, true) * size * sqrt(squares) < 1;
+           frame_roundoff(f, true) * s->typical_magnitude * s->typical_magnitude * heaviest < 1;
+}
+
+/* True once the coefficients have grown so large that float32 solves a different problem. */
+static bool outgrew_single(const solver *s)
+{
+    return s->kernel.single &&
+           frame_roundoff(s->points->frame, true) * s->typical_magnitude * sqrt(s->moved_squares) > 1;
+}
+
+/* A weight vector makes a linear sweep cheap, but every block is then computed anew. With many
+ * features and few enough rows, cached kernel rows serve better. */
+static gram_mode gram_mode_for(const solver *s)
+{
+    const frame *f = s->points->frame;
+    double bytes = 4 * (double)s->count * (double)s->count;
+    bool rows_pay = frame_cost(f, true) > 2.5 && bytes < 2 * s->settings->cache_bytes;
+    return is_textbook(s) ? ROW_BY_ROW : f->kernel.kind == SVMC_LINEAR && !rows_pay ? COLLAPSED : TILED;
 }
 
 static void begin(solver *s)
 {
     int64_t padded = round_up(s->count, TILE);
     s->scan = scan_loops_for(s->threads->runtime.isa);
-    gram_open(&s->kernel, s->threads, s->points, s->count, s->cache_bytes, is_textbook(s));
+    gram_open(&s->kernel, s->threads, s->points, s->count, s->cache_bytes, gram_mode_for(s));
     for (int32_t id = 0; id < s->count; id++) {
         s->id[id] = s->position[id] = id;
         s->row[id] = s->data_row[id];
@@ -112,7 +127,7 @@ static double wanted_violation(const solver *s)
  * depend on the path: on row order, or on how its kernel was given. */
 static bool is_polishing(const solver *s)
 {
-    return s->count <= TINY_ROWS && !is_textbook(s) && s->steps < POLISH_STEPS_A_ROW * s->count;
+    return s->count <= TINY_ROWS && s->points->matrix.rows <= 2 * TINY_ROWS && !is_textbook(s) && s->steps < POLISH_STEPS_A_ROW * s->count;
 }
 
 static void publish(solver *s)
@@ -154,7 +169,7 @@ static svmc_status give_up(solver *s, svmc_status why)
 static svmc_status run_rounds(solver *s)
 {
     const int64_t max_steps = s->settings->max_steps < 0 ? INT64_MAX : s->settings->max_steps;
-    double next_shrink = 0, next_rescue = rescue_cost(s), next_review = 1e8;
+    double next_shrink = 0, next_rescue = 0, next_review = 1e8;
     bool previewed = false, repaired = false, stuck = false;
     int corrections = 0;
     int64_t corrected_at = 0;
@@ -217,14 +232,14 @@ static svmc_status run_rounds(solver *s)
         }
         if (stuck && !s->kernel.single)
             return give_up(s, SVMC_PRECISION_LIMIT);
-        if (stuck) {
+        if (stuck || outgrew_single(s)) {
             stuck = false;
             if (!restart(s, false))
                 return out_of_time(s);
-        } else if (s->work >= next_rescue && s->steps > 0) {
-            if (s->work >= rescue_cost(s) && !rescue(s, tolerance))
+        } else if (s->work >= next_rescue && s->steps > 0 && s->work >= rescue_cost(s)) {
+            if (!rescue(s, tolerance))
                 return out_of_time(s);
-            next_rescue = 4 * s->work;
+            next_rescue = 3 * s->work;
             next_review = 0;
         } else {
             if (s->settings->shrinking && s->work >= next_shrink) {
@@ -242,9 +257,8 @@ static svmc_status run_rounds(solver *s)
 svmc_status solver_run(solver *s)
 {
     begin(s);
-    for (int64_t id = 0; id < s->count; id++)
-        if (!isfinite(magnitude_of(s, id) * magnitude_of(s, id)))
-            return SVMC_OVERFLOW;
+    if (!isfinite(pow(s->typical_magnitude * (double)s->count, 2)))
+        return SVMC_OVERFLOW;
     svmc_status status = run_rounds(s);
     if (!solver_healthy(s))
         return status;

@@ -62,7 +62,7 @@ typedef struct {
     uint8_t *sides; /* a bit for each */
     double *bound, *linear, *value[2];
     double sums[2]; /* by group */
-    double epsilon, tolerance;
+    double epsilon, tolerance, typical_magnitude;
     double least_margin; /* if positive, the gap between the groups' levels must be resolved */
     bool hard_margin, hit_ceiling; /* bounds stand for infinity; and one was reached */
 
@@ -125,6 +125,7 @@ void set_offsets(solver *s, int64_t position);
 void activate(solver *s, int64_t count); /* the first `count` positions; sets their offsets */
 void note_move(solver *s, int64_t id, double change);
 void add_term(const solver *s, terms *t, int32_t id, double weight);
+const terms *support_terms(solver *s); /* -b, in scratch_terms */
 /* The gradient of `count` rows from nothing, into scratch_values. */
 bool fresh_gradient(solver *s, bool single, const int32_t *ids, int64_t count, double deadline);
 bool restart(solver *s, bool single); /* every row active, with a fresh gradient */
@@ -154,7 +155,7 @@ int64_t certify(solver *s, double tolerance);
 void estimate_noise(solver *s);
 
 /* rescue.c: where pair steps crawl, moves far towards the optimum by Newton's method. */
-double rescue_cost(const solver *s); /* cycles; infinite if it does not apply */
+double rescue_cost(const solver *s); /* the work that pair steps get first; may be infinite */
 bool rescue(solver *s, double tolerance);
 
 #endif

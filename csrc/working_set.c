@@ -169,7 +169,7 @@ static int largest_set(const solver *s)
 {
     double cost = frame_cost(s->points->frame, s->kernel.single), rows = (double)s->active;
     double size = rows * MIN(0.4, 0.7 * cost), most = 1024;
-    if (s->kernel.collapses)
+    if (s->kernel.mode == COLLAPSED)
         size = sqrt(16 * rows);
     else if (cost > 2 && rows * rows * s->kernel.loops->width < 8 * s->settings->cache_bytes)
         size = MIN(rows * 0.1, 512);
@@ -282,7 +282,7 @@ bool run_round(solver *s, double tolerance, int64_t max_steps)
     gram_sweep(&s->kernel, &set->rows, s->gradient);
     credit_objective(s);
 
-    double swept = (s->kernel.collapses ? 8 : (double)set->rows.count) * (double)s->active;
+    double swept = (s->kernel.mode == COLLAPSED ? 8 : (double)set->rows.count) * (double)s->active;
     s->work += (swept + set->size * set->size) * frame_cost(s->points->frame, s->kernel.single) +
                (double)steps * step_cycles(s, set->size);
     adapt_size(s, set->rows.count);

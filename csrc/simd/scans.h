@@ -37,6 +37,7 @@ static void symmetry(const svmc_matrix *square, int64_t first_row, svmc_symmetry
 #define COMPARE(a, b)                                        \
     do {                                                     \
         largest = larger(magnitude(a), largest);             \
+        largest = larger(magnitude(b), largest);             \
         asymmetry = larger(magnitude((a) - (b)), asymmetry); \
         poison += (a) * 0 + (b) * 0;                         \
     } while (0)
