@@ -1,0 +1,115 @@
+"""How soon MomentumSVC reaches SGDClassifier's final objective, with LIBLINEAR beside them.
+
+All minimise the mean hinge loss plus 1e-4 * |w|^2 / 2. Times are for a whole call to `fit`.
+"""
+
+import argparse
+import os
+import statistics
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import RESULTS, figure, machine, markdown, median_seconds, seconds_of
+from matplotlib.figure import Figure
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import SGDClassifier
+from sklearn.svm import LinearSVC
+from workloads import WORKLOADS, Workload, generated
+
+from svmcache.momentum import MomentumSVC
+
+ALPHA = 1e-4
+PROBLEMS = {name: WORKLOADS[name] for name in ("a9a", "cod-rna", "news20")}
+PROBLEMS["generated"] = Workload(generated(1_000_000, 100), "dense")
+METHODS = {"plain SGD": {"momentum": 0}, "heavy ball": {"s": 0}, "Nesterov": {"s": 1}}
+MOST_EPOCHS = 200
+
+
+def objective(model: Any, X: Any, y: Any) -> float:
+    """Summed over the one-vs-rest models, and computed alike for every library."""
+    scores = model.decision_function(X).reshape(len(y), -1)
+    signs = np.where(y[:, None] == model.classes_[-scores.shape[1] :], 1, -1)
+    return np.maximum(1 - signs * scores, 0).sum() / len(y) + ALPHA / 2 * np.sum(model.coef_**2)
+
+
+def timed(model: Any, X: Any, y: Any, budget: float = 0.3) -> tuple[float, float]:
+    return median_seconds(partial(model.fit, X, y), budget), objective(model, X, y)
+
+
+def race(X: Any, y: Any, seed: int) -> list[float]:
+    """Return seconds and objective for SGDClassifier, then seconds and epochs to match it."""
+    seconds, target = timed(SGDClassifier(alpha=ALPHA, n_jobs=-1, random_state=seed), X, y)
+    for epochs in count(1):
+        model = MomentumSVC(alpha=ALPHA, max_iter=epochs, tol=None, random_state=seed)
+        if objective(model.fit(X, y), X, y) <= target:
+            break
+        if epochs == MOST_EPOCHS:
+            return [seconds, target, np.inf, np.inf]
+    return [seconds, target, timed(model, X, y)[0], epochs]
+
+
+def table_row(name: str, X: Any, y: Any) -> list[str]:
+    races = [race(X, y, seed) for seed in range(5 if len(y) < 10**6 else 1)]
+    peer, target, ours, epochs = np.median(races, axis=0)
+    default = timed(MomentumSVC(alpha=ALPHA, random_state=0), X, y)
+    # 0.1 is LIBLINEAR's own default tolerance for this solver.
+    liblinear = LinearSVC(loss="hinge", C=1 / (ALPHA * len(y)), tol=0.1, random_state=0)
+    results = (peer, target), default, timed(liblinear, X, y)
+    cells = [f"{figure(1e3 * seconds)} ({value:.4f})" for seconds, value in results]
+    return [name, cells[0], f"{figure(1e3 * ours)} ({epochs:g})", f"{peer / ours:.1f}x", *cells[1:]]
+
+
+def curve(X: Any, y: Any, options: dict[str, Any]) -> Iterator[tuple[float, float]]:
+    for epochs in 1, 2, 4, 8, 16, 32:
+        runs = []
+        for seed in range(3):
+            model = MomentumSVC(
+                alpha=ALPHA, max_iter=epochs, tol=None, random_state=seed, **options
+            )
+            runs.append((seconds_of(partial(model.fit, X, y)), objective(model, X, y)))
+        seconds, values = zip(*runs, strict=True)
+        yield 1e3 * statistics.median(seconds), statistics.median(values)
+
+
+def plot(folder: Path, names: list[str]) -> Path:
+    picture = Figure(figsize=(3.4 * len(names), 3), layout="constrained")
+    for ax, name in zip(picture.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        X, y = PROBLEMS[name].load(folder)
+        for (label, options), marker in zip(METHODS.items(), "osx", strict=True):
+            ax.semilogx(*np.transpose(list(curve(X, y, options))), marker=marker, ms=4, label=label)
+        seconds, value = timed(SGDClassifier(alpha=ALPHA, n_jobs=-1, random_state=0), X, y)
+        ax.plot(1e3 * seconds, value, "k*", label="SGDClassifier")
+        ax.set(title=name, xlabel="milliseconds")
+    picture.axes[0].set_ylabel("objective")
+    picture.axes[0].legend()
+    RESULTS.mkdir(exist_ok=True)
+    picture.savefig(RESULTS / "momentum.png", dpi=100)
+    return RESULTS / "momentum.png"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=os.environ.get("SVMCACHE_DATA"))
+    parser.add_argument("--only", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
+    parser.add_argument("--plot", action="store_true", help="draw objective against time instead")
+    arguments = parser.parse_args()
+    if arguments.data is None and arguments.only != ["generated"]:
+        parser.error("pass --data or set SVMCACHE_DATA, or use --only generated")
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    print(machine())
+    if arguments.plot:
+        print(plot(arguments.data, arguments.only))
+        return
+    header = ["data", "SGDClassifier: ms (objective)", "MomentumSVC to match it: ms (epochs)"]
+    header += ["sooner", "MomentumSVC, defaults: ms (objective)", "LIBLINEAR: ms (objective)"]
+    rows = [table_row(name, *PROBLEMS[name].load(arguments.data)) for name in arguments.only]
+    print(markdown(header, rows))
+
+
+if __name__ == "__main__":
+    main()

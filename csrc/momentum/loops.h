@@ -1,0 +1,51 @@
+/* What the driver shares with the loops that are compiled for each instruction set. */
+#ifndef SVMC_MOMENTUM_LOOPS_H
+#define SVMC_MOMENTUM_LOOPS_H
+
+#include "drift.h"
+#include "memory.h"
+#include "threads.h"
+
+enum { LOOKAHEAD = 16, TEAM = 4 };
+
+/* A run of steps, throughout which each learner keeps one step size. */
+typedef struct {
+    const int32_t *order; /* its rows, followed by LOOKAHEAD more valid row numbers */
+    int64_t length;
+    int64_t mean_length; /* of a row */
+    double center_square;
+    double share;    /* its part in the average once it is over */
+    double *scratch; /* of scratch_size() */
+    /* For run_stamped: the table of the learner's step size. */
+    const drift *drifts;
+    const pair *readings;
+    /* For run_modal: the least that find_modes returned for a member. */
+    int64_t window;
+} segment;
+
+/* A learner with its step sizes for one segment. */
+typedef struct {
+    svmc_learner *learner;
+    double step, intercept_step;
+    modes basis;
+} member;
+
+static inline int64_t scratch_size(int64_t columns, int team_size)
+{
+    return (team_size > 1 ? 3 * TEAM : 4) * (columns + 8);
+}
+
+typedef struct {
+    void (*run_stamped)(pool *threads, svmc_linear_problem problem, svmc_descent descent, segment part,
+                        const member *one);
+    void (*run_modal)(pool *threads, svmc_linear_problem problem, svmc_descent descent, segment part,
+                      const member *team, int size);
+    double (*total_loss)(const svmc_linear_problem *problem, const double *model, double positive,
+                         int64_t start, int64_t end);
+    void (*measure)(const svmc_matrix *X, const double *center, int64_t start, int64_t end,
+                    double *along_center, double *squares);
+} momentum_loops;
+
+extern const momentum_loops momentum_baseline, momentum_avx2, momentum_avx512;
+
+#endif

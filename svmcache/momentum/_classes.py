@@ -1,0 +1,278 @@
+"""The two estimators: their parameters, and the checks on their targets."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from svmcache._linear import LinearClassifier, positive_labels
+from svmcache._validation import (
+    Indices,
+    Rows,
+    check_rows,
+    check_targets,
+    check_weights,
+    class_weights,
+    encode_labels,
+    require_two_classes,
+)
+from svmcache.momentum._training import Batch, MomentumModel
+
+# Finite, so that metrics accept it, and below any score that training gives.
+_NEVER_PREDICTED = -1e30
+
+
+class MomentumSVC(LinearClassifier, MomentumModel):
+    """A linear SVM classifier trained by unified momentum SGD, one class against the rest.
+
+    It minimises `mean(weight * loss) + alpha * |coef|^2 / 2`, as `SGDClassifier` does.
+
+    Parameters
+    ----------
+    loss : {"hinge", "squared_hinge"}, default="hinge"
+    class_weight : dict or "balanced", default=None
+        Multiplies the weights of each class's rows.
+    alpha : float, default=1e-4
+        The L2 strength. The intercept is not penalised.
+    momentum : float, default=0.9
+        The share of its velocity that each step keeps, below 1.
+    s : float, default=0
+        0 is heavy ball, 1 is Nesterov, and `1 / (1 - momentum)` is plain SGD.
+    fit_intercept : bool, default=True
+    max_iter : int, default=None
+        The most epochs in `fit`. None allows 1,000, and more for a small matrix.
+    tol : float or None, default=0.005
+        `fit` stops once the later half of its epochs has changed the objective by less than this
+        fraction. None runs `max_iter` epochs.
+    shuffle : bool, default=True
+        Visit the rows in a new order in each epoch.
+    learning_rate : {"auto", "inverse", "invscaling", "constant"}, default="auto"
+        How the step falls: with the square root of the number of updates and later as
+        `1 / (alpha * t)`; only as the latter; as `t ** -power_t`; or not at all.
+    eta0 : float or "auto", default="auto"
+        The first step size. "auto" takes it from the data, centers the rows implicitly and gives
+        the intercept its own step. A number gives the plain method.
+    power_t : float, default=0.5
+        The exponent of "invscaling".
+    average : bool or "uniform", default=True
+        Return an average of the iterates that favours recent ones, the last iterate, or the plain
+        mean of all.
+    random_state : int or RandomState, default=None
+    n_jobs : int, default=None
+        Threads; None uses every core. The model does not depend on it.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    coef_ : array of shape (1, features) for two classes, else (classes, features)
+    intercept_ : array of shape (1,) or (classes,)
+    classes_ : array
+    eta0_ : float
+        The first step size of the schedule in use.
+    n_iter_ : int
+        Epochs in the last call, for the model that took most.
+    t_ : int
+        Steps so far.
+    fit_report_ : Bunch
+        After `fit`: the `objective`, summed over the models, and whether all `converged`.
+        Both are None when `tol` is.
+    """
+
+    __module__ = "svmcache.momentum"
+    _parameter_constraints = {
+        **MomentumModel._parameter_constraints,
+        "loss": [StrOptions({"hinge", "squared_hinge"})],
+        "class_weight": [None, dict, StrOptions({"balanced"})],
+    }
+
+    def __init__(
+        self,
+        loss: str = "hinge",
+        *,
+        class_weight: dict[Any, float] | str | None = None,
+        alpha: float = 1e-4,
+        momentum: float = 0.9,
+        s: float = 0.0,
+        fit_intercept: bool = True,
+        max_iter: int | None = None,
+        tol: float | None = 5e-3,
+        shuffle: bool = True,
+        learning_rate: str = "auto",
+        eta0: float | str = "auto",
+        power_t: float = 0.5,
+        average: bool | str = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.loss = loss
+        self.class_weight = class_weight
+        self.alpha = alpha
+        self.momentum = momentum
+        self.s = s
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.learning_rate = learning_rate
+        self.eta0 = eta0
+        self.power_t = power_t
+        self.average = average
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Self:
+        """Train from zero, or from `coef_init` and `intercept_init`."""
+        self._validate_params()
+        with self._all_or_nothing():
+            X = check_rows(self, X, reset=True, finite=False)
+            self.classes_, labels = encode_labels(self, y, X.shape[0])
+            require_two_classes(self.classes_)
+            batch = self._batch(X, labels, sample_weight)
+            absent = np.bincount(labels, batch.weights) == 0
+            if absent.all():
+                raise ValueError("class_weight leaves every row with zero weight.")
+            self._fit(batch, coef_init, intercept_init)
+            if len(absent) > 2:
+                self.coef_[absent], self.intercept_[absent] = 0, _NEVER_PREDICTED
+            elif absent.any():
+                self.coef_[:], self.intercept_[:] = 0, 1 if absent[0] else -1
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Take one step for each row. The first call needs `classes`: every label to come."""
+        self._validate_params()
+        if self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' needs all of y, which partial_fit never sees. Pass a dict."
+            )
+        with self._all_or_nothing():
+            first = not hasattr(self, "coef_")
+            X = check_rows(self, X, reset=first, finite=False)
+            if classes is not None:
+                classes = encode_labels(self, classes, len(classes))[0]
+                require_two_classes(classes)
+                if not (first or np.array_equal(classes, self.classes_)):
+                    raise ValueError(f"classes is {classes}, but was {self.classes_} before.")
+                self.classes_ = classes
+            elif first:
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            present, labels = encode_labels(self, y, X.shape[0])
+            places = {label: at for at, label in enumerate(self.classes_.tolist())}
+            if unknown := [label for label in present.tolist() if label not in places]:
+                raise ValueError(f"y has labels that are not in classes: {unknown[:10]}.")
+            labels = np.array([places[label] for label in present.tolist()])[labels]
+            self._partial_fit(self._batch(X, labels, sample_weight))
+        return self
+
+    def _batch(self, X: Rows, labels: Indices, sample_weight: Any) -> Batch:
+        weights = check_weights(sample_weight, len(labels))
+        if self.class_weight is not None:
+            weights *= class_weights(self.class_weight, self.classes_, labels)[labels]
+        return Batch(X, labels, weights, positive_labels(len(self.classes_)))
+
+
+class MomentumSVR(RegressorMixin, MomentumModel):
+    """A linear SVM regressor trained by unified momentum SGD.
+
+    The other parameters and attributes are those of `MomentumSVC`.
+
+    Parameters
+    ----------
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
+    epsilon : float, default=0.1
+        Errors up to this size cost nothing.
+
+    Attributes
+    ----------
+    coef_ : array of shape (features,)
+    intercept_ : array of shape (1,)
+    """
+
+    __module__ = "svmcache.momentum"
+    _regression = True
+    _parameter_constraints = {
+        **MomentumModel._parameter_constraints,
+        "loss": [StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"})],
+        "epsilon": [Interval(Real, 0, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        loss: str = "epsilon_insensitive",
+        *,
+        epsilon: float = 0.1,
+        alpha: float = 1e-4,
+        momentum: float = 0.9,
+        s: float = 0.0,
+        fit_intercept: bool = True,
+        max_iter: int | None = None,
+        tol: float | None = 5e-3,
+        shuffle: bool = True,
+        learning_rate: str = "auto",
+        eta0: float | str = "auto",
+        power_t: float = 0.5,
+        average: bool | str = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.loss = loss
+        self.epsilon = epsilon
+        self.alpha = alpha
+        self.momentum = momentum
+        self.s = s
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.learning_rate = learning_rate
+        self.eta0 = eta0
+        self.power_t = power_t
+        self.average = average
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Self:
+        """Train from a constant model, or from `coef_init` and `intercept_init`."""
+        self._validate_params()
+        with self._all_or_nothing():
+            self._fit(self._batch(X, y, sample_weight, reset=True), coef_init, intercept_init)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take one step for each row."""
+        self._validate_params()
+        with self._all_or_nothing():
+            self._partial_fit(self._batch(X, y, sample_weight, reset=not hasattr(self, "coef_")))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Return one value for each row."""
+        return self._scores(X)[:, 0]
+
+    def _batch(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Batch:
+        X = check_rows(self, X, reset=reset, finite=False)
+        targets = check_targets(self, y, X.shape[0])
+        return Batch(X, targets, check_weights(sample_weight, len(targets)), np.zeros(1))

@@ -1,0 +1,28 @@
+from svmcache._bridge import Call, Matrix
+from svmcache._validation import Floats, Indices
+from svmcache.momentum._descent import Descent
+
+def measure_rows(call: Call, X: Matrix, center: Floats) -> Floats: ...
+
+class Problem:
+    def __init__(
+        self,
+        X: Matrix,
+        examples: Floats,
+        center: Floats,
+        regression: bool,
+        squared: bool,
+        epsilon: float,
+    ) -> None: ...
+    def run_epochs(
+        self,
+        call: Call,
+        descent: Descent,
+        state: Floats,
+        updates: Indices,
+        positives: Floats,
+        chosen: Indices,
+        steps: int,
+        epochs: int,
+    ) -> bool: ...
+    def total_losses(self, call: Call, models: Floats, positives: Floats) -> Floats: ...

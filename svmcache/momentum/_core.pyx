@@ -1,0 +1,121 @@
+"""The binding of csrc/momentum: arrays in, arrays out, the GIL released."""
+
+import numpy as np
+
+from libc.stdint cimport int64_t, uint64_t
+
+from svmcache._bridge cimport Call, Matrix, svmc_error, svmc_matrix, svmc_runtime
+
+
+cdef extern from "momentum/momentum.h" nogil:
+    ctypedef struct svmc_loss:
+        bint regression, squared
+        double epsilon, smoothing
+    ctypedef struct svmc_example:
+        pass
+    ctypedef struct svmc_linear_problem:
+        svmc_matrix X
+        const svmc_example *examples
+        const double *center
+        svmc_loss loss
+    ctypedef struct svmc_schedule:
+        double first, delay, power, pull
+        bint by_updates
+    ctypedef struct svmc_descent:
+        double alpha, beta, s
+        svmc_schedule coef_steps, intercept_steps
+        int64_t features
+        double average_power, score_limit
+        bint shuffle
+        uint64_t seed
+    ctypedef struct svmc_learner:
+        double positive
+        double *iterate
+        double *velocity
+        double *average
+        int64_t *updates
+        bint diverged
+    svmc_error svmc_run_epochs(
+        const svmc_runtime *, const svmc_linear_problem *, const svmc_descent *, svmc_learner *,
+        int64_t count, int64_t steps, int64_t epochs)
+    svmc_error svmc_total_losses(
+        const svmc_runtime *, const svmc_linear_problem *, const double *models,
+        const double *positives, int64_t count, double *totals)
+    svmc_error svmc_measure_rows(
+        const svmc_runtime *, const svmc_matrix *, const double *center, double *along_center,
+        double *squares)
+
+
+cdef int require(bint fits) except -1:
+    if not fits:
+        raise ValueError("The rows, labels and model do not agree in shape.")
+    return 0
+
+
+def measure_rows(Call call, Matrix X, const double[::1] center):
+    """Return each row's dot product with `center`, and with itself."""
+    require(center.shape[0] == X.c.columns)
+    result = np.empty((2, X.c.rows))
+    cdef double[:, ::1] out = result
+    with nogil:
+        error = svmc_measure_rows(&call.c, &X.c, &center[0], &out[0, 0], &out[1, 0])
+    call.check(error)
+    return result
+
+
+cdef class Problem:
+    """Rows with their (label, weight, dot product with `center`) and a loss."""
+
+    cdef svmc_linear_problem c
+    cdef object arrays
+
+    def __init__(self, Matrix X, const double[:, ::1] examples, const double[::1] center,
+                 bint regression, bint squared, double epsilon):
+        require(examples.shape[0] == X.c.rows and examples.shape[1] == 3)
+        require(center.shape[0] == X.c.columns and 0 < X.c.rows < 2**31)
+        self.arrays = X, examples, center
+        self.c.X = X.c
+        self.c.examples = <const svmc_example *>&examples[0, 0]
+        self.c.center = &center[0]
+        self.c.loss = svmc_loss(regression, squared, epsilon, 0)
+
+    def run_epochs(self, Call call, descent, double[:, :, ::1] state, int64_t[::1] updates,
+                   const double[::1] positives, const int64_t[::1] chosen, int64_t steps,
+                   int64_t epochs):
+        """Train the `chosen` models in place, and return whether any diverged.
+
+        `state` holds iterates, velocities and averages: shape (3, models, columns + 1).
+        """
+        require(state.shape[0] == 3 and state.shape[1] == positives.shape[0] == updates.shape[0])
+        require(state.shape[2] == self.c.X.columns + 1 <= descent.features + 1 and steps >= 0)
+        cdef svmc_descent settings = dict(
+            descent._asdict(),
+            coef_steps=descent.coef_steps._asdict(),
+            intercept_steps=descent.intercept_steps._asdict(),
+        )
+        cdef int64_t at, model, count = chosen.shape[0]
+        cdef double[::1] room = np.empty(count * sizeof(svmc_learner) // sizeof(double) + 1)
+        cdef svmc_learner *learners = <svmc_learner *>&room[0]
+        for at in range(count):
+            model = chosen[at]
+            require(0 <= model < state.shape[1])
+            learners[at] = svmc_learner(
+                positives[model], &state[0, model, 0], &state[1, model, 0], &state[2, model, 0],
+                &updates[model], False,
+            )
+        with nogil:
+            error = svmc_run_epochs(&call.c, &self.c, &settings, learners, count, steps, epochs)
+        call.check(error)
+        return any([learners[at].diverged for at in range(count)])
+
+    def total_losses(self, Call call, const double[:, ::1] models, const double[::1] positives):
+        """Return each model's weighted sum of losses."""
+        require(models.shape[0] == positives.shape[0] and models.shape[1] == self.c.X.columns + 1)
+        result = np.empty(models.shape[0])
+        cdef double[::1] totals = result
+        with nogil:
+            error = svmc_total_losses(
+                &call.c, &self.c, &models[0, 0], &positives[0], models.shape[0], &totals[0]
+            )
+        call.check(error)
+        return result

@@ -1,0 +1,104 @@
+"""The settings of the C loop, and its entry point for callers that keep their own model."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmcache._bridge import Call, Matrix
+from svmcache._threads import thread_count
+from svmcache._validation import Floats, Rows
+from svmcache.momentum._core import Problem
+
+ITERATE, VELOCITY, AVERAGE = range(3)
+
+# No useful model scores a row this many times further out than its targets.
+RUNAWAY_SCORE = 1e9
+
+
+class Schedule(NamedTuple):
+    """`svmc_schedule` of csrc/momentum/momentum.h. The defaults give a constant step."""
+
+    first: float
+    delay: float = 1.0
+    power: float = 0.0
+    pull: float = 0.0
+    by_updates: bool = False
+
+
+class Descent(NamedTuple):
+    """`svmc_descent` of csrc/momentum/momentum.h, which describes the fields."""
+
+    alpha: float
+    beta: float
+    s: float
+    coef_steps: Schedule
+    intercept_steps: Schedule
+    features: int
+    average_power: float
+    score_limit: float
+    shuffle: bool
+    seed: int
+
+
+def sgd_epochs(
+    X: Rows,
+    labels: Floats,
+    models: Floats,
+    positives: Floats,
+    *,
+    step: float,
+    alpha: float,
+    epochs: int = 1,
+    squared: bool = False,
+    fit_intercept: bool = True,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Return `models` after shuffled epochs of plain SGD on the hinge loss, at a constant step.
+
+    This is the estimators' loop without their conversions, for callers that run it many times.
+
+    Parameters
+    ----------
+    X : float array, or CSR matrix with sorted distinct indices, of shape (rows, features)
+    labels : array of shape (rows,)
+        A number for each row's class.
+    models : array of shape (models, features + 1)
+        The starting weights, the intercept last. They are not changed.
+    positives : array of shape (models,)
+        The label that each model sets against the rest.
+    step, alpha : float
+        The step size and the L2 strength.
+    squared : bool, default=False
+        Square the hinge loss.
+
+    Raises
+    ------
+    FloatingPointError
+        If training diverges, or X is not finite.
+    """
+    examples = np.empty((len(labels), 3))
+    examples[:] = 0, 1, 0
+    examples[:, 0] = labels
+    problem = Problem(Matrix(X), examples, np.zeros(X.shape[1]), False, squared, 0.0)
+    state = np.zeros((3, *np.shape(models)))
+    state[ITERATE] = models
+    descent = Descent(
+        alpha=alpha,
+        beta=0.0,
+        s=0.0,
+        coef_steps=Schedule(step),
+        intercept_steps=Schedule(step * fit_intercept),
+        features=X.shape[1],
+        average_power=0.0,
+        score_limit=RUNAWAY_SCORE,
+        shuffle=True,
+        seed=seed,
+    )
+    positives = np.ascontiguousarray(positives, np.float64)
+    call, everyone = Call(thread_count(n_jobs)), np.arange(len(positives))
+    if problem.run_epochs(
+        call, descent, state, np.zeros_like(everyone), positives, everyone, 0, epochs
+    ):
+        raise FloatingPointError(f"SGD diverged at a step size of {step:g}.")
+    return state[ITERATE].copy()
