@@ -1,0 +1,10 @@
+"""One linear SVM that serves groups or sites evenly: q-FFL, in one process or on Dask.
+
+`_classes` holds the estimator and `_solvers` the coordinator's mathematics. `_sites` is what runs
+where the rows are, and `_dask` carries requests there. `_measures` describes the result.
+"""
+
+from svmcache.fair._classes import FairSVC
+from svmcache.fair._measures import plot_uniformity, uniformity
+
+__all__ = ["FairSVC", "plot_uniformity", "uniformity"]

@@ -1,0 +1,11 @@
+from svmcache._bridge import Call, Matrix
+from svmcache._validation import Floats, Indices
+
+class SiteView:
+    def __init__(
+        self, X: Matrix, columns: Indices | None, labels: Floats, positives: Floats
+    ) -> None: ...
+
+def sweep_sites(
+    call: Call, views: list[SiteView], models: Floats, squared: bool, smoothing: float
+) -> tuple[Floats, Floats]: ...

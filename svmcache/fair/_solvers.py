@@ -1,0 +1,235 @@
+"""The coordinator's side of q-FFL: the exact solver, and the federated rounds.
+
+Powers of a loss are always taken of its ratio to the largest, so no q overflows.
+"""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from svmcache._progress import Show
+from svmcache._validation import Floats, Indices
+from svmcache.fair._sites import Federation, Replies, Request, Summary
+
+HISTORY = ("objective", "mean_loss", "worst_loss", "variance", "n_groups")
+# L-BFGS needs a gradient, so it meets the hinge through ever narrower roundings of its kink.
+_HINGE_SMOOTHING = (1.0, 0.1, 1e-2, 1e-3, 1e-4)
+_REMEMBERED_STEPS = 20
+# Each model of zeros has a loss of 1.
+_RUNAWAY_LOSS = 1e9
+
+
+@dataclass(frozen=True)
+class Settings:
+    q: float
+    alpha: float
+    squared: bool
+    fit_intercept: bool
+    uniform: bool
+    shape: tuple[int, int]  # models, features + 1
+
+
+def power_mean(losses: Floats, weights: Floats, q: float) -> float:
+    """Return `mean(losses^(q+1))^(1/(q+1))`, which has the minimiser of the q-FFL objective."""
+    top = losses.max()
+    if not top:
+        return 0.0
+    return float(top * np.average((losses / top) ** (q + 1), weights=weights) ** (1 / (q + 1)))
+
+
+class Coordinator:
+    """Holds no rows: it knows the sites by their summaries and replies."""
+
+    def __init__(
+        self, sites: Federation, summaries: list[Summary], settings: Settings, show: Show | None
+    ) -> None:
+        self.sites, self.summaries, self.settings, self.show = sites, summaries, settings, show
+        self.sizes = np.array([summary.header.n_rows for summary in summaries])
+        self.weights = np.ones(len(summaries)) if settings.uniform else self.sizes.astype(float)
+        self.weights /= self.weights.sum()
+        self.everyone = np.arange(len(summaries))
+        self.history: list[tuple[float, ...]] = []
+        self.lost: set[int] = set()
+        every = np.arange(math.prod(settings.shape)).reshape(settings.shape)
+        # For each site, where the numbers of its reply belong in the flattened models.
+        self.slots = [
+            (every if columns is None else every[:, np.append(columns, -1)]).ravel()
+            for columns in (summary.header.columns for summary in summaries)
+        ]
+        self.lengths = np.array([len(slots) for slots in self.slots])
+
+    def minimise(self, tol: float, max_iter: int) -> tuple[Floats, bool]:
+        """Return the optimal models and whether L-BFGS converged.
+
+        It works on standardised features, and on the logarithm of the objective, so that neither
+        its speed nor `tol` depends on units.
+        """
+        q, alpha, shape = self.settings.q, self.settings.alpha, self.settings.shape
+        center, scale = self._standardisation()
+        slots = np.concatenate(self.slots)
+        losses = np.empty(0)
+
+        def models_at(point: Floats) -> Floats:
+            models = point.reshape(shape) * scale
+            models[:, -1] -= (models * center).sum(axis=1)
+            return models
+
+        def objective(point: Floats, smoothing: float) -> tuple[float, Floats]:
+            nonlocal losses
+            models = models_at(point)
+            replies = self.sites.ask(
+                Request(models, self.settings.squared, smoothing), self.everyone
+            )
+            if len(replies.sites) < len(self.everyone):
+                raise ConnectionError(
+                    f"Sites {np.setdiff1d(self.everyone, replies.sites)[:10].tolist()} were lost. "
+                    "The exact solver needs every site; the federated solvers go on without some."
+                )
+            losses = self._penalised(replies, models)
+            value = power_mean(losses, self.weights, q)
+            pulls = self.weights * (losses / losses.max()) ** q
+            pulls /= (pulls * losses).sum()
+            gradient = self._combined(replies, slots, pulls)
+            gradient[:, :-1] += alpha * pulls.sum() * models[:, :-1]
+            return math.log(value), ((gradient - gradient[:, -1:] * center) * scale).ravel()
+
+        point = np.zeros(math.prod(shape))
+        for smoothing in (0.0,) if self.settings.squared else _HINGE_SMOOTHING:
+            left = max_iter - len(self.history)
+            if left > 0:
+                point = minimize(
+                    objective,
+                    point,
+                    (smoothing,),
+                    "L-BFGS-B",
+                    jac=True,
+                    callback=lambda _: self._record(losses, self.weights),
+                    options={
+                        "gtol": tol,
+                        "ftol": max(tol**2, tol * smoothing**0.5 / 100),
+                        "maxiter": left,
+                        "maxfun": 2**31 - 1,
+                        "maxls": 50,
+                        "maxcor": _REMEMBERED_STEPS,
+                    },
+                ).x
+        return models_at(point), len(self.history) < max_iter
+
+    def _standardisation(self) -> tuple[Floats, Floats]:
+        """Return a center and a scale for each feature, and then for the intercept."""
+        mean, square = moments = np.zeros((2, self.settings.shape[1]))
+        for weight, summary in zip(self.weights, self.summaries, strict=True):
+            columns = summary.header.columns
+            moments[:, slice(-1) if columns is None else columns] += weight * summary.moments
+        if not np.isfinite(moments).all():
+            raise ValueError("The squares of X overflow. Scale it down.")
+        center = mean * self.settings.fit_intercept
+        # The floor covers the rounding of the difference.
+        variance = np.maximum(square - center**2, 1e-15 * square)
+        scale = 1 / np.sqrt(variance + self.settings.alpha)
+        scale[-1] = self.settings.fit_intercept
+        return center, scale
+
+    def automatic_eta(self) -> float:
+        """Return the longest step that is stable at every site."""
+        curvature = np.max([summary.curvature for summary in self.summaries])
+        if not np.isfinite(curvature):
+            raise ValueError("The squares of X overflow. Scale it down.")
+        return 1 / (float(curvature) + self.settings.alpha)
+
+    def federate(self, request: Request, rounds: int, per_round: int | None) -> Floats:
+        """Return the models after `rounds` of q-FedSGD, or of q-FedAvg given local epochs."""
+        models, count = request.models, len(self.everyone)
+        for number in range(rounds):
+            weights = self.weights
+            if per_round is not None and per_round < count:
+                # Drawn by weight, so a site then counts once for each time that it was drawn.
+                seeds = np.random.SeedSequence(request.seed, spawn_key=(number,))
+                weights = np.random.default_rng(seeds).multinomial(per_round, weights)
+            request = replace(request, models=models, round=number)
+            replies = self._ask_survivors(request, np.flatnonzero(weights))
+            losses, weights = self._penalised(replies, models), weights[replies.sites]
+            self._record(losses, weights)
+            if len(losses):
+                models = models - self._server_step(request, replies, losses, weights)
+        return models
+
+    def _server_step(
+        self, request: Request, replies: Replies, losses: Floats, weights: Floats
+    ) -> Floats:
+        """Return `sum(F^q g) / sum(q F^(q-1) |g|^2 + L F^q)`, weighted.
+
+        A site's `g` is a vector on its own columns, plus some `shrink` times all the weights.
+        """
+        q, inverse, sites = self.settings.q, 1 / request.eta, replies.sites
+        slots = np.concatenate([self.slots[site] for site in sites.tolist()])
+        lengths = self.lengths[sites]
+        coef = request.models.copy()
+        coef[:, -1] = 0
+        own_coef = coef.ravel()[slots]
+        shrink, vectors = np.full(len(sites), request.alpha), replies.vectors
+        if request.epochs:
+            rows = self.sizes[sites]
+            kept = (1 - request.eta * request.alpha / rows) ** (rows * request.epochs)
+            shrink = inverse * (1 - kept)
+            vectors = inverse * (request.models.ravel()[slots] - vectors)
+            vectors -= shrink.repeat(lengths) * own_coef
+        elif not request.fit_intercept:
+            vectors = vectors * ((slots + 1) % coef.shape[1] > 0)
+        terms = vectors * (vectors + 2 * shrink.repeat(lengths) * own_coef)
+        squares = np.add.reduceat(terms, lengths.cumsum() - lengths) + shrink**2 * (coef**2).sum()
+        if not losses.max():
+            return np.zeros_like(coef)
+        pulls = weights * (losses / losses.max()) ** q
+        bends = np.divide(np.maximum(squares, 0), losses, np.zeros(len(sites)), where=losses > 0)
+        step = self._combined(replies._replace(vectors=vectors), slots, pulls)
+        return (step + (pulls * shrink).sum() * coef) / (pulls * (q * bends + inverse)).sum()
+
+    def final_losses(self, models: Floats) -> Floats:
+        """Return every site's loss, or NaN where the site is lost."""
+        replies = self._ask_survivors(Request(models, self.settings.squared), self.everyone)
+        losses = np.full(len(self.everyone), np.nan)
+        losses[replies.sites] = self._penalised(replies, models)
+        return losses
+
+    def _ask_survivors(self, request: Request, chosen: Indices) -> Replies:
+        replies = self.sites.ask(request, chosen)
+        if not (replies.losses <= _RUNAWAY_LOSS * len(request.models)).all():
+            raise FloatingPointError
+        if self.lost or len(replies.sites) < len(chosen):
+            answered = set(replies.sites.tolist())
+            newly_lost = sorted(set(chosen.tolist()) - answered - self.lost)
+            self.lost = self.lost.union(newly_lost) - answered
+            if len(self.lost) == len(self.everyone):
+                raise ConnectionError("Every site was lost.")
+            if newly_lost:
+                warnings.warn(
+                    f"Sites {newly_lost} were lost after {len(self.history)} rounds, and are left "
+                    "out until their data is back.",
+                    RuntimeWarning,
+                    stacklevel=5,
+                )
+        return replies
+
+    def _penalised(self, replies: Replies, models: Floats) -> Floats:
+        return replies.losses + self.settings.alpha / 2 * np.square(models[:, :-1]).sum()
+
+    def _combined(self, replies: Replies, slots: Indices, pulls: Floats) -> Any:
+        """Return the weighted sum of the replies' vectors, added in the order of the sites."""
+        terms = replies.vectors * pulls.repeat(self.lengths[replies.sites])
+        return np.bincount(slots, terms, math.prod(self.settings.shape)).reshape(
+            self.settings.shape
+        )
+
+    def _record(self, losses: Floats, weights: Floats) -> None:
+        figures = [math.nan] * 4
+        if len(losses):
+            objective = power_mean(losses, weights, self.settings.q)
+            figures = [objective, losses.mean(), losses.max(), losses.var()]
+        self.history.append((*figures, len(losses)))
+        if self.show:
+            self.show(len(self.history), objective=f"{figures[0]:.6g}", worst=f"{figures[2]:.4g}")
