@@ -2,8 +2,14 @@
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
 from svmcache._validation import Floats
+
+
+def at_bound(starts: sp.csr_array, bounds: Floats) -> NDArray[np.bool_]:
+    """Which of the stored coefficients have reached their row's bound."""
+    return abs(starts.data) >= bounds[starts.indices] * (1 - 1e-9)
 
 
 def follow_C(starts: sp.csr_array, bounds: Floats, factor: float) -> sp.csr_array:
@@ -15,5 +21,5 @@ def follow_C(starts: sp.csr_array, bounds: Floats, factor: float) -> sp.csr_arra
     if not 0 < factor < np.inf:
         return starts
     moved = starts.copy()
-    moved.data[abs(moved.data) >= bounds[moved.indices] * (1 - 1e-9)] *= factor
+    moved.data[at_bound(starts, bounds)] *= factor
     return moved

@@ -6,6 +6,8 @@ _spread     jobs over joblib's workers
 _lanes      one job's chains over threads
 _fold       one split's rows, after the pipeline's earlier steps
 _chain      the fits of one fold along C
+_seeds      when a fit may start from another
+_gram       kernel values computed once
 """
 
 from svmcache.search._grid import GridSearchCV

@@ -1,21 +1,24 @@
-"""Fits and scores one path on one fold, each fit starting from the one before."""
+"""Fits and scores one path on one fold, each fit starting from a related one."""
 
 import copy
-import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from traceback import format_exc
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.metrics._scorer import _MultimetricScorer
+from sklearn.utils.validation import _num_samples
 
 from svmcache._config import Settings, settings_of
 from svmcache._kernels import KernelData, prepare
 from svmcache._problems import Solutions, Task, check_feasible
-from svmcache._starts import follow_C
+from svmcache._starts import at_bound, follow_C
 from svmcache._training import conclude, solve
-from svmcache.search._fold import Fold, needs_probabilities, sees_only_predictions
-from svmcache.search._plan import Outcome, Path, Study
+from svmcache.search import _gram
+from svmcache.search._fold import Fold, Part, needs_probabilities, sees_only_predictions
+from svmcache.search._plan import Candidate, Outcome, Path, Study
+from svmcache.search._seeds import Seeds, may_seed, seed_of, start_is_harmless
 
 
 def failure(study: Study, seconds: float) -> Outcome:
@@ -30,76 +33,139 @@ def failure(study: Study, seconds: float) -> Outcome:
     return {"fit_error": format_exc(), **times, **dict.fromkeys(parts, scores)}
 
 
-def _start_is_harmless(data: KernelData, settings: Settings) -> bool:
-    """A start would shape a fit that stops early, or whose kernel allows several optima."""
-    kernel = data.kernel
-    indefinite = kernel.name == "sigmoid" or (kernel.name == "poly" and kernel.coef0 < 0)
-    return not indefinite and settings.max_iter < 0 and math.isinf(settings.max_time)
-
-
 def _converged(solutions: Solutions) -> bool:
     return not solutions.reports["status"].any()
 
 
-class Chain:
-    """`allot` fits a solve's threads and cache to what else is running."""
+class Share(NamedTuple):
+    """What a chain has of its job."""
 
-    def __init__(self, fold: Fold, path: Path, allot: Callable[[Settings], Settings], watch: Any):
-        self._fold, self._path, self._allot, self._watch = fold, path, allot, watch
-        self._posed: tuple[dict[str, Any], KernelData, Task] | None = None
+    allot: Callable[[Settings], Settings]  # fits threads and cache to what else is running
+    watch: Callable[[object], None]  # raises when the job is given up
+    seeds: Seeds
+
+
+class _Posed(NamedTuple):
+    """What all fits of a chain have in common."""
+
+    attributes: dict[str, Any]  # to set on each estimator
+    data: KernelData
+    task: Task
+    parts: dict[str, Part]
+    table_bytes: int
+
+
+class Chain:
+    """The chain that `leads` provides its path's seeds, and those of other folds wait for them."""
+
+    def __init__(self, fold: Fold, path: Path, share: Share, leads: bool) -> None:
+        self.fold, self._path, self._share, self._leads = fold, path, share, leads
+        self._blind = sees_only_predictions(fold.study.scorer)
+        self._posed: _Posed | None = None
         self._last: tuple[Solutions, float] | None = None
 
     def __iter__(self) -> Iterator[tuple[int, Outcome]]:
-        fold = self._fold
+        scores: dict[str, Any] = {}
         for candidate in self._path:
-            began = time.perf_counter() - fold.seconds_a_fit
+            began = time.perf_counter() - self.fold.seconds_a_fit
             try:
-                svm, work = self._fit(candidate.svm)
+                svm, work = self._fit(candidate)
             except Exception:
-                yield candidate.number, failure(fold.study, time.perf_counter() - began)
+                self._last = None
+                yield candidate.number, failure(self.fold.study, time.perf_counter() - began)
                 continue
             outcome = {"fit_error": None, "fit_time": time.perf_counter() - began, "work": work}
-            for name, part in fold.parts.items():
+            same = work["repeats"] and self._blind and not getattr(svm, "probability", False)
+            assert self._posed is not None
+            for name, part in self._posed.parts.items():
                 began = time.perf_counter()
-                outcome[name] = fold.score(svm, part)
+                if not same:
+                    scores[name] = self.fold.score(svm, part)
                 outcome.setdefault("score_time", time.perf_counter() - began)
-            yield candidate.number, outcome
+            yield candidate.number, outcome | scores
 
-    def _pose(self, svm: Any, threads: int) -> tuple[KernelData, Task]:
-        """Validate the fold's rows and labels once for the whole path."""
-        fold = self._fold
-        if self._posed is None:
-            with fold.turn:
-                data = prepare(svm, fold.X, threads)
-                task = svm._pose(fold.y, fold.weights, data.n_rows)
-            learned = {name: value for name, value in vars(svm).items() if name.endswith("_")}
-            self._posed = learned, data, task
-        learned, data, task = self._posed
-        vars(svm).update(learned)
-        if svm._impl == "nu_svc":
-            check_feasible(task, svm.nu)
-        return data, task
+    def release(self) -> None:
+        """Leave no other chain waiting for a seed that was not found."""
+        for candidate in self._path if self._leads else ():
+            if not self._share.seeds[candidate.number].done():
+                self._share.seeds[candidate.number].set_result(None)
 
-    def _fit(self, unfitted: Any) -> tuple[Any, dict[str, int]]:
-        svm = copy.copy(unfitted)
-        settings = self._allot(settings_of(svm))
-        if sees_only_predictions(self._fold.study.scorer):
+    def _pose(self, svm: Any, settings: Settings) -> _Posed:
+        fold, parts = self.fold, self.fold.parts
+        with fold.turn:
+            data = prepare(svm, fold.X, settings.threads)
+            task = svm._pose(fold.y, fold.weights, data.n_rows)
+            scored = [part.X for part in parts.values()]
+            tables = _gram.for_chain(
+                svm, data, fold.y, scored, len(self._path), settings.cache_bytes
+            )
+        if tables:
+            svm.kernel = "precomputed"
+            vars(svm).pop("feature_names_in_", None)
+            data = prepare(svm, tables[0], settings.threads)
+            parts = {
+                name: parts[name]._replace(X=X) for name, X in zip(parts, tables[1:], strict=True)
+            }
+        learned = {name: value for name, value in vars(svm).items() if name.endswith("_")}
+        size = sum(table.nbytes for table in tables)
+        return _Posed(learned | {"kernel": svm.kernel}, data, task, parts, size)
+
+    def _solve(self, candidate: Candidate, settings: Settings) -> tuple[Solutions, str]:
+        """The solutions, and the name in the report of how they were reached."""
+        assert self._posed is not None
+        _, data, task, *_ = self._posed
+        start, how = None, "cold_starts"
+        if self._last is not None and start_is_harmless(candidate.svm, settings):
+            last, C = self._last
+            found, bounds = last.as_matrix(data.n_rows), C * task.weights
+            # An optimum that touches no bound stays one as the bounds grow.
+            if settings.formulation != "nu_svr" and not at_bound(found, bounds).any():
+                return last, "repeats"
+            start, how = follow_C(found, bounds, settings.C / C), "warm_starts"
+        elif not self._leads and self._is_seeded(candidate, settings):
+            seed = self._share.seeds[candidate.number].result()
+            if seed is not None:
+                start, how = (
+                    seed.start(self.fold.train, task, _num_samples(self.fold.study.X)),
+                    "seeded_starts",
+                )
+        if start is not None:
+            (solutions,) = solve(data, [task], settings, start, watch=self._share.watch)
+            if _converged(solutions):
+                return solutions, how
+        return solve(data, [task], settings, watch=self._share.watch)[0], "cold_starts"
+
+    def _is_seeded(self, candidate: Candidate, settings: Settings) -> bool:
+        """A smaller C is as good a start as another fold, but another nu is no help."""
+        first = candidate is self._path[0] or not hasattr(candidate.svm, "C")
+        return first and may_seed(candidate.svm, settings, len(self.fold.train))
+
+    def _fit(self, candidate: Candidate) -> tuple[Any, Counter[str]]:
+        began = time.perf_counter()
+        svm = copy.copy(candidate.svm)
+        settings = self._share.allot(settings_of(svm))
+        if self._blind:
             svm.n_jobs = settings.threads
         if getattr(svm, "probability", False):
-            svm.probability = needs_probabilities(self._fold.study.scorer)
+            svm.probability = needs_probabilities(self.fold.study.scorer)
             svm.random_state = copy.deepcopy(svm.random_state)
-        began = time.perf_counter()
-        data, task = self._pose(svm, settings.threads)
-        start = None
-        if self._last is not None and _start_is_harmless(data, settings):
-            last, C = self._last
-            start = follow_C(last.as_matrix(data.n_rows), C * task.weights, settings.C / C)
-        (solutions,) = solve(data, [task], settings, start)
-        if start is not None and not _converged(solutions):
-            start, (solutions,) = None, solve(data, [task], settings)
-        self._last = (solutions, settings.C) if _converged(solutions) else None
+        if self._posed is None:
+            self._posed = self._pose(copy.copy(svm), settings)
+        attributes, data, task, _, table_bytes = self._posed
+        vars(svm).update(attributes)
+        if settings.formulation == "nu_svc":
+            check_feasible(task, settings.nu)
+        settings = settings._replace(cache_bytes=settings.cache_bytes - table_bytes)
+
+        solutions, how = self._solve(candidate, settings)
+        self._last = (solutions, svm.C) if hasattr(svm, "C") and _converged(solutions) else None
         report = svm.fit_report_ = conclude(data, task, settings, solutions)
         svm._adopt(data, task, settings, solutions)
         report["seconds"] = time.perf_counter() - began
-        counts = {name: report[name] for name in ("n_iter", "kernel_evaluations")}
-        return svm, {"warm_starts": start is not None, **counts}
+        if self._leads and _converged(solutions) and self._is_seeded(candidate, settings):
+            seed = seed_of(svm, data, task, solutions, self.fold.train)
+            self._share.seeds[candidate.number].set_result(seed)
+        work = Counter({how: 1})
+        if how != "repeats":
+            work.update({name: report[name] for name in ("n_iter", "kernel_evaluations")})
+        return svm, work

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 from sklearn import model_selection
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection._search import _yield_masked_array_for_each_param
 from sklearn.model_selection._validation import (
     _insert_error_scores,
     _warn_or_raise_about_fit_failures,
@@ -17,6 +16,8 @@ from svmcache._progress import progress
 from svmcache._state import StoredEstimator
 from svmcache.search._plan import Outcome, Study, plan
 from svmcache.search._spread import spread
+
+_COUNTS = ("warm_starts", "seeded_starts", "repeats", "n_iter", "kernel_evaluations")
 
 
 class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
@@ -38,8 +39,9 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
     Attributes
     ----------
     fit_report_ : Bunch
-        `fits` and `seconds`; and summed over the fits that share work, `warm_starts`, `n_iter`
-        and `kernel_evaluations`.
+        `fits` and `seconds`. How many fits started from a smaller C (`warm_starts`), started from
+        another fold (`seeded_starts`), or needed no solve (`repeats`). The solver's `n_iter` and
+        `kernel_evaluations`, summed over the splits.
     """
 
     __module__ = "svmcache"
@@ -52,6 +54,7 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
         estimator's `fit`.
         """
         if getattr(self, "_skl_callbacks", None):  # they expect each fit to stand alone
+            vars(self).pop("fit_report_", None)
             return super().fit(X, y, **params)
         began = time.perf_counter()
         self._validate_params()
@@ -66,10 +69,9 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
             if self.refit:
                 self._refit(study)
             self._restore()
-            counts = ("warm_starts", "n_iter", "kernel_evaluations")
             self.fit_report_ = Bunch(
                 fits=len(outcomes),
-                **{name: sum(each.get(name, 0) for each in work) for name in counts},
+                **{name: sum(each.get(name, 0) for each in work) for name in _COUNTS},
                 seconds=time.perf_counter() - began,
             )
         return self
@@ -129,18 +131,7 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
         if hasattr(best, "feature_names_in_"):
             self.feature_names_in_ = best.feature_names_in_
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Masked arrays are no part of the stored format: the `param_` columns are rebuilt."""
-        state = super().__getstate__()
-        if "cv_results_" in vars(self):
-            state["attributes"]["cv_results_"] = {
-                name: None if name.startswith("param_") else column
-                for name, column in self.cv_results_.items()
-            }
-        return state
-
     def _restore(self) -> None:
         if "cv_results_" in vars(self):
             scorer, _ = self._get_scorers()
             self.scorer_ = getattr(scorer, "_scorers", scorer)
-            self.cv_results_.update(_yield_masked_array_for_each_param(self.cv_results_["params"]))

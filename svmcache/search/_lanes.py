@@ -1,9 +1,11 @@
 """Runs one job in this process: its chains side by side on threads, inside one cache_size."""
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
+from dataclasses import replace
 from typing import Any
 
 import scipy.sparse as sp
@@ -12,9 +14,11 @@ from sklearn.base import clone
 from sklearn.model_selection._validation import _fit_and_score
 
 from svmcache._config import Settings, settings_of
-from svmcache.search._chain import Chain, failure
+from svmcache.search import _gram
+from svmcache.search._chain import Chain, Share, failure
 from svmcache.search._fold import Fold
 from svmcache.search._plan import Job, Outcome, Study
+from svmcache.search._seeds import Seeds
 
 Record = Callable[[int, int, Outcome], None]  # takes a candidate's number and a fold's
 
@@ -63,11 +67,14 @@ class _Lanes:
         if self._stopped:
             raise _Stopped
 
-    def _walk(self, chain: Chain, fold: Fold, config: dict[str, Any]) -> None:
-        with config_context(**config):
-            for number, outcome in chain:
-                with self.turn:
-                    self._record(number, fold.number, outcome)
+    def _walk(self, chain: Chain, config: dict[str, Any]) -> None:
+        try:
+            with config_context(**config):
+                for number, outcome in chain:
+                    with self.turn:
+                        self._record(number, chain.fold.number, outcome)
+        finally:
+            chain.release()
         with self.turn:
             self._unfinished -= 1
 
@@ -89,15 +96,17 @@ class _Lanes:
                 return None
 
     def run(self, study: Study) -> None:
+        seeds: Seeds = {each.number: Future() for path in self._job.paths for each in path}
+        share = Share(self._allot, self._watch, seeds)
         pool = ThreadPoolExecutor(self._threads, "svmcache-search")
         try:
             for number in self._job.folds:
                 if (fold := self._open(study, number)) is None:
                     continue
-                if not self._width:
+                if leads := not self._width:
                     self._choose_width(fold.X)
                 for path in self._job.paths:
-                    walk = (Chain(fold, path, self._allot, self._watch), fold, get_config())
+                    walk = (Chain(fold, path, share, leads), get_config())
                     if self._width == 1:
                         self._walk(*walk)
                     else:
@@ -109,11 +118,33 @@ class _Lanes:
             pool.shutdown()
 
 
+def _run_on_table(study: Study, job: Job, threads: int, record: Record) -> None:
+    began = time.perf_counter()
+    study, job = _gram.for_all_folds(study, job)
+    seconds_a_fit = (time.perf_counter() - began) / len(job.folds) / len(job.paths[0])
+
+    def charge(number: int, fold: int, outcome: Outcome) -> None:
+        record(number, fold, outcome | {"fit_time": outcome["fit_time"] + seconds_a_fit})
+
+    _Lanes(job, threads, charge).run(study)
+
+
 def run_job(study: Study, job: Job, threads: int, record: Record) -> None:
     """Fit and score all of a job, on the estimators' threads or on `threads` if that is more."""
-    if not job.plain:
-        _Lanes(job, threads, record).run(study)
+    if job.plain:
+        _run_plain(study, job, record)
         return
+    others = []
+    for path in job.paths:
+        if _gram.suits_all_folds(study, single := replace(job, paths=[path])):
+            _run_on_table(study, single, threads, record)
+        else:
+            others.append(path)
+    if others:
+        _Lanes(replace(job, paths=others), threads, record).run(study)
+
+
+def _run_plain(study: Study, job: Job, record: Record) -> None:
     for number in job.folds:
         train, test = study.splits[number]
         outcome = _fit_and_score(
