@@ -1,11 +1,13 @@
 """Class probabilities as LIBSVM makes them: a sigmoid for each pair of classes, fitted to
 cross-validated decision values, and the pairs then coupled."""
 
+import random
+from functools import lru_cache
+from numbers import Integral
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import check_random_state
 
 from svmcache import _core
 from svmcache._config import Settings
@@ -15,36 +17,84 @@ from svmcache._problems import (
     Solutions,
     Task,
     class_pairs,
+    class_totals,
     largest_nu,
     pair_number,
     problems_of,
     to_dual,
 )
+from svmcache._starts import follow_C
 from svmcache._training import left_no_model, solve
 from svmcache._validation import Floats, Indices
 
-FOLDS = 5
+FOLDS = 3
 # The folds' decision values feed only a sigmoid, which errors of this size do not move.
-_FOLD_TOLERANCE = 0.05
+_FOLD_TOLERANCE = 0.25
+# With this many rows in every class, two folds' values fix a sigmoid as well as three do.
+_PLENTY = 300
 _CERTAIN = -40.0
 
 
-def _own_decisions(
-    data: KernelData, task: Task, solutions: Solutions, rows: Indices, threads: int
+def _deal(labels: Indices, members: Indices, random_state: Any) -> Indices:
+    """Each row's fold: the shuffled rows of each class are dealt in turn, which stratifies them.
+
+    A class of one row cannot be held out, so it goes to a last fold that the full model scores.
+    """
+    if not isinstance(random_state, Integral):
+        random_state = check_random_state(random_state).randint(2**31)
+    # Seeding one of NumPy's generators outlasts a small fit.
+    draws = np.frombuffer(random.Random(int(random_state)).randbytes(4 * len(members)), "<u4")
+    own = labels.take(members)
+    order = (own.astype(np.int64) << 32 | draws).argsort(kind="stable")
+    fold_of = np.full(len(labels), -1)
+    fold_of[members.take(order)] = np.arange(len(members)) % FOLDS
+    fold_of[members[np.bincount(own).take(own) == 1]] = FOLDS
+    return fold_of
+
+
+def _fold_settings(
+    settings: Settings, task: Task, folds: list[Task], solutions: Solutions
+) -> Settings:
+    if settings.formulation == "nu_svc":  # whose solver holds the violation to its margin anyway
+        nu = min(settings.nu, *(largest_nu(fold)[0] for fold in folds))
+        return settings._replace(nu=nu, tol=max(settings.tol, _FOLD_TOLERANCE))
+    reports, totals = solutions.reports, class_totals(task)
+    pairs = np.arange(len(reports)).repeat(reports["support_count"])
+    sums = np.bincount(pairs, abs(solutions.coefficients), len(reports))
+    posed = sums > 0
+    # A small C leaves decision values that hardly vary. This is |w|^2 / sum(alpha): half the gap
+    # between the mean values of the two classes' support vectors.
+    gap = (2 + 2 * reports["objective"][posed] / sums[posed]).min(initial=1)
+    # Where C holds back most coefficients, fewer rows would give a flatter function than the one
+    # to calibrate, so C makes up for them.
+    first, second = class_pairs(len(totals))
+    filled = sums.sum() / (2 * settings.C * np.minimum(totals[first], totals[second]).sum())
+    return settings._replace(
+        tol=max(settings.tol, _FOLD_TOLERANCE * gap), C=settings.C * (1 + filled**2 / (FOLDS - 1))
+    )
+
+
+def _decide(
+    data: KernelData, task: Task, solutions: Solutions, rows: Indices, pairs: Indices, threads: int
 ) -> Floats:
-    """For each row, the decisions between its class and every other, above zero for the lower."""
-    assert task.labels is not None
+    """For each of the rows, the decision values of its line of `pairs`."""
     dual = to_dual(task, solutions)
     model = Model(data.kernel, dual, data.vectors(dual.support), threads)
-    n_classes = len(dual.counts)
-    own = task.labels[rows, None]
-    other = np.arange(n_classes - 1) + (np.arange(n_classes - 1) >= own)
-    pairs = pair_number(n_classes, np.minimum(own, other), np.maximum(own, other))
     values = np.empty(pairs.shape)
-    for batch in gen_batches(len(rows), max(2**20 // len(dual.intercepts), 128)):
+    step = max(2**20 // len(dual.intercepts), 128)
+    for first in range(0, len(rows), step):
+        batch = slice(first, first + step)
         decisions = model.decide(take(data.X, rows[batch]), dual.intercepts, threads)
-        values[batch] = np.take_along_axis(decisions, pairs[batch], axis=1)
-    return -values if n_classes == 2 else values
+        values[batch] = decisions[np.arange(len(decisions))[:, None], pairs[batch]]
+    return values
+
+
+@lru_cache(maxsize=4)
+def _pairs_by_class(n_classes: int) -> Indices:
+    """For each class, its pairs with every other."""
+    own, lines = np.arange(n_classes)[:, None], np.arange(n_classes - 1)
+    other = lines + (lines >= own)
+    return pair_number(n_classes, np.minimum(own, other), np.maximum(own, other))
 
 
 def calibrate(
@@ -52,34 +102,32 @@ def calibrate(
 ) -> tuple[Floats, Floats]:
     """Each pair's A and B: its first class has probability 1 / (1 + exp(A * decision + B))."""
     assert task.labels is not None and task.classes is not None
-    members, spans = problems_of(task)
-    # Dealing the shuffled rows of each class in turn stratifies the folds. A class of one row
-    # cannot be held out, so it gets the decision values of the full model.
-    shuffled = check_random_state(random_state).permutation(members)
-    shuffled = shuffled[task.labels[shuffled].astype(np.int16).argsort(kind="stable")]
-    fold_of = np.full(data.n_rows, -1)
-    fold_of[shuffled] = np.arange(len(shuffled)) % FOLDS
-    fold_of[shuffled[np.bincount(task.labels[members])[task.labels[shuffled]] == 1]] = FOLDS
-    folds = [task._replace(weights=task.weights * (fold_of != fold)) for fold in range(FOLDS)]
-
-    if settings.formulation == "nu_svc":
-        settings = settings._replace(nu=min(settings.nu, *(largest_nu(fold)[0] for fold in folds)))
-    else:
-        settings = settings._replace(tol=max(settings.tol, _FOLD_TOLERANCE))
-    starts = sp.vstack([solutions.as_matrix(data.n_rows)] * FOLDS, format="csr")
-    models = [*solve(data, folds, settings, starts), solutions]
-    values = np.empty((data.n_rows, len(task.classes) - 1))
-    for fold, model in enumerate(models):
+    n_classes = len(task.classes)
+    members = task.weights.nonzero()[0]
+    fold_of = _deal(task.labels, members, random_state)
+    n_folds = FOLDS - int(np.bincount(task.labels.take(members)).min() >= _PLENTY)
+    folds = [task._replace(weights=task.weights * (fold_of != fold)) for fold in range(n_folds)]
+    loose = _fold_settings(settings, task, folds, solutions)
+    repeated = Solutions(*(np.concatenate([part] * n_folds) for part in solutions))
+    starts = follow_C(repeated.as_matrix(data.n_rows), settings.C * task.weights, loose.C / settings.C)
+    models = {**dict(enumerate(solve(data, folds, loose, starts))), FOLDS: solutions}
+    values = np.empty((data.n_rows, n_classes - 1))  # above zero for the first class of a pair
+    for fold, model in models.items():
         rows = (fold_of == fold).nonzero()[0]
         if len(rows):
             usable = solutions if left_no_model(model) else model
-            values[rows] = _own_decisions(data, task, usable, rows, settings.threads)
+            pairs = _pairs_by_class(n_classes).take(task.labels.take(rows), axis=0)
+            found = _decide(data, task, usable, rows, pairs, settings.threads)
+            values[rows] = -found if n_classes == 2 else found
 
-    first, second = class_pairs(len(task.classes))
-    starts = np.concatenate([[0], (spans[:, 1::2] - spans[:, ::2]).cumsum()])
-    sizes = np.diff(starts)
-    places = np.arange(starts[-1]) + np.repeat(spans[:, ::2].ravel() - starts[:-1], sizes)
-    lines = np.repeat(np.stack([second - 1, first], axis=1).ravel(), sizes)
+    if n_folds < FOLDS:
+        task = task._replace(weights=task.weights * (fold_of < n_folds))
+    members, spans = problems_of(task)
+    first, second = class_pairs(n_classes)
+    sizes = (spans[:, 1::2] - spans[:, ::2]).ravel()
+    starts = np.concatenate([[0], sizes.cumsum()])
+    places = np.arange(starts[-1]) + (spans[:, ::2].ravel() - starts[:-1]).repeat(sizes)
+    lines = np.array([second - 1, first]).T.repeat(sizes)
     slopes, offsets = _core.fit_sigmoids(values[members[places], lines], starts, settings.threads)
     unposed = (sizes.reshape(-1, 2) == 0).any(axis=1)
     slopes[unposed], offsets[unposed] = _CERTAIN, 0
