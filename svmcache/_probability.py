@@ -14,10 +14,10 @@ from svmcache._config import Settings
 from svmcache._kernels import KernelData, take
 from svmcache._model import Model
 from svmcache._problems import (
+    Dual,
     Solutions,
     Task,
     class_pairs,
-    class_totals,
     largest_nu,
     pair_number,
     problems_of,
@@ -32,7 +32,15 @@ FOLDS = 3
 _FOLD_TOLERANCE = 0.25
 # With this many rows in every class, two folds' values fix a sigmoid as well as three do.
 _PLENTY = 300
+_PROBED_ROWS = 16
 _CERTAIN = -40.0
+
+
+def _draw(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31))
+
+
+_remembered_draw = lru_cache(maxsize=16)(_draw)
 
 
 def _deal(labels: Indices, members: Indices, random_state: Any) -> Indices:
@@ -40,10 +48,9 @@ def _deal(labels: Indices, members: Indices, random_state: Any) -> Indices:
 
     A class of one row cannot be held out, so it goes to a last fold that the full model scores.
     """
-    if not isinstance(random_state, Integral):
-        random_state = check_random_state(random_state).randint(2**31)
-    # Seeding one of NumPy's generators outlasts a small fit.
-    draws = np.frombuffer(random.Random(int(random_state)).randbytes(4 * len(members)), "<u4")
+    # Seeding one of NumPy's generators outlasts a small fit, and seeding Python's does not.
+    draw = _remembered_draw if isinstance(random_state, Integral) else _draw
+    draws = np.frombuffer(random.Random(draw(random_state)).randbytes(4 * len(members)), "<u4")
     own = labels.take(members)
     order = (own.astype(np.int64) << 32 | draws).argsort(kind="stable")
     fold_of = np.full(len(labels), -1)
@@ -52,25 +59,32 @@ def _deal(labels: Indices, members: Indices, random_state: Any) -> Indices:
     return fold_of
 
 
-def _fold_settings(
-    settings: Settings, task: Task, folds: list[Task], solutions: Solutions
-) -> Settings:
-    if settings.formulation == "nu_svc":  # whose solver holds the violation to its margin anyway
-        nu = min(settings.nu, *(largest_nu(fold)[0] for fold in folds))
-        return settings._replace(nu=nu, tol=max(settings.tol, _FOLD_TOLERANCE))
-    reports, totals = solutions.reports, class_totals(task)
+def _own_kernel(data: KernelData, members: Indices) -> float:
+    """Roughly, by how much a row's kernel value with itself exceeds that with another row."""
+    count = min(len(members) // 2 * 2, _PROBED_ROWS)
+    rows = members[:: len(members) // count][:count]
+    signs = np.array([[1.0, -1.0] * (count // 2)])
+    dual = Dual(rows, np.array([count]), signs, np.zeros(1))
+    model = Model(data.kernel, dual, data.vectors(rows), 1)
+    return (signs @ model.decide(take(data.X, rows), dual.intercepts, 1)).item() / count
+
+
+def _loosen(settings: Settings, solutions: Solutions, own_kernel: float) -> Settings:
+    """The tolerance and C under which the folds of a C-SVC stand in for its `solutions`."""
+    reports, _, coefficients = solutions
     pairs = np.arange(len(reports)).repeat(reports["support_count"])
-    sums = np.bincount(pairs, abs(solutions.coefficients), len(reports))
-    posed = sums > 0
-    # A small C leaves decision values that hardly vary. This is |w|^2 / sum(alpha): half the gap
-    # between the mean values of the two classes' support vectors.
-    gap = (2 + 2 * reports["objective"][posed] / sums[posed]).min(initial=1)
-    # Where C holds back most coefficients, fewer rows would give a flatter function than the one
-    # to calibrate, so C makes up for them.
-    first, second = class_pairs(len(totals))
-    filled = sums.sum() / (2 * settings.C * np.minimum(totals[first], totals[second]).sum())
+    sums = np.bincount(pairs, abs(coefficients), len(reports))
+    norms = 2 * (sums + reports["objective"])  # |w|^2
+    if not norms.sum() > 0:
+        return settings
+    # A small C leaves decision values that hardly vary. This is half the gap between the mean
+    # values of the two classes' support vectors.
+    gap = (norms[sums > 0] / sums[sums > 0]).min(initial=1)
+    # Where w is a sum of many like terms it shrinks with the rows, so C makes up for them. That is
+    # wrong where the terms cancel, as for a large C, or are unrelated, as for a large gamma.
+    alike = min(max(1 - own_kernel * (coefficients @ coefficients) / norms.sum(), 0), 1)
     return settings._replace(
-        tol=max(settings.tol, _FOLD_TOLERANCE * gap), C=settings.C * (1 + filled**2 / (FOLDS - 1))
+        tol=max(settings.tol, _FOLD_TOLERANCE * gap), C=settings.C * (1 + alike**2 / (FOLDS - 1))
     )
 
 
@@ -107,9 +121,15 @@ def calibrate(
     fold_of = _deal(task.labels, members, random_state)
     n_folds = FOLDS - int(np.bincount(task.labels.take(members)).min() >= _PLENTY)
     folds = [task._replace(weights=task.weights * (fold_of != fold)) for fold in range(n_folds)]
-    loose = _fold_settings(settings, task, folds, solutions)
+    if settings.formulation == "nu_svc":  # whose solver holds the violation to its margin anyway
+        nu = min(settings.nu, *(largest_nu(fold)[0] for fold in folds))
+        loose = settings._replace(nu=nu, tol=max(settings.tol, _FOLD_TOLERANCE))
+    else:
+        loose = _loosen(settings, solutions, _own_kernel(data, members))
     repeated = Solutions(*(np.concatenate([part] * n_folds) for part in solutions))
-    starts = follow_C(repeated.as_matrix(data.n_rows), settings.C * task.weights, loose.C / settings.C)
+    starts = follow_C(
+        repeated.as_matrix(data.n_rows), settings.C * task.weights, loose.C / settings.C
+    )
     models = {**dict(enumerate(solve(data, folds, loose, starts))), FOLDS: solutions}
     values = np.empty((data.n_rows, n_classes - 1))  # above zero for the first class of a pair
     for fold, model in models.items():

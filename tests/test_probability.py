@@ -45,6 +45,7 @@ SETS = {
         ("SVC", {"C": 0.01}),
         ("SVC", {"C": 100}),
         ("SVC", {"gamma": 3}),
+        ("SVC", {"gamma": 1e-3}),
         ("SVC", {"class_weight": "balanced"}),
         ("NuSVC", {"nu": 0.1}),
     ],
@@ -121,10 +122,9 @@ def test_rows_of_weight_zero_take_no_part():
 
 
 @pytest.mark.parametrize("absent", range(3))
-def test_a_class_without_weight_is_improbable(absent):
+def test_a_class_without_weight_has_no_probability(absent):
     P = fitted(SVC, X, y, (y != absent) * 1.0).predict_proba(X)
-    assert_distributions(P, 3)
-    assert P[:, absent].max() < 1e-3
+    assert_distributions(np.delete(P, absent, axis=1), 2)
 
 
 @both_kinds

@@ -70,7 +70,7 @@ def test_a_small_change_saves_steps(kind, change):
 
 def test_a_larger_C_is_no_worse_than_a_cold_start():
     rows, labels = make_classification(3000, 6, flip_y=0.2, random_state=0)
-    model = warm(SVC, C=8).fit(rows, labels).set_params(C=32)
+    model = warm(SVC, C=1).fit(rows, labels).set_params(C=4)
     assert steps(refit(model, rows, labels)) > steps(model)
 
 

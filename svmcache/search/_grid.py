@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from sklearn import model_selection
 from sklearn.base import clone, is_classifier
+from sklearn.model_selection._search import _yield_masked_array_for_each_param
 from sklearn.model_selection._validation import (
     _insert_error_scores,
     _warn_or_raise_about_fit_failures,
@@ -131,7 +132,18 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
         if hasattr(best, "feature_names_in_"):
             self.feature_names_in_ = best.feature_names_in_
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Masked arrays are no part of the stored format: the `param_` columns are rebuilt."""
+        state = super().__getstate__()
+        if "cv_results_" in vars(self):
+            state["attributes"]["cv_results_"] = {
+                name: None if name.startswith("param_") else column
+                for name, column in self.cv_results_.items()
+            }
+        return state
+
     def _restore(self) -> None:
         if "cv_results_" in vars(self):
             scorer, _ = self._get_scorers()
             self.scorer_ = getattr(scorer, "_scorers", scorer)
+            self.cv_results_.update(_yield_masked_array_for_each_param(self.cv_results_["params"]))

@@ -53,7 +53,7 @@ def spread(
     """Call `record` once for each fit, in any order."""
     backend, _ = get_active_backend(prefer="threads")
     client = getattr(backend, "client", None)
-    workers = effective_n_jobs(n_jobs)
+    workers = max(effective_n_jobs(n_jobs), 1)
     # Starting processes outlasts many a search, and pays only where Python does much of the work.
     threads_do = (
         isinstance(backend, ThreadingBackend) and len(jobs) == 1 and not jobs[0].calls_python

@@ -86,6 +86,26 @@ def test_dask_workers_each_receive_the_data_once(client, tmp_path):
     assert len(workers) == len(set(workers)) and set(workers) <= set(client.run(os.getpid).values())
 
 
+def test_the_guide_s_dask_example(client, tmp_path):
+    guide = (Path(__file__).parents[2] / "docs" / "tuning.md").read_text()
+    (block,) = [
+        part.split("```")[0] for part in guide.split("```python") if "import Client" in part
+    ]
+    pipeline = make_pipeline(StandardScaler(), SVC())
+    search = GridSearchCV(pipeline, {"svc__C": GRID["C"]}, scoring=noting(tmp_path))
+    exec(
+        block,
+        {
+            "scheduler_address": client.scheduler.address,
+            "search": search,
+            "X_train": X,
+            "y_train": y,
+        },
+    )
+    assert_same_scores(search)
+    assert os.getpid() not in processes(tmp_path)
+
+
 def test_an_error_on_a_dask_worker_comes_back(client):
     with pytest.raises(ValueError, match="'C' parameter"):
         on_dask(client, GridSearchCV(SVC(), {"C": [1, -1]}, error_score="raise"))
