@@ -64,7 +64,7 @@ def _own_kernel(data: KernelData, members: Indices) -> float:
     count = min(len(members) // 2 * 2, _PROBED_ROWS)
     rows = members[:: len(members) // count][:count]
     signs = np.array([[1.0, -1.0] * (count // 2)])
-    dual = Dual(rows, np.array([count]), signs, np.zeros(1))
+    dual = Dual(rows.astype(np.int32), np.array([count]), signs, np.zeros(1))
     model = Model(data.kernel, dual, data.vectors(rows), 1)
     return (signs @ model.decide(take(data.X, rows), dual.intercepts, 1)).item() / count
 
@@ -126,10 +126,11 @@ def calibrate(
         loose = settings._replace(nu=nu, tol=max(settings.tol, _FOLD_TOLERANCE))
     else:
         loose = _loosen(settings, solutions, _own_kernel(data, members))
-    repeated = Solutions(*(np.concatenate([part] * n_folds) for part in solutions))
-    starts = follow_C(
-        repeated.as_matrix(data.n_rows), settings.C * task.weights, loose.C / settings.C
+    starts = Solutions._make(np.concatenate([part] * n_folds) for part in solutions).as_matrix(
+        data.n_rows
     )
+    if loose.C > settings.C:
+        starts = follow_C(starts, settings.C * task.weights, loose.C / settings.C)
     models = {**dict(enumerate(solve(data, folds, loose, starts))), FOLDS: solutions}
     values = np.empty((data.n_rows, n_classes - 1))  # above zero for the first class of a pair
     for fold, model in models.items():
@@ -142,13 +143,18 @@ def calibrate(
 
     if n_folds < FOLDS:
         task = task._replace(weights=task.weights * (fold_of < n_folds))
+    return _fit_sigmoids(task, values, settings.threads)
+
+
+def _fit_sigmoids(task: Task, values: Floats, threads: int) -> tuple[Floats, Floats]:
+    """`values` has each row's decision against every other class."""
     members, spans = problems_of(task)
-    first, second = class_pairs(n_classes)
+    first, second = class_pairs(values.shape[1] + 1)
     sizes = (spans[:, 1::2] - spans[:, ::2]).ravel()
     starts = np.concatenate([[0], sizes.cumsum()])
     places = np.arange(starts[-1]) + (spans[:, ::2].ravel() - starts[:-1]).repeat(sizes)
     lines = np.array([second - 1, first]).T.repeat(sizes)
-    slopes, offsets = _core.fit_sigmoids(values[members[places], lines], starts, settings.threads)
+    slopes, offsets = _core.fit_sigmoids(values[members[places], lines], starts, threads)
     unposed = (sizes.reshape(-1, 2) == 0).any(axis=1)
     slopes[unposed], offsets[unposed] = _CERTAIN, 0
     return slopes, offsets

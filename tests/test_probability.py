@@ -30,9 +30,9 @@ def assert_distributions(P, n_classes):
 
 SETS = {
     "iris": load_iris(return_X_y=True),
-    "digits": tuple(part[:800] for part in load_digits(return_X_y=True)),
-    "noisy": make_classification(1200, 10, flip_y=0.2, random_state=0),
-    "uneven": make_classification(1200, 10, weights=[0.93], random_state=0),
+    "digits": tuple(part[:400] for part in load_digits(return_X_y=True)),
+    "noisy": make_classification(800, 10, flip_y=0.2, random_state=0),
+    "uneven": make_classification(800, 10, weights=[0.93], random_state=0),
 }
 
 
@@ -54,10 +54,15 @@ def test_log_loss_is_as_good_as_scikit_learn_s(data, name, params):
     peer = getattr(sklearn.svm, name)
     if "probability" not in peer().get_params():
         pytest.skip("this scikit-learn has no probability=True")
-    train, test, labels, truth = train_test_split(*SETS[data], test_size=0.5, random_state=0)
+    splits = [train_test_split(*SETS[data], test_size=0.5, random_state=k) for k in range(3)]
     ours, theirs = (
-        log_loss(truth, fitted(kind, train, labels, **params).predict_proba(test))
-        for kind in (globals()[name], peer)
+        np.mean(
+            [
+                log_loss(truth, fitted(kind, A, b, **params).predict_proba(B))
+                for A, B, b, truth in splits
+            ]
+        )
+        for kind in ({"SVC": SVC, "NuSVC": NuSVC}[name], peer)
     )
     assert ours <= 1.05 * theirs + 0.01
 
@@ -134,6 +139,12 @@ def test_tiny_classes(kind, counts):
     rows = X[: len(labels)] / 4 + 5 * labels[:, None]
     model = fitted(kind, rows, labels, **({"nu": 0.05} if kind is NuSVC else {}))
     assert_distributions(model.predict_proba(rows), len(counts))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_hard_margin_with_weightless_rows():
+    model = fitted(SVC, X, y, np.arange(400) % 3, C=np.inf, gamma=1)
+    assert_distributions(model.predict_proba(X), 3)
 
 
 def test_the_largest_feasible_nu():

@@ -117,7 +117,7 @@ class Chain:
         start, how = None, "cold_starts"
         if self._last is not None and start_is_harmless(candidate.svm, settings):
             last, C = self._last
-            found, bounds = last.as_matrix(data.n_rows), C * task.weights
+            found, bounds = last.as_matrix(data.n_rows), min(C, 1e100) * task.weights
             # An optimum that touches no bound stays one as the bounds grow.
             if settings.formulation != "nu_svr" and not at_bound(found, bounds).any():
                 return last, "repeats"

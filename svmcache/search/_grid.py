@@ -55,7 +55,7 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
         estimator's `fit`.
         """
         if getattr(self, "_skl_callbacks", None):  # they expect each fit to stand alone
-            vars(self).pop("fit_report_", None)
+            self.__dict__.pop("fit_report_", None)
             return super().fit(X, y, **params)
         began = time.perf_counter()
         self._validate_params()

@@ -16,7 +16,7 @@ def _levels(grid: list[dict[str, Any]], name: str | None) -> tuple[list[str], li
     values = [params.get(name, "-") if name else "" for params in grid]
     keys = [(0, value) if isinstance(value, Real) else (1, str(value)) for value in values]
     places = {key: place for place, key in enumerate(sorted(set(keys)))}
-    labels = [value if is_text else f"{value:.4g}" for is_text, value in places]
+    labels = [str(value) if is_text else f"{value:.4g}" for is_text, value in places]
     labels = [label if len(label) <= 24 else label[:21] + "..." for label in labels]
     return labels, [places[key] for key in keys]
 
