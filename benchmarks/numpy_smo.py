@@ -57,7 +57,7 @@ def smo(
         steps += 1
     hits, misses, _, _ = row.cache_info()
     return Solution(
-        b, gradient[i] - violation / 2, -b @ (signs + gradient) / 2, steps, hits, misses
+        b, gradient[i] - violation / 2, float(-b @ (signs + gradient) / 2), steps, hits, misses
     )
 
 

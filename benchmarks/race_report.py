@@ -54,7 +54,7 @@ def speedups(records: list[Record]) -> dict[str, dict[str, float]]:
 
 def summary(records: list[Record]) -> str:
     found, rows = speedups(records), []
-    for name, own in (by_workload(records) | {"geometric mean": []}).items():
+    for name, own in [*by_workload(records).items(), ("geometric mean", [])]:
         rivals = [fastest(own, key) for key in ("fit", "predict")]
         names = list(dict.fromkeys(rival["library"] for rival in rivals if rival))
         names += [f"**{record['library']} failed**" for record in own if "error" in record]

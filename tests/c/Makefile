@@ -20,7 +20,7 @@ compile.gcc := gcc -O3
 compile.clang := clang -O3
 compile.asan := clang $(SANITIZED) -fsanitize=address,undefined
 compile.tsan := clang $(SANITIZED) -fsanitize=thread
-compile.aarch64 := aarch64-linux-gnu-gcc -O3 -static -DPOINTS=3 # emulation is slow
+compile.aarch64 := aarch64-linux-gnu-gcc -O3 -static -DTHINNING=19
 compile.macos-arm64 := $(ZIG) cc -target aarch64-macos -O2 -g0
 compile.macos-x86_64 := $(ZIG) cc -target x86_64-macos -O2 -g0
 runner.aarch64 := qemu-aarch64

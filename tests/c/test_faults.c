@@ -1,10 +1,13 @@
 /* Calls that are refused memory, interrupted or out of time, at one point after another. */
 #include "examples.h"
 
-/* How many to try of the polls and the readings of the clock, which can be thousands. */
-#ifndef POINTS
-#define POINTS 40
+/* An emulated build, being slow, tries only one point in this many. */
+#ifndef THINNING
+#define THINNING 1
 #endif
+
+/* How many to try of the polls and the readings of the clock, which can be thousands. */
+enum { POINTS = 40 / THINNING };
 
 typedef struct {
     const char *name;
@@ -46,7 +49,7 @@ static void check_answer(const trial *t)
 static void refuse_each_allocation(trial *t, bool for_good)
 {
     int64_t number = 0;
-    for (;; number++) {
+    for (;; number += THINNING) {
         describe("%s on %d threads: allocation %lld fails, for good %d", t->name, t->threads,
                  (long long)number, for_good);
         hooks.refuse_first = number;
