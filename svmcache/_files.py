@@ -43,14 +43,14 @@ def whole_file(path: PathName) -> Iterator[BinaryIO]:
     written directly.
     """
     path = os.fspath(path)
-    if _is_stream(path):
-        with open(path, "ab") as stream:
-            yield stream
-        return
     check_writable(path)
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".svmcache-{os.urandom(8).hex()}.tmp")
     try:
+        if _is_stream(path):
+            with open(path, "ab") as stream:
+                yield stream
+            return
         with open(draft, "xb") as file:
             with suppress(FileNotFoundError):
                 os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))

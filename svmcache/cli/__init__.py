@@ -5,6 +5,7 @@
 
 import gc
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -36,6 +37,7 @@ def _dispatch(arguments: Sequence[str], own_process: bool) -> int:
         return 0 if rest else 1
     options = COMMANDS[name].parse(rest)
     if own_process:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # which removes unfinished files
         gc.disable()  # importing makes many objects and no garbage
     command = import_module(f"svmcache.cli._{name}")
     if own_process:
