@@ -87,7 +87,7 @@ def main() -> None:
     RESULTS.mkdir(exist_ok=True)
     write_csv(RESULTS / "command_line.csv", records)
     rows = [[figure(v) if isinstance(v, float) else v for v in row.values()] for row in records]
-    print(machine("scikit-learn"), markdown(list(records[0]), rows), sep="\n\n")
+    print(machine(), markdown(list(records[0]), rows), sep="\n\n")
 
 
 if __name__ == "__main__":

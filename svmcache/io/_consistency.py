@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from sklearn.base import is_classifier
 
 from svmcache._base import KernelEstimator
+from svmcache._linear import LinearModel
 
 
 def check_names(kind: Any, names: Set[str]) -> None:
@@ -22,8 +23,20 @@ def check_names(kind: Any, names: Set[str]) -> None:
 
 
 def check_restored(model: Any) -> None:
-    if isinstance(model, KernelEstimator) and any(name.endswith("_") for name in vars(model)):
-        _check_kernel_estimator(model)
+    """A model with any fitted attribute has all that it predicts from, in the right types."""
+    if not any(name.endswith("_") for name in vars(model)):
+        return
+    if isinstance(model, KernelEstimator):
+        _require(_shared_parts(model) | _kernel_parts(model))
+        model._check_arrays()
+    elif isinstance(model, LinearModel):
+        _require(_shared_parts(model) | {"coef_": _holds(model.coef_, "f")})
+
+
+def _require(sound: dict[str, Any]) -> None:
+    for name, good in sound.items():
+        if not good:
+            raise ValueError(f"its {name} is not what a fit leaves.")
 
 
 def _holds(array: Any, kinds: str) -> Any:
@@ -31,27 +44,27 @@ def _holds(array: Any, kinds: str) -> Any:
     return type(values) is np.ndarray and values.dtype.kind in kinds and np.isfinite(values).all()
 
 
-def _check_kernel_estimator(model: Any) -> None:
+def _shared_parts(model: Any) -> dict[str, Any]:
+    width = model.n_features_in_
+    sound = {"n_features_in_": isinstance(width, Integral) and int(width) > 0}
+    sound["intercept_"] = _holds(model.intercept_, "f")
+    if is_classifier(model):
+        sound["classes_"] = type(model.classes_) is np.ndarray and model.classes_.ndim == 1
+    if (names := getattr(model, "feature_names_in_", None)) is not None:
+        sound["feature_names_in_"] = type(names) is np.ndarray and names.shape == (width,)
+    return sound
+
+
+def _kernel_parts(model: Any) -> dict[str, Any]:
     kernel, classifier = model.kernel_, is_classifier(model)
-    floats = ["dual_coef_", "support_vectors_", "intercept_"] + ["probA_", "probB_"] * classifier
+    floats = ["dual_coef_", "support_vectors_"] + ["probA_", "probB_"] * classifier
     sound = {name: _holds(getattr(model, name), "f") for name in floats}
     sound |= {name: _holds(getattr(model, name), "i") for name in ("support_", "n_support_")}
-    sound["n_features_in_"] = isinstance(model.n_features_in_, Integral)
+    sound["n_support_"] &= classifier or np.size(model.n_support_) == 1
     sound["kernel_"] = (
         kernel.function is None
         and kernel.name != "callable"
         and isinstance(kernel.degree, Integral)
         and all(isinstance(x, Real) and math.isfinite(x) for x in (kernel.gamma, kernel.coef0))
     )
-    if classifier:
-        sound["classes_"] = type(model.classes_) is np.ndarray
-    else:
-        sound["n_support_"] &= np.size(model.n_support_) == 1
-    if (names := getattr(model, "feature_names_in_", None)) is not None:
-        sound["feature_names_in_"] = type(names) is np.ndarray and (
-            names.shape == (model.n_features_in_,)
-        )
-    for name, good in sound.items():
-        if not good:
-            raise ValueError(f"its {name} is not what a fit leaves.")
-    model._check_arrays()
+    return sound

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from svmcache._base import KernelEstimator
+from svmcache._linear import LinearModel
 from svmcache._state import StoredEstimator
 
 _KERNEL_CLASSES = {
@@ -36,7 +37,7 @@ def to_sklearn(model: Any) -> Any:
         check_is_fitted(model)
         if isinstance(model, KernelEstimator):
             return _kernel_twin(model)
-        if hasattr(model, "_scores"):
+        if isinstance(model, LinearModel):
             return _linear_twin(model)
     raise TypeError(f"to_sklearn has no equivalent of this {type(model).__name__} to give.")
 

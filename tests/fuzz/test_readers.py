@@ -7,6 +7,7 @@ from fuzz.readers import TARGETS
 WORDS = [b"", b"0", b"1", b"2", b"-1", b"0.5", b"2000000000", b"1e308", b"nan", b"null", b"\n"]
 
 
+@pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning")
 @pytest.mark.parametrize("name", TARGETS)
 def test_files_with_one_word_changed(tmp_path, name):
     target, seeds = TARGETS[name]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from fixtures.stored_models import MODELS
 from libsvm_tools import sample
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
@@ -78,7 +79,7 @@ def test_refusals():
     with pytest.raises(NotFittedError):
         to_sklearn(SVC())
     with pytest.raises(TypeError, match="no equivalent"):
-        to_sklearn(StandardScaler())
+        to_sklearn(MODELS["StructuredSVM"]())
 
 
 def through_onnx(model, rows):
@@ -101,3 +102,13 @@ def test_a_searched_pipeline_through_onnx():
     (X, y), T = sample((0, 1)), np.float32(sample((0, 1), seed=1)[0])
     search = GridSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__C": [1, 4]}).fit(X, y)
     assert_array_equal(through_onnx(search, T), search.predict(T))
+
+
+@pytest.mark.parametrize("name", ["MomentumSVC", "MomentumSVR", "FairSVC"])
+def test_linear_estimators(name):
+    model, T = MODELS[name](), np.float32(sample(None)[0][:, :3])
+    twin = to_sklearn(model)
+    assert type(twin) is (svm.LinearSVR if name == "MomentumSVR" else svm.LinearSVC)
+    assert_same(model, twin, np.float64(T))
+    if name != "MomentumSVC":  # whose labels are strings
+        assert_allclose(through_onnx(model, T), model.predict(T), 0, 1e-4)

@@ -1,0 +1,76 @@
+import json
+import pickle
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fixtures.stored_models import MODELS, answers
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import svmcache
+from svmcache._state import StoredEstimator
+from svmcache.io._values import _MODULES
+
+FOLDER = Path(__file__).parents[1] / "fixtures" / "format1"
+
+
+class PublicUnpickler(pickle.Unpickler):
+    def find_class(self, module, name):
+        if module.startswith(("svmcache", "sklearn.utils")):
+            assert "._" not in module and name in import_module(module).__all__
+        return super().find_class(module, name)
+
+
+def unpickle(path):
+    with open(path, "rb") as file:
+        return PublicUnpickler(file).load()
+
+
+def test_every_estimator_has_a_fixture():
+    modules = map(import_module, _MODULES)
+    public = {name: getattr(module, name) for module in modules for name in module.__all__}
+    classes = {name: kind for name, kind in public.items() if isinstance(kind, type)}
+    estimators = {
+        name
+        for name, kind in classes.items()
+        if issubclass(kind, StoredEstimator) and hasattr(kind, "fit")
+    }
+    assert estimators == MODELS.keys()
+
+
+@pytest.mark.parametrize(("suffix", "read"), [("npz", svmcache.load), ("pickle", unpickle)])
+@pytest.mark.parametrize("name", MODELS)
+def test_format_1_still_gives_its_answers(name, suffix, read):
+    model = read(FOLDER / f"{name}.{suffix}")
+    assert type(model).__name__ == name and type(clone(model)) is type(model)
+    found = answers(model)
+    for method, expected in json.loads((FOLDER / f"{name}.json").read_text()).items():
+        if found[method].dtype.kind == "f":  # instruction sets round differently
+            assert_allclose(found[method], expected, 0, 1e-9)
+        else:
+            assert_array_equal(found[method], np.array(expected))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_new_fit_keeps_its_bits(tmp_path, name):
+    model = MODELS[name]()
+    svmcache.save(model, tmp_path / "saved")
+    (tmp_path / "pickled").write_bytes(pickle.dumps(model))
+    for again in (svmcache.load(tmp_path / "saved"), unpickle(tmp_path / "pickled")):
+        for before, after in zip(answers(model).values(), answers(again).values(), strict=True):
+            assert_array_equal(after, before, strict=True)
+
+
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"GridSearchCV"}))
+@pytest.mark.parametrize("damage", ["short", "nan", "absent"])
+def test_damaged_weights_are_refused(tmp_path, name, damage):
+    model = svmcache.load(FOLDER / f"{name}.npz")
+    attribute = "dual_coef_" if hasattr(model, "dual_coef_") else "coef_"
+    weights = vars(model).pop(attribute)
+    if damage != "absent":
+        setattr(model, attribute, weights[..., 1:] if damage == "short" else weights * np.nan)
+    svmcache.save(model, tmp_path / "saved")
+    with pytest.raises(ValueError, match="damaged"):
+        svmcache.load(tmp_path / "saved")
