@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import RESULTS, figure, machine, markdown, median_seconds, seconds_of
+from harness import RESULTS, figure, machine, markdown, median_seconds
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import SGDClassifier
 from sklearn.svm import LinearSVC
@@ -71,7 +72,7 @@ def curve(X: Any, y: Any, options: dict[str, Any]) -> Iterator[tuple[float, floa
             model = MomentumSVC(
                 alpha=ALPHA, max_iter=epochs, tol=None, random_state=seed, **options
             )
-            runs.append((seconds_of(partial(model.fit, X, y)), objective(model, X, y)))
+            runs.append(timed(model, X, y, budget=0.05))
         seconds, values = zip(*runs, strict=True)
         yield 1e3 * statistics.median(seconds), statistics.median(values)
 
@@ -80,11 +81,15 @@ def plot(folder: Path, names: list[str]) -> Path:
     picture = Figure(figsize=(3.4 * len(names), 3), layout="constrained")
     for ax, name in zip(picture.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         X, y = PROBLEMS[name].load(folder)
+        timed(MomentumSVC(alpha=ALPHA), X, y, budget=1)  # the first fits pay for fresh memory
         for (label, options), marker in zip(METHODS.items(), "osx", strict=True):
             ax.semilogx(*np.transpose(list(curve(X, y, options))), marker=marker, ms=4, label=label)
         seconds, value = timed(SGDClassifier(alpha=ALPHA, n_jobs=-1, random_state=0), X, y)
         ax.plot(1e3 * seconds, value, "k*", label="SGDClassifier")
         ax.set(title=name, xlabel="milliseconds")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.minorticks_off()
     picture.axes[0].set_ylabel("objective")
     picture.axes[0].legend()
     RESULTS.mkdir(exist_ok=True)

@@ -24,7 +24,7 @@ def step_seconds(shapes: list[tuple[int, ...]], s: int, decay: float) -> tuple[f
         for foreach in (False, True)
     ]
     # In turns, so that a slow spell of the machine falls on all alike.
-    turns = [[median_seconds(optimizer.step, 0.03) for optimizer in optimizers] for _ in range(11)]
+    turns = [[median_seconds(optimizer.step, 0.03) for optimizer in optimizers] for _ in range(15)]
     ours, *peers = np.median(turns, axis=0)
     return ours, min(peers)
 
