@@ -27,7 +27,7 @@ def vehicle(folder: Path) -> Grouped:
 
 
 def adult(folder: Path) -> Grouped:
-    table = np.genfromtxt(
+    table: Any = np.genfromtxt(
         folder / "adult_raw.csv.gz", None, delimiter=",", names=True, encoding="utf-8"
     )
     columns = [

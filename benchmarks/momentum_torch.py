@@ -6,7 +6,7 @@ from harness import figure, machine, markdown, median_seconds
 
 from svmcache.torch import SUM
 
-MODELS = {
+MODELS: dict[str, list[tuple[int, ...]]] = {
     "2 small tensors": [(1, 100), (1,)],
     "200 small tensors": [(32, 32), (32,)] * 100,
     "40 mixed tensors": [(256, 256), (256,)] * 20,
