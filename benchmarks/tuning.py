@@ -8,6 +8,7 @@ import os
 import statistics
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -45,12 +46,12 @@ def _estimator(library: str, kind: str, X: Any) -> tuple[Any, Any]:
 
 def _medians(models: Sequence[Any], X: Any, y: Any, budget: float) -> list[float]:
     """The models take turns, so that a slow spell of the machine spoils no ratio."""
-    warnings.simplefilter("ignore", FutureWarning)
+    warnings.simplefilter("ignore")  # the peers remark on probability=True at every fit
     for model in models:
         model.fit(X[:WARM_UP_ROWS], y[:WARM_UP_ROWS])
     rounds: list[list[float]] = []
     while sum(map(sum, rounds)) < budget:
-        rounds.append([seconds_of(lambda model=model: model.fit(X, y)) for model in models])
+        rounds.append([seconds_of(partial(model.fit, X, y)) for model in models])
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 

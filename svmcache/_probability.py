@@ -30,7 +30,8 @@ from svmcache._validation import Floats, Indices
 FOLDS = 3
 # The folds' decision values feed only a sigmoid, which errors of this size do not move.
 _FOLD_TOLERANCE = 0.25
-# With this many rows in every class, two folds' values fix a sigmoid as well as three do.
+# With this many rows in every class, and support vectors in every pair, two folds' values fix a
+# sigmoid as well as three do.
 _PLENTY = 300
 _PROBED_ROWS = 16
 _CERTAIN = -40.0
@@ -119,7 +120,8 @@ def calibrate(
     n_classes = len(task.classes)
     members = task.weights.nonzero()[0]
     fold_of = _deal(task.labels, members, random_state)
-    n_folds = FOLDS - int(np.bincount(task.labels.take(members)).min() >= _PLENTY)
+    fewest = min(np.bincount(task.labels[members]).min(), solutions.reports["support_count"].min())
+    n_folds = FOLDS - int(fewest >= _PLENTY)
     folds = [task._replace(weights=task.weights * (fold_of != fold)) for fold in range(n_folds)]
     if settings.formulation == "nu_svc":  # whose solver holds the violation to its margin anyway
         nu = min(settings.nu, *(largest_nu(fold)[0] for fold in folds))
