@@ -37,13 +37,17 @@ def samples(count: int) -> tuple[Any, Any]:
     return make_classification(count, 20, random_state=0)
 
 
-def megabytes_for(cached_rows: int, n_samples: int) -> float:
-    """The `cache_size` that holds exactly this many float64 rows, each padded, with its header."""
-    return cached_rows * (8 * 64 * math.ceil(n_samples / 64) + 64) / 2**20
+def megabytes_for(cached_rows: int, n_samples: int, precision: str = "auto") -> float:
+    """The `cache_size` that holds exactly this many rows, each padded, with its header.
+
+    By default, rows of more than 128 well-scaled samples are float32.
+    """
+    width = 4 if precision == "auto" and n_samples > 128 else 8
+    return cached_rows * (width * 64 * math.ceil(n_samples / 64) + 64) / 2**20
 
 
 def textbook(**params: Any) -> SVC:
-    return SVC(working_set_size=2, shrinking=False, precision="float64", **params)
+    return SVC(working_set_size=2, shrinking=False, **params)
 
 
 def counts(model: SVC) -> Cell:

@@ -150,7 +150,7 @@ static void run_pass(gram *g, pass p, const int32_t *rows)
     }
     double computed = p.missing_count ? (double)p.missing_count + (p.packed ? 2 : 20) : 0;
     double cost = frame_is_given(f) ? 2 : frame_cost(f, p.loops->width == 4);
-    share_out(&p, run_strips, 0.5 + computed * cost + 0.3 * (double)(p.count - p.missing_count));
+    share_out(&p, run_strips, 1 + computed * cost + 0.3 * (double)(p.count - p.missing_count));
 }
 
 static int64_t batch_size(const gram *g, bool single, int64_t columns)
@@ -200,8 +200,8 @@ const double *gram_direction(gram *g, const terms *t)
     int64_t features = g->points->frame->features;
     if (RESERVE(&g->memory, g->direction, features))
         memset(g->direction, 0, (size_t)features * sizeof *g->direction);
-    for (int64_t at = 0; at < t->count && healthy(g) && (at % 1024 < 1023 || !pool_poll(g->threads)); at++)
-        point_add(g->points, g->threads->runtime.isa, t->rows[at], t->weights[at], g->direction);
+    for (int64_t at = 0; at < t->count && healthy(g) && !(at && pool_poll(g->threads)); at += 1024)
+        points_add(g->points, g->threads->runtime.isa, t->rows + at, t->weights + at, MIN(1024, t->count - at), g->direction);
     return healthy(g) ? g->direction : NULL;
 }
 
@@ -250,7 +250,7 @@ bool gram_caches(const gram *g, bool recurs)
         return false;
     double cost = frame_cost(f, g->single) * (g->single ? 1 : 0.5);
     bool stays_near = g->column_count * g->loops->width <= 8192;
-    return cost > (recurs ? (stays_near ? 0.7 : 1.5) : 12);
+    return cost > (recurs ? (stays_near ? 1.1 : 1.5) : 12);
 }
 
 void gram_sweep(gram *g, const terms *t, double *sums)

@@ -58,7 +58,7 @@ bool choose_layout(frame *f, scope *memory, const svmc_matrix *matrix, int64_t n
         meetings += lined ? 0 : share * share;
         f->line_of[feature] = lined ? (int32_t)f->lines++ : -1;
     }
-    f->strip = indexed > 4 ? MAX_STRIP : indexed > 1 ? MAX_STRIP / 4 : 2 * TILE;
+    f->strip = indexed > 4 ? MAX_STRIP : f->lines < f->features ? MAX_STRIP / 2 : 2 * TILE;
     f->products = 4 + 1.3 * on_lines + 600 * indexed / f->strip + 64 * meetings;
     return true;
 }

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "threads.h"
+
 enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
 
 /* Lies just before the array that it describes. */
@@ -12,15 +14,25 @@ struct allocation {
     size_t bytes;
 };
 
-/* The first touch of small pages costs more than computing the kernel values that fill them. */
-static void ask_for_huge_pages(char *array, size_t bytes)
+/* The first touch of small pages costs more than computing the kernel values that fill them, and of
+ * huge ones a tenth of that. But a virtual machine hands its free huge pages back to its host, and
+ * fetching those again is the slowest of all; so one is timed, and a slow one ends the asking. */
+static void ask_for_huge_pages(scope *owner, char *array, size_t bytes)
 {
 #ifdef MADV_HUGEPAGE
+    static const double SLOW_SECONDS = 1.2e-3;
     size_t lead = -(uintptr_t)array % HUGE_PAGE;
-    if (bytes >= lead + HUGE_PAGE)
-        madvise(array + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    if (bytes < lead + HUGE_PAGE || owner->small_pages)
+        return;
+    size_t length = (bytes - lead) / HUGE_PAGE * HUGE_PAGE;
+    madvise(array + lead, length, MADV_HUGEPAGE);
+    double began = monotonic_seconds();
+    *(volatile char *)(array + lead) = 0;
+    owner->small_pages = monotonic_seconds() - began > SLOW_SECONDS;
+    if (owner->small_pages)
+        madvise(array + lead, length, MADV_NOHUGEPAGE);
 #else
-    (void)array, (void)bytes;
+    (void)owner, (void)array, (void)bytes;
 #endif
 }
 
@@ -44,7 +56,7 @@ void *scope_reserve(scope *owner, void *old, int64_t count, size_t item_size)
     if (owner->newest)
         owner->newest->newer = header;
     owner->newest = header;
-    ask_for_huge_pages(array, bytes);
+    ask_for_huge_pages(owner, array, bytes);
     return array;
 }
 

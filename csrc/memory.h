@@ -16,6 +16,7 @@ static inline int64_t round_up(int64_t value, int64_t step) { return divide_up(v
 typedef struct {
     struct allocation *newest;
     bool failed; /* some request was refused */
+    bool small_pages;
 } scope;
 
 /* Room for `count` items on a 64-byte boundary, or NULL. `old` is NULL or an array of this scope:

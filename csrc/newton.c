@@ -7,7 +7,7 @@
 
 #include "cholesky.h"
 
-enum { MOST_STAGES = 40, MOST_ITERATIONS = 400, SEARCH_TURNS = 30, PARTS = 16 };
+enum { MOST_STAGES = 40, MOST_ITERATIONS = 400, SEARCH_TURNS = 30, PARTS = 8, SETTLED_TOGETHER = 2048 };
 
 typedef struct {
     solver *s;
@@ -22,7 +22,9 @@ typedef struct {
     uint8_t *group, *counted; /* counted: the variable is in `curvature` */
     double *curvature;        /* sum of ff' over unclipped variables, with f extended by its group */
     cholesky system;
-    double *slope, *direction;
+    double *slope, *direction, *part_slopes;
+    int32_t *switched; /* by part: variables that reached or left a bound */
+    int64_t switch_counts[PARTS];
     double *batch, *transposed;
     int batch_count;
     source *sources;
@@ -46,7 +48,7 @@ static bool reserve(newton *n)
             memset(*by_variable[at], 0, (size_t)n->count * sizeof(double));
     return !m->failed && RESERVE(m, n->group, n->count) && RESERVE(m, n->counted, n->count) &&
            RESERVE(m, n->curvature, n->size * n->stride) && cholesky_reserve(&n->system, m, n->s->threads, n->size) &&
-           RESERVE(m, n->slope, n->stride) && RESERVE(m, n->direction, n->stride) &&
+           RESERVE(m, n->switched, n->count) && RESERVE(m, n->part_slopes, PARTS * n->stride) && RESERVE(m, n->slope, n->stride) && RESERVE(m, n->direction, n->stride) &&
            RESERVE(m, n->batch, TILE * n->stride) &&
            RESERVE(m, n->transposed, TILE * n->size) && RESERVE(m, n->sources, n->size) &&
            RESERVE(m, n->rows, n->size);
@@ -93,30 +95,53 @@ static void count_in(newton *n, int32_t row, int group, double sign)
         flush_batch(n);
 }
 
+/* Clips one part of the variables, summing their changes into that part's own slope. */
+static void settle_part(void *argument, int64_t part, int worker)
+{
+    (void)worker;
+    newton *n = argument;
+    const ramps *line = &n->line;
+    double *slope = n->part_slopes + part * n->stride;
+    memset(slope, 0, (size_t)n->size * sizeof *slope);
+    int64_t active = n->s->active, end = active * (part + 1) / PARTS;
+    n->switch_counts[part] = 0;
+    for (int64_t side = 0; side < n->sides; side++)
+        for (int64_t first = active * part / PARTS; first < end && !pool_poll(n->s->threads); first += SETTLED_TOGETHER) {
+            int32_t rows[SETTLED_TOGETHER];
+            double changes[SETTLED_TOGETHER];
+            int count = 0;
+            for (int64_t position = first; position < MIN(first + SETTLED_TOGETHER, end); position++) {
+                int64_t at = side * n->run + position;
+                double value = MIN(MAX(line->position[at], line->lower[at]), line->upper[at]);
+                if (value != line->origin[at]) {
+                    rows[count] = n->features->columns[position];
+                    slope[n->dimension + n->group[at]] += changes[count++] = value - line->origin[at];
+                    line->origin[at] = value;
+                }
+                if (((line->lower[at] < value) & (value < line->upper[at])) != n->counted[at])
+                    n->switched[n->sides * (active * part / PARTS) + n->switch_counts[part]++] = (int32_t)at;
+            }
+            points_add(n->features->points, n->s->threads->runtime.isa, rows, changes, count, slope);
+        }
+}
+
 /* Brings the values, the slope and the curvature into line with the positions. Returns how many
  * variables reached or left a bound. */
 static int64_t settle(newton *n)
 {
-    const ramps *line = &n->line;
-    int64_t switched = 0, active = n->s->active;
-    for (int64_t side = 0; side < n->sides; side++)
-        for (int64_t position = 0, at = side * n->run; position < active; position++, at++) {
-            double value = MIN(MAX(line->position[at], line->lower[at]), line->upper[at]);
-            bool inside = line->lower[at] < value && value < line->upper[at];
-            if (value != line->origin[at]) {
-                point_add(n->features->points, n->s->threads->runtime.isa, n->features->columns[position],
-                          value - line->origin[at], n->slope);
-                n->slope[n->dimension + n->group[at]] += value - line->origin[at];
-                line->origin[at] = value;
-            }
-            if (inside != n->counted[at]) {
-                count_in(n, n->features->columns[position], n->group[at], inside ? 1 : -1);
-                n->counted[at] = inside;
-                switched++;
-            }
-            if (position % 4096 == 4095 && pool_poll(n->s->threads))
-                return 0;
+    int64_t switched = 0;
+    pool_run(n->s->threads, settle_part, n, PARTS, 5 * (double)n->count);
+    for (int part = 0; part < PARTS && !pool_failed(n->s->threads); part++) {
+        n->s->scan->add_scaled(n->slope, 1, n->part_slopes + part * n->stride, n->size);
+        const int32_t *listed = n->switched + n->sides * (n->s->active * part / PARTS);
+        for (int64_t k = 0; k < n->switch_counts[part] && (++switched % 256 || !pool_poll(n->s->threads)); k++) {
+            int32_t at = listed[k];
+            if (k + 8 < n->switch_counts[part])
+                point_prefetch(n->features->points, n->features->columns[listed[k + 8] % n->run]);
+            n->counted[at] = !n->counted[at];
+            count_in(n, n->features->columns[at % n->run], n->group[at], n->counted[at] ? 1 : -1);
         }
+    }
     if (n->batch_count)
         flush_batch(n);
     return switched;
@@ -228,7 +253,8 @@ static double stage_violation(const newton *n)
 {
     double farthest = 0;
     for (int64_t at = 0; at < n->count; at++)
-        farthest = MAX(farthest, fabs(n->line.origin[at] - n->anchor[at]));
+        n->products[at] = fabs(n->line.origin[at] - n->anchor[at]);
+    n->s->scan->extremes(n->products, n->count, &(double){0}, &farthest);
     return 2 * farthest / n->reach;
 }
 

@@ -42,6 +42,15 @@ typedef struct {
 
 static inline bool frame_is_given(const frame *f) { return f->kernel.kind >= SVMC_PRECOMPUTED; }
 
+/* Asks for the start of a point that will soon be read. */
+static inline void point_prefetch(const points *p, int32_t row)
+{
+    const char *start = p->frame->sparse ? (const char *)(p->values + p->indptr[row])
+                                         : (const char *)p->matrix.values + matrix_start(&p->matrix, row) * (p->matrix.single ? 4 : 8);
+    for (int line = 0; line < 3; line++)
+        __builtin_prefetch(start + 64 * line);
+}
+
 /* Chooses the frame and places the rows in it. `may_shift` says that the coefficients sum to zero,
  * which lets the linear kernel be centred too. These return false after a failure. */
 bool points_create(points *p, frame *f, scope *memory, pool *threads, const svmc_matrix *matrix,

@@ -69,10 +69,14 @@ void svmc_linear_weights(const svmc_predictor *p, int64_t first, int64_t count, 
     int64_t features = p->frame.features;
     memset(weights, 0, (size_t)(count * features) * sizeof *weights);
     for (const vector_chunk *chunk = p->chunks; chunk < p->chunks + p->chunk_count; chunk++)
-        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run; run++)
-            for (int64_t at = 0; first <= run->function && run->function < first + count && at < run->count; at++)
-                point_add(&p->vectors, p->isa, (int32_t)(chunk->first + p->picks[run->first_term + at]),
-                          p->weights[run->first_term + at], weights + (run->function - first) * features);
+        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run; run++) {
+            if (run->function < first || run->function >= first + count)
+                continue;
+            int32_t rows[CHUNK];
+            for (int at = 0; at < run->count; at++)
+                rows[at] = (int32_t)chunk->first + p->picks[run->first_term + at];
+            points_add(&p->vectors, p->isa, rows, p->weights + run->first_term, run->count, weights + (run->function - first) * features);
+        }
 }
 
 static bool make_directions(svmc_predictor *p)

@@ -10,6 +10,7 @@
 static const double FACTOR_BYTES = 16 << 20;
 /* Pair steps for each row, past which a solve is crawling and not merely large. */
 static const double CRAWL = 30;
+static const double STEP_CYCLES = 500; /* with its share of blocks and sweeps */
 
 static bool has_features(const solver *s)
 {
@@ -72,9 +73,10 @@ static bool solve_on_factor(solver *s, scope *memory, double tolerance)
 {
     /* Newton's method may take as long as the pair steps have had. A factor that may well run out
      * of columns gets far less. */
+    double spent = STEP_CYCLES * (double)s->steps;
     int64_t count = s->active, most = MIN(count, highest_rank(s));
-    while (most > 16 && (newton_cost((double)count, (double)most, (double)most) > 1 * s->work ||
-                         (most < count && (double)(count * most) * (40 + (double)most / 4) > 0.05 * s->work)))
+    while (most > 16 && (newton_cost((double)count, (double)most, (double)most) > 1 * spent ||
+                         (most < count && (double)(count * most) * (40 + (double)most / 4) > 0.1 * spent)))
         most = most * 3 / 4;
     double *factor = NULL, *residual = NULL, *column = NULL;
     int32_t *rows = NULL;

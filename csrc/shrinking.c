@@ -78,7 +78,7 @@ bool shrink(solver *s)
         return false;
     uint8_t *keep = s->scratch_flags;
     int64_t kept = mark_needed(s, keep), active = s->active;
-    if (!kept || (double)kept > 0.7 * (double)active || !pays_to_shrink(s))
+    if (!kept || (double)kept > 0.78 * (double)active || !pays_to_shrink(s))
         return false;
     s->shrinkable_since = INT64_MAX;
     departure *leaving = NULL;

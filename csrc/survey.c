@@ -3,7 +3,7 @@
 
 #include "solver.h"
 
-enum { MAX_DEPTH = 256, TASK_POSITIONS = 8192 };
+enum { MAX_DEPTH = 256, TASK_POSITIONS = 2048 };
 
 typedef struct {
     solver *s;

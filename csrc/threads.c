@@ -9,8 +9,8 @@
 static const double POLL_SECONDS = 0.02;
 /* Long enough to bridge the serial part of a solver round, short enough to leave a busy core. */
 static const double SPIN_SECONDS = 1e-3;
-static const double CYCLES_WORTH_STARTING = 6e5, CYCLES_WORTH_SHARING = 1.5e4;
-static const double CYCLES_BETWEEN_POLLS = 1e6;
+static const double CYCLES_WORTH_STARTING = 6e5, CYCLES_WORTH_SHARING = 1e4;
+static const double CYCLES_IN_A_CLAIM = 5e4, CYCLES_BETWEEN_POLLS = 1e6;
 
 double monotonic_seconds(void)
 {
@@ -44,12 +44,14 @@ static void drain(pool *threads, int worker)
 {
     uint64_t range = atomic_load(&threads->unclaimed);
     while (any_left(range)) {
-        uint64_t rest = worker % 2 ? range - ((uint64_t)1 << 32) : range + 1;
+        uint64_t count = MIN(threads->grain, (range >> 32) - (uint32_t)range);
+        uint64_t rest = worker % 2 ? range - (count << 32) : range + count;
         if (!atomic_compare_exchange_weak(&threads->unclaimed, &range, rest))
             continue;
-        if (!pool_poll(threads))
-            threads->task(threads->job, (int64_t)(worker % 2 ? rest >> 32 : (uint32_t)range), worker);
-        atomic_fetch_sub(&threads->unfinished, 1);
+        uint64_t first = worker % 2 ? rest >> 32 : (uint32_t)range;
+        for (uint64_t index = first; index < first + count && (index > first || !pool_poll(threads)); index++)
+            threads->task(threads->job, (int64_t)index, worker);
+        atomic_fetch_sub(&threads->unfinished, (int64_t)count);
         range = atomic_load(&threads->unclaimed);
     }
 }
@@ -65,7 +67,7 @@ static bool spin_until(pool *threads, bool (*ready)(pool *))
 {
     double end = monotonic_seconds() + SPIN_SECONDS;
     do {
-        for (int turn = 0; turn < 64; turn++) {
+        for (int turn = 0; turn < 512; turn++) {
             if (ready(threads))
                 return true;
 #ifdef __x86_64__
@@ -131,6 +133,9 @@ void pool_run(pool *threads, pool_task *task, void *job, int64_t count, double c
             threads->busy = true;
             threads->task = task;
             threads->job = job;
+            /* Every claim moves a cache line between cores, so a short job is claimed in few parts. */
+            double share = MIN(1.0 / (threads->started + 1), CYCLES_IN_A_CLAIM / cycles);
+            atomic_store_explicit(&threads->grain, 1 + (uint64_t)(share * (double)(count - 1)), memory_order_relaxed);
             atomic_store(&threads->unfinished, count);
             atomic_store(&threads->unclaimed, (uint64_t)count << 32);
             wake_sleepers(threads);

@@ -21,9 +21,10 @@ typedef struct {
     double serial_cycles, next_poll;
     pthread_mutex_t lock;
     pthread_cond_t wake;
+    _Alignas(64) _Atomic uint64_t unclaimed; /* the first task in the low half, the end in the high */
+    _Atomic uint64_t grain;
     pool_task *task;
     void *job;
-    _Alignas(64) _Atomic uint64_t unclaimed; /* the first task in the low half, the end in the high */
     _Alignas(64) _Atomic int64_t unfinished;
     _Alignas(64) _Atomic int error;
     _Atomic int sleepers, numbered;

@@ -96,12 +96,15 @@ bool sources_load(source_list *list, scope *memory, pool *threads, const tile_lo
     return !pool_failed(threads);
 }
 
-void point_add(const points *p, svmc_isa isa, int32_t row, double weight, double *sum)
+void points_add(const points *p, svmc_isa isa, const int32_t *rows, const double *weights, int64_t count, double *sum)
 {
-    if (p->frame->sparse) {
-        for (int64_t at = p->indptr[row]; at < p->indptr[row + 1]; at++)
-            sum[p->indices[at]] += weight * p->values[at];
-    } else {
-        scan_loops_for(isa)->add_point(p, row, weight, sum);
+    const scan_loops *scan = scan_loops_for(isa);
+    for (int64_t term = 0; term < count; term++) {
+        point_prefetch(p, rows[MIN(term + 8, count - 1)]);
+        if (p->frame->sparse)
+            for (int64_t at = p->indptr[rows[term]]; at < p->indptr[rows[term] + 1]; at++)
+                sum[p->indices[at]] += weights[term] * p->values[at];
+        else
+            scan->add_point(p, rows[term], weights[term], sum);
     }
 }

@@ -37,7 +37,7 @@ typedef struct {
 bool sources_load(source_list *list, scope *memory, pool *threads, const tile_loops *loops,
                   const points *p, const int32_t *rows, int64_t count);
 
-/* sum += weight * point, in float64. */
-void point_add(const points *p, svmc_isa isa, int32_t row, double weight, double *sum);
+/* sum += each weight * its point, in float64. */
+void points_add(const points *p, svmc_isa isa, const int32_t *rows, const double *weights, int64_t count, double *sum);
 
 #endif

@@ -118,7 +118,7 @@ static int choose_violators(solver *s)
     return size;
 }
 
-enum { PARTNER_PARTS = 16, PARTNER_POSITIONS = 8192 };
+enum { PARTNER_PARTS = 32, PARTNER_POSITIONS = 1024 };
 
 typedef struct {
     solver *s;
@@ -168,7 +168,7 @@ static double step_cycles(const solver *s, int size) { return 130 + (s->kernel.s
 static int largest_set(const solver *s)
 {
     double cost = frame_cost(s->points->frame, s->kernel.single), rows = (double)s->active;
-    double size = rows * MIN(0.4, 0.7 * cost), most = 1024;
+    double size = rows * MIN(1, 2 * cost), most = 1024;
     if (s->kernel.mode == COLLAPSED)
         size = sqrt(16 * rows);
     else if (cost > 2 && rows * rows * s->kernel.loops->width < 8 * s->settings->cache_bytes)

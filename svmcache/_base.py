@@ -38,7 +38,9 @@ class KernelEstimator(StoredEstimator):
     _fitted_C: float
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: arguments[name] for name in arguments.keys() & CONSTRAINTS.keys()})
+        self.__dict__.update(
+            {name: arguments[name] for name in arguments.keys() & CONSTRAINTS.keys()}
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -125,7 +127,7 @@ class KernelEstimator(StoredEstimator):
         """The fitted arrays laid out for prediction, which is done again if one is replaced."""
         if "support_" not in vars(self):
             check_is_fitted(self, "support_")
-        parts = (
+        parts: tuple[Any, ...] = (
             *self._dual(),
             self.kernel_,
             self.support_vectors_,

@@ -46,6 +46,6 @@ class StoredEstimator(BaseEstimator):
                 f"This model is stored in format {state.get('format')!r}, and this release of "
                 f"svmcache reads format {FORMAT}. Upgrade svmcache to open it."
             )
-        vars(self).update(state["attributes"])
-        vars(self).update({name: Bunch(**fields) for name, fields in state["records"].items()})
+        self.__dict__.update(state["attributes"])
+        self.__dict__.update({name: Bunch(**fields) for name, fields in state["records"].items()})
         self._restore()

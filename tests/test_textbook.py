@@ -20,9 +20,12 @@ def coefficients(model, n_samples):
     return b
 
 
-def path(X, y, steps):
+def path(X, y, steps, precision="float64"):
     """The coefficients before and after each step, with the first class positive."""
-    fits = (textbook(kernel="linear", max_iter=step).fit(X, y) for step in range(1, steps + 1))
+    fits = (
+        textbook(kernel="linear", max_iter=step, precision=precision).fit(X, y)
+        for step in range(1, steps + 1)
+    )
     return np.array([np.zeros(len(y)), *(-coefficients(model, len(y)) for model in fits)])
 
 
@@ -69,10 +72,11 @@ def test_a_thousand_steps_go_as_far_as_the_naive_ones():
 
 @stops_early
 @pytest.mark.parametrize("n_samples", [64, 65, 150])
-def test_hits_are_those_of_a_cache_of_exactly_that_many_rows(n_samples):
+@pytest.mark.parametrize("precision", ["auto", "float64"])
+def test_hits_are_those_of_a_cache_of_exactly_that_many_rows(n_samples, precision):
     X, y = make_classification(n_samples, 20, flip_y=0.2, random_state=0)
     steps = 200
-    changes = np.diff(path(X, y, steps), axis=0)
+    changes = np.diff(path(X, y, steps, precision), axis=0)
     wanted = np.column_stack([changes.argmax(axis=1), changes.argmin(axis=1)]).ravel().tolist()
 
     def expected(rows):
@@ -82,10 +86,12 @@ def test_hits_are_those_of_a_cache_of_exactly_that_many_rows(n_samples):
         return row.cache_info()[:2]
 
     def counted(cache_size):
-        model = textbook(kernel="linear", max_iter=steps, cache_size=cache_size).fit(X, y)
+        model = textbook(
+            kernel="linear", max_iter=steps, cache_size=cache_size, precision=precision
+        ).fit(X, y)
         return model.fit_report_.cache_hits, model.fit_report_.cache_misses
 
     assert len({expected(rows) for rows in range(2, 40)}) > 15
     for rows in range(3, 40):
-        assert counted(megabytes_for(rows, n_samples)) == expected(rows)
-        assert counted(megabytes_for(rows, n_samples) - 2**-20) == expected(rows - 1)
+        assert counted(megabytes_for(rows, n_samples, precision)) == expected(rows)
+        assert counted(megabytes_for(rows, n_samples, precision) - 2**-20) == expected(rows - 1)

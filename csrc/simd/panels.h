@@ -61,6 +61,8 @@ static void pack_dense(const panel *columns)
             int count = (int)MIN(SPAN, features - first);
             for (int lane = 0; lane < LANES; lane++) {
                 store(&staged[lane][(count - 1) / LANES * LANES], splat(0));
+                if (first == 0 && column + lane + LANES < columns->count)
+                    point_prefetch(columns->points, columns->rows[column + lane + LANES]);
                 if (column + lane < columns->count)
                     load_features(columns->points, columns->rows[column + lane], first, count, staged[lane]);
                 else

@@ -89,7 +89,9 @@ INLINE void add_meetings(const meeting_list *list, int count, const rare_value *
     }
 }
 
-/* Starts each line with the products of the rare features. Buckets are short and uneven, so their
+INLINE bool has_rare(const source *row) { return row->count > row->frequent; }
+
+/* Starts a line with the products of its source's rare features, if it has any. Buckets are short and uneven, so their
  * entries are first listed in fixed bursts, and then summed in one predictable loop. */
 static void multiply_rare(const source *rows, int count, const panel *columns, void *const *out)
 {
@@ -101,6 +103,8 @@ static void multiply_rare(const source *rows, int count, const panel *columns, v
     memset(sums + MAX_STRIP, 0, 8 * sizeof(real));
     for (int r = 0; r < count; r++) {
         const term *terms = rows[r].values;
+        if (!has_rare(rows + r))
+            continue;
         for (int32_t k = rows[r + (r + 1 < count)].frequent; r + 1 < count && k < rows[r + 1].count; k++)
             __builtin_prefetch(index->starts + bucket_of(((const term *)rows[r + 1].values)[k].place, index));
         int listed = 0;
@@ -134,7 +138,7 @@ INLINE void multiply_frequent(const source *rows, int count, const panel *column
         vec sums[8];
         real *line = (real *)out[r] + column;
         const term *terms = rows[r].values;
-        UNROLL for (int v = 0; v < vectors; v++) sums[v] = add ? load(line + v * LANES) : splat(0);
+        UNROLL for (int v = 0; v < vectors; v++) sums[v] = add && has_rare(rows + r) ? load(line + v * LANES) : splat(0);
         for (int32_t k = 0; k < rows[r].frequent; k++) {
             vec value = splat(terms[k].value);
             UNROLL for (int v = 0; v < vectors; v++)
