@@ -20,17 +20,22 @@ from typing import Any
 import joblib
 import numpy as np
 import scipy.sparse as sp
+import tuning
 from harness import BLAS_OVERRIDES, RESULTS, in_own_process, machine, write_csv
 from optimality import optimality
 from race_entrants import ENTRANTS, OURS, PEERS, full_parameters, measure, tile_rates
 from race_report import Record, draw, fastest, report
 from threadpoolctl import threadpool_limits
-from workloads import WORKLOADS
+from workloads import LARGE, WORKLOADS
 
 # A peer is clearly slower past this multiple of the fastest one's time, and this many seconds.
 FIT_MARGIN, PREDICT_MARGIN, PATIENCE = 1.15, 3.0, 1.0
 # scikit-learn-intelex can lead at prediction while it trails at fitting, and cannot borrow a model.
 STOPPABLE = ("libsvm", "sklearn")
+TUNING = {
+    "grid": (tuning.time_search, tuning.search_table),
+    "probability": (tuning.time_probability, tuning.probability_table),
+}
 
 
 def megabytes(array: Any) -> float:
@@ -78,8 +83,8 @@ def check(record: Record, kind: str, params: dict[str, Any], X: Any, y: Any) -> 
 
 
 def race(workload: str, options: argparse.Namespace) -> list[Record]:
-    kind, params = WORKLOADS[workload].estimator, WORKLOADS[workload].params
-    X, y = WORKLOADS[workload].load(options.data)
+    chosen = (WORKLOADS | LARGE)[workload]
+    kind, params, (X, y) = chosen.estimator, chosen.params, chosen.load(options.data)
     full = full_parameters(kind, params, X)
     records: list[Record] = []
     with tempfile.TemporaryDirectory() as directory:
@@ -109,7 +114,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--data", type=Path, default=os.environ.get("SVMCACHE_DATA", "."), help="data folder")
-    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    add("--workloads", nargs="+", choices=[*WORKLOADS, *TUNING, *LARGE], default=[*WORKLOADS, *TUNING])
     add("--libraries", nargs="+", choices=ENTRANTS, default=list(ENTRANTS))
     add(
         "--check",
@@ -140,13 +145,18 @@ def main(arguments: list[str] | None = None) -> None:
     if not options.no_tiles:
         with in_own_process(tile_rates, options.budget) as receive:
             results["gflops"] = receive()
+    tables = []
     for workload in options.workloads:
         try:
-            results["records"] += race(workload, options)
+            if workload in TUNING:
+                time, tabulate = TUNING[workload]
+                tables.append(tabulate(time(options.data, [n for n in tuning.PEERS if n in options.libraries])))
+            else:
+                results["records"] += race(workload, options)
         except FileNotFoundError as error:
             print(f"{workload}: skipped, since {error.filename} is missing", file=sys.stderr)
         (options.output / "race.json").write_text(json.dumps(results, indent=1))
-    text = report(**results)
+    text = "\n\n".join([report(**results), *tables])
     print(text)
     (options.output / "race.md").write_text(text + "\n")
     write_csv(options.output / "race.csv", results["records"])

@@ -86,5 +86,11 @@ WORKLOADS = {
     "cod-rna-one": Workload(libsvm_file("cod-rna"), "std", "OneClassSVM", {"nu": 0.05}),
 }
 
+# Too slow for the peers, so they run only when named.
+LARGE = {
+    "fashion-full": Workload(fashion, "std", params={"C": 10}),
+    "million": Workload(generated(1_000_000, 20, n_informative=10), "dense"),
+}
+
 GRID_DATA = Workload(libsvm_file("magic04"), "std", rows=5_000)
 GRID = {"C": [0.5, 2, 8, 32, 128], "gamma": [0.01, 0.04, 0.16, 0.64]}

@@ -58,6 +58,8 @@ static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_
 {
     const svmc_problems *problems = job->problems;
     double deadline = monotonic_seconds() + settings->max_seconds, cache_bytes = settings->cache_bytes;
+    if (settings->cache_share > 0)
+        cache_bytes *= settings->cache_share;
     int width = pool_width(threads);
     frame f;
     points p;

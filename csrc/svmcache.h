@@ -45,6 +45,7 @@ typedef struct {
     double C, nu, epsilon, tolerance;
     int64_t max_steps; /* for each problem; negative for no limit */
     double max_seconds, cache_bytes;
+    double cache_share; /* of cache_bytes, for a caller that runs other fits too; never changes a result */
     int working_set_size; /* 0 adapts it; 2 is textbook SMO */
     bool shrinking, force_double;
 } svmc_settings;

@@ -74,8 +74,8 @@ class KernelEstimator(StoredEstimator):
             if last is not None and len(last.counts) == (
                 1 if task.classes is None else len(task.classes)
             ):
-                bounds, factor = self._fitted_C * task.weights, settings.C / self._fitted_C
-                starts = follow_C(to_starts(last, data.n_rows), bounds, factor)
+                bounds = min(self._fitted_C, 1e100) * task.weights
+                starts = follow_C(to_starts(last, data.n_rows), bounds, settings.C / self._fitted_C)
             (solutions,) = solve(data, [task], settings, starts, self.verbose)
             self.fit_report_ = conclude(data, task, settings, solutions)
             self._adopt(data, task, settings, solutions)

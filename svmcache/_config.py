@@ -49,6 +49,7 @@ class Settings(NamedTuple):
     shrinking: bool
     force_double: bool
     threads: int
+    cache_share: float = 1.0  # of cache_bytes; unlike those, it never changes a result
 
 
 _SCALARS = {str, int, float, bool, type(None)}

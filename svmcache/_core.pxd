@@ -24,7 +24,7 @@ cdef extern from "svmcache.h" nogil:
         svmc_formulation formulation
         double C, nu, epsilon, tolerance
         int64_t max_steps
-        double max_seconds, cache_bytes
+        double max_seconds, cache_bytes, cache_share
         int working_set_size
         bint shrinking, force_double
     ctypedef struct svmc_problems:

@@ -79,7 +79,8 @@ def fit(data, const double[::1] weights, const double[::1] targets, const int32_
     cdef svmc_settings chosen = svmc_settings(
         FORMULATIONS.index(settings.formulation), settings.C, settings.nu, settings.epsilon,
         settings.tol, min(settings.max_iter, 2**62), settings.max_time, settings.cache_bytes,
-        min(settings.working_set_size, 2**30), settings.shrinking, settings.force_double)
+        settings.cache_share, min(settings.working_set_size, 2**30), settings.shrinking,
+        settings.force_double)
     cdef svmc_problems problems
     problems.kernel = kernel_from(data.kernel)
     if data.matrix is None:

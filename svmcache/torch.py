@@ -8,7 +8,7 @@ try:
     import torch
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "svmcache.torch needs PyTorch: pip install 'svmcache[torch]'", name=error.name
+        "svmcache.torch needs PyTorch: pip install torch", name=error.name
     ) from error
 
 __all__ = ["SUM"]

@@ -72,7 +72,7 @@ def _picture_path(options: SimpleNamespace) -> str:
     if options.gnuplot == "null" or options.png == "null":
         return "null"
     if options.png and not find_spec("matplotlib"):
-        raise ImportError("-png needs matplotlib: pip install 'svmcache[plot]'")
+        raise ImportError("-png needs matplotlib: pip install matplotlib")
     by_default = options.log2c and options.log2g and find_spec("matplotlib")
     return options.png or (named_after(options.data, ".png") if by_default else "null")
 

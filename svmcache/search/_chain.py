@@ -96,9 +96,8 @@ class Chain:
             data = prepare(svm, fold.X, settings.threads)
             task = svm._pose(fold.y, fold.weights, data.n_rows)
             scored = [part.X for part in parts.values()]
-            tables = _gram.for_chain(
-                svm, data, fold.y, scored, len(self._path), settings.cache_bytes
-            )
+            room = settings.cache_bytes * settings.cache_share
+            tables = _gram.for_chain(svm, data, fold.y, scored, len(self._path), room)
         if tables:
             svm.kernel = "precomputed"
             vars(svm).pop("feature_names_in_", None)
@@ -155,7 +154,8 @@ class Chain:
         vars(svm).update(attributes)
         if settings.formulation == "nu_svc":
             check_feasible(task, settings.nu)
-        settings = settings._replace(cache_bytes=settings.cache_bytes - table_bytes)
+        left = settings.cache_share - table_bytes / settings.cache_bytes
+        settings = settings._replace(cache_share=max(left, 1e-9))
 
         solutions, how = self._solve(candidate, settings)
         self._last = (solutions, svm.C) if hasattr(svm, "C") and _converged(solutions) else None

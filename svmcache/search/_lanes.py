@@ -60,7 +60,7 @@ class _Lanes:
         self._watch()
         return settings._replace(
             threads=self._threads // min(self._width, self._unfinished),
-            cache_bytes=(settings.cache_bytes - self._extra_bytes) / self._width,
+            cache_share=(1 - self._extra_bytes / settings.cache_bytes) / self._width,
         )
 
     def _watch(self, _: object = None) -> None:

@@ -79,7 +79,7 @@ def plot_search(
     try:
         import matplotlib
     except ImportError as error:
-        raise ImportError("plot_search needs matplotlib: pip install 'svmcache[plot]'") from error
+        raise ImportError("plot_search needs matplotlib: pip install matplotlib") from error
     from matplotlib.patches import Rectangle
 
     check_is_fitted(search, "cv_results_")
