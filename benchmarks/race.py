@@ -114,7 +114,12 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--data", type=Path, default=os.environ.get("SVMCACHE_DATA", "."), help="data folder")
-    add("--workloads", nargs="+", choices=[*WORKLOADS, *TUNING, *LARGE], default=[*WORKLOADS, *TUNING])
+    add(
+        "--workloads",
+        nargs="+",
+        choices=[*WORKLOADS, *TUNING, *LARGE],
+        default=[*WORKLOADS, *TUNING],
+    )
     add("--libraries", nargs="+", choices=ENTRANTS, default=list(ENTRANTS))
     add(
         "--check",
@@ -150,7 +155,11 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             if workload in TUNING:
                 time, tabulate = TUNING[workload]
-                tables.append(tabulate(time(options.data, [n for n in tuning.PEERS if n in options.libraries])))
+                tables.append(
+                    tabulate(
+                        time(options.data, [n for n in tuning.PEERS if n in options.libraries])
+                    )
+                )
             else:
                 results["records"] += race(workload, options)
         except FileNotFoundError as error:

@@ -15,7 +15,10 @@ struct cache_slab {
     int64_t bytes, used;
 };
 
-static void *values_of(struct cache_row *row) { return row ? (char *)row + CACHE_ROW_HEADER : NULL; }
+static void *values_of(struct cache_row *row)
+{
+    return row ? (char *)row + CACHE_ROW_HEADER : NULL;
+}
 
 static struct cache_row *row_in(const struct cache_slab *slab, int64_t index, int64_t stride)
 {
@@ -58,7 +61,10 @@ void cache_reset(cache *c, int64_t keys, int64_t row_bytes)
     c->roomy = c->slabs;
 }
 
-void *cache_peek(const cache *c, int32_t key) { return c->count ? values_of(c->by_key[key]) : NULL; }
+void *cache_peek(const cache *c, int32_t key)
+{
+    return c->count ? values_of(c->by_key[key]) : NULL;
+}
 
 void *cache_use(cache *c, int32_t key)
 {
@@ -144,7 +150,8 @@ static void compact_slab(void *argument, int64_t index, int worker)
     slab->used = kept;
 }
 
-void cache_compact(cache *c, pool *threads, int64_t row_bytes, cache_shorten *shorten, void *context)
+void cache_compact(cache *c, pool *threads, int64_t row_bytes, cache_shorten *shorten,
+                   void *context)
 {
     compact_job job = {c, c->row_stride, shorten, context};
     c->row_stride = row_bytes + CACHE_ROW_HEADER;

@@ -32,6 +32,7 @@ void *cache_admit(cache *c, int32_t key, int64_t pinned);
 /* Shortens every row to `row_bytes`, so that more fit. `shorten` writes a row's new form, at or
  * before the old one, or returns false to drop it. Threads call it side by side. */
 typedef bool cache_shorten(void *context, int32_t key, const void *from, void *to);
-void cache_compact(cache *c, pool *threads, int64_t row_bytes, cache_shorten *shorten, void *context);
+void cache_compact(cache *c, pool *threads, int64_t row_bytes, cache_shorten *shorten,
+                   void *context);
 
 #endif

@@ -9,6 +9,30 @@
 static const double SAMPLE_SAFETY = 5;
 enum { FEWEST_STRETCHES = 16, MOST_STRETCHES = 42 };
 
+/* float32 is for problems in which one coefficient, even at its bound, leaves it a digit. */
+bool starts_single(const solver *s)
+{
+    const frame *f = s->points->frame;
+    if (s->settings->force_double || !f->suits_single || s->kernel.mode == COLLAPSED ||
+        s->count <= TINY_ROWS)
+        return false;
+    double heaviest = 0, lightest = INFINITY;
+    for (int64_t id = 0; id < s->count; id++) {
+        heaviest = MAX(heaviest, s->bound[id]);
+        lightest = MIN(lightest, s->bound[id]);
+    }
+    return s->tolerance > 1e-20 && lightest > 1e-20 &&
+           frame_roundoff(f, true) * s->typical_magnitude * s->typical_magnitude * heaviest < 1;
+}
+
+/* True once the coefficients have grown so large that float32 solves a different problem. */
+bool outgrew_single(const solver *s)
+{
+    return s->kernel.single &&
+           frame_roundoff(s->points->frame, true) * s->typical_magnitude * sqrt(s->moved_squares) >
+               1;
+}
+
 /* How far a row's gradient is from widening the violation. */
 static double slack_at(const solver *s, int64_t position)
 {
@@ -27,7 +51,8 @@ static int64_t list_suspects(solver *s, double rate, double tolerance)
 {
     int64_t count = 0;
     for (int32_t id = 0; id < s->count; id++) {
-        double excess = s->doubt[id] * s->tolerance + rate * magnitude_of(s, id) - ALLOWED_ERROR * tolerance;
+        double excess =
+            s->doubt[id] * s->tolerance + rate * magnitude_of(s, id) - ALLOWED_ERROR * tolerance;
         s->scratch_ids[count] = id;
         count += excess > 0 && excess > slack_at(s, s->position[id]);
     }
@@ -77,7 +102,8 @@ int64_t certify(solver *s, double tolerance)
     if (s->moved > 0) {
         coefficient_norms(s, INFINITY, &sum, &squares);
         /* The rounding of a row's own norm scales its whole sum, which is near the level. */
-        double level = fmin(s->moved, fmax(fabs(s->ranks[0].level), fabs(s->ranks[s->groups - 1].level)));
+        double level =
+            fmin(s->moved, fmax(fabs(s->ranks[0].level), fabs(s->ranks[s->groups - 1].level)));
         rate = frame_roundoff(s->points->frame, s->kernel.single) *
                (combined_error(s->moved, fmax(s->moved_squares, squares)) + level);
     }

@@ -67,12 +67,14 @@ void cholesky_solve(cholesky *c, const double *right, double *solution)
         int64_t end = MIN(c->first + BLOCK, c->size);
         for (int64_t j = 0; j < BLOCK; j++)
             for (int64_t k = 0; k < c->first; k++)
-                c->panel[k * BLOCK + j] = c->first + j < end ? -c->matrix[(c->first + j) * c->stride + k] : 0;
+                c->panel[k * BLOCK + j] =
+                    c->first + j < end ? -c->matrix[(c->first + j) * c->stride + k] : 0;
         eliminate(c, c->first, end);
         for (int64_t i = c->first; i < end; i++) {
             double *row = c->matrix + i * c->stride;
             substitute(c, scan, i);
-            row[i] = 1 / sqrt(fmax(row[i] - scan->dot(row + c->first, row + c->first, i - c->first), c->floors[i]));
+            row[i] = 1 / sqrt(fmax(row[i] - scan->dot(row + c->first, row + c->first, i - c->first),
+                                   c->floors[i]));
             solution[i] = (right[i] - scan->dot(row, solution, i)) * row[i];
         }
         pool_run(c->threads, finish_band, c, divide_up(c->size - end, CHUNK),

@@ -52,7 +52,8 @@ void make_feasible(solver *s)
         for (int side = 0; side < 2; side++) {
             double value = s->groups == 1 ? b : s->value[side][id];
             bool counts = has_side(s, id, side) && !isnan(value);
-            s->value[side][id] = counts ? MIN(MAX(value, lower_bound(s, id, side)), upper_bound(s, id, side)) : 0;
+            s->value[side][id] =
+                counts ? MIN(MAX(value, lower_bound(s, id, side)), upper_bound(s, id, side)) : 0;
         }
     }
     for (int group = 0; group < s->groups; group++)

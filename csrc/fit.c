@@ -24,8 +24,8 @@ static void run_problem(void *argument, int64_t index, int worker)
 {
     fit_job *job = argument;
     solver *s = &job->solvers[worker];
-    solve_problem(s, job->problems, job->twins, index, &job->support->by_worker[worker], &job->support->lists[index],
-                  &job->reports[index]);
+    solve_problem(s, job->problems, job->twins, index, &job->support->by_worker[worker],
+                  &job->support->lists[index], &job->reports[index]);
     int64_t done = ++job->done;
     if (s->progress && pool_on_owner(s->threads))
         s->progress->problems_done = done;
@@ -33,7 +33,8 @@ static void run_problem(void *argument, int64_t index, int worker)
 
 /* Problems go side by side when they would keep the threads evenly busy and their packed rows and
  * blocks fit in memory together. Returns the cycles that sharing them out would spread, or zero. */
-static double plan_side_by_side(const svmc_problems *problems, const frame *f, int threads, double *cache_bytes)
+static double plan_side_by_side(const svmc_problems *problems, const frame *f, int threads,
+                                double *cache_bytes)
 {
     double total = 0, largest = 0;
     for (int64_t index = 0; index < problems->count; index++) {
@@ -45,7 +46,8 @@ static double plan_side_by_side(const svmc_problems *problems, const frame *f, i
     double workers = fmin(threads, (double)problems->count);
     double row_bytes = 8 * (double)f->lines + (f->sparse ? 24 * f->mean_terms : 0);
     double each = largest * (row_bytes + 100) + 4 * pow(fmin(largest / 2, MAX_WORKING_SET), 2);
-    double excess = fmax(0, workers * each - (double)problems->matrix.rows * (2 * row_bytes + 100) - 40e6);
+    double excess =
+        fmax(0, workers * each - (double)problems->matrix.rows * (2 * row_bytes + 100) - 40e6);
     bool even = total >= 1.9 * threads * largest * largest || largest < 1000 * workers;
     if (workers < 2 || !even || excess > *cache_bytes / 2 || f->kernel.kind == SVMC_CALLABLE)
         return 0;
@@ -57,15 +59,17 @@ static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_
                          svmc_progress *progress)
 {
     const svmc_problems *problems = job->problems;
-    double deadline = monotonic_seconds() + settings->max_seconds, cache_bytes = settings->cache_bytes;
+    double deadline = monotonic_seconds() + settings->max_seconds,
+           cache_bytes = settings->cache_bytes;
     if (settings->cache_share > 0)
         cache_bytes *= settings->cache_share;
     int width = pool_width(threads);
     frame f;
     points p;
-    if (!points_create(&p, &f, memory, threads, &problems->matrix, problems->nonzeros, &problems->kernel,
-                       settings->formulation != SVMC_ONE_CLASS) ||
-        !RESERVE(memory, job->solvers, width) || !RESERVE(&job->support->memory, job->support->lists, problems->count))
+    if (!points_create(&p, &f, memory, threads, &problems->matrix, problems->nonzeros,
+                       &problems->kernel, settings->formulation != SVMC_ONE_CLASS) ||
+        !RESERVE(memory, job->solvers, width) ||
+        !RESERVE(&job->support->memory, job->support->lists, problems->count))
         return;
     memset(job->support->lists, 0, (size_t)problems->count * sizeof *job->support->lists);
     /* Textbook SMO is asked for by name, and Newton's method costs hardly more than this search. */
@@ -73,8 +77,12 @@ static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_
         job->twins = find_twins(memory, threads, &p, problems->targets);
     double cycles = plan_side_by_side(problems, &f, width, &cache_bytes);
     for (int worker = 0; worker < width; worker++)
-        job->solvers[worker] = (solver){.threads = threads, .points = &p, .settings = settings,
-                                        .progress = progress, .cache_bytes = cache_bytes, .deadline = deadline,
+        job->solvers[worker] = (solver){.threads = threads,
+                                        .points = &p,
+                                        .settings = settings,
+                                        .progress = progress,
+                                        .cache_bytes = cache_bytes,
+                                        .deadline = deadline,
                                         .is_one_of_many = problems->count > 1};
     pool_run(threads, run_problem, job, problems->count, cycles);
     for (int worker = 0; worker < width; worker++)

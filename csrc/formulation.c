@@ -13,16 +13,26 @@ typedef struct {
     double C, mean_target;
 } setup;
 
-static bool is_regression(svmc_formulation kind) { return kind == SVMC_EPSILON_SVR || kind == SVMC_NU_SVR; }
-static bool has_two_groups(svmc_formulation kind) { return kind == SVMC_NU_SVC || kind == SVMC_NU_SVR; }
+static bool is_regression(svmc_formulation kind)
+{
+    return kind == SVMC_EPSILON_SVR || kind == SVMC_NU_SVR;
+}
+static bool has_two_groups(svmc_formulation kind)
+{
+    return kind == SVMC_NU_SVC || kind == SVMC_NU_SVR;
+}
 
 static int32_t member_row(const setup *made, int64_t member)
 {
     int64_t positives = made->span[1] - made->span[0];
-    return made->problems->members[member < positives ? made->span[0] + member : made->span[2] + member - positives];
+    return made->problems
+        ->members[member < positives ? made->span[0] + member : made->span[2] + member - positives];
 }
 
-static double row_bound(const setup *made, int32_t row) { return MIN(made->C * made->problems->weights[row], 1e100); }
+static double row_bound(const setup *made, int32_t row)
+{
+    return MIN(made->C * made->problems->weights[row], 1e100);
+}
 
 /* `id_of_twin` needs no clearing: an entry counts only if the row that it names agrees. */
 static void list_rows(solver *s, const setup *made, const int32_t *twins)
@@ -39,7 +49,9 @@ static void list_rows(solver *s, const setup *made, const int32_t *twins)
                 s->id_of_twin[twins[row]] = id;
             s->data_row[id] = row;
             s->sides[id] = is_regression(made->kind) ? 3 : (uint8_t)(1 << side);
-            s->linear[id] = is_regression(made->kind) ? made->problems->targets[row] : made->kind == SVMC_C_SVC ? 1 - 2 * side : 0;
+            s->linear[id] = is_regression(made->kind)  ? made->problems->targets[row]
+                            : made->kind == SVMC_C_SVC ? 1 - 2 * side
+                                                       : 0;
             s->bound[id] = s->value[POSITIVE][id] = s->value[NEGATIVE][id] = 0;
         }
         s->bound[id] += row_bound(made, row);
@@ -79,7 +91,8 @@ static void set_ceilings(solver *s)
 {
     double typical = s->typical_magnitude;
     for (int64_t id = 0; id < s->count; id++)
-        s->bound[id] = fmin(1e100, s->tolerance / (DBL_EPSILON * typical * fmax(typical, magnitude_of(s, id))));
+        s->bound[id] = fmin(
+            1e100, s->tolerance / (DBL_EPSILON * typical * fmax(typical, magnitude_of(s, id))));
 }
 
 /* The nu forms take a start at any scale. Its largest values, if several agree, were at their
@@ -94,7 +107,9 @@ static void scale_start(solver *s)
     }
     for (int64_t id = 0; id < s->count; id++)
         at_top += fabs(coefficient(s, id)) > top * s->bound[id] * (1 - 1e-13);
-    double factor = !(sum > 0) ? 0 : at_top > 1 ? 1 / top : (s->sums[POSITIVE] - s->sums[NEGATIVE]) / sum;
+    double factor = !(sum > 0)   ? 0
+                    : at_top > 1 ? 1 / top
+                                 : (s->sums[POSITIVE] - s->sums[NEGATIVE]) / sum;
     for (int side = 0; side < 2; side++)
         for (int64_t id = 0; id < s->count; id++)
             s->value[side][id] *= factor;
@@ -160,14 +175,16 @@ static double read_out(solver *s, const setup *made, svmc_report *report)
 {
     double first = s->ranks[0].level, last = s->ranks[s->groups - 1].level;
     double margin = (last - first) / 2;
-    bool rescales = made->kind == SVMC_NU_SVC && report->status != SVMC_MARGIN_COLLAPSED && margin > s->least_margin;
+    bool rescales = made->kind == SVMC_NU_SVC && report->status != SVMC_MARGIN_COLLAPSED &&
+                    margin > s->least_margin;
     double factor = rescales ? 1 / margin : 1;
     report->intercept = (first / 2 + last / 2) * factor + made->mean_target;
-    /* Within the tolerance, the offset is set so that rows on the boundary are inliers. Then at most
-     * a share nu of the rows is outside. */
+    /* Within the tolerance, the offset is set so that rows on the boundary are inliers. Then at
+     * most a share nu of the rows is outside. */
     if (made->kind == SVMC_ONE_CLASS && report->status == SVMC_CONVERGED)
-        report->intercept = fmax(first, s->ranks[0].best[UP]) +
-                            fmin(ALLOWED_ERROR * s->tolerance, s->kernel.single ? INFINITY : 64 * s->noise);
+        report->intercept =
+            fmax(first, s->ranks[0].best[UP]) +
+            fmin(ALLOWED_ERROR * s->tolerance, s->kernel.single ? INFINITY : 64 * s->noise);
 
     const frame *f = s->points->frame;
     if (f->kernel.kind == SVMC_LINEAR && f->centred_count) {
@@ -185,7 +202,8 @@ static double read_out(solver *s, const setup *made, svmc_report *report)
 }
 
 /* Twins fill up in turn, so that at most one of them is free. Empties the solver's values. */
-static void share_out(solver *s, const setup *made, double factor, scope *kept, support_list *support)
+static void share_out(solver *s, const setup *made, double factor, scope *kept,
+                      support_list *support)
 {
     double *shares = s->scratch_values;
     for (int64_t id = 0; id < s->count; id++)
@@ -198,11 +216,14 @@ static void share_out(solver *s, const setup *made, double factor, scope *kept, 
         bool fills = s->scratch_flags[id] || fabs(left) >= bound * (1 - 1e-14);
         shares[member] = fills ? copysign(bound, left) : left;
         left -= shares[member];
-        s->value[POSITIVE][id] = s->scratch_flags[id] ? shares[member] : left / shares[member] > 1e-12 ? left : 0;
+        s->value[POSITIVE][id] = s->scratch_flags[id]            ? shares[member]
+                                 : left / shares[member] > 1e-12 ? left
+                                                                 : 0;
         s->value[NEGATIVE][id] = 0;
         support->count++;
     }
-    if (!RESERVE(kept, support->rows, support->count) || !RESERVE(kept, support->coefficients, support->count)) {
+    if (!RESERVE(kept, support->rows, support->count) ||
+        !RESERVE(kept, support->coefficients, support->count)) {
         pool_fail(s->threads, SVMC_NO_MEMORY);
         return;
     }
@@ -213,11 +234,13 @@ static void share_out(solver *s, const setup *made, double factor, scope *kept, 
         }
 }
 
-void solve_problem(solver *s, const svmc_problems *problems, const int32_t *twins, int64_t index, scope *kept,
-                   support_list *support, svmc_report *report)
+void solve_problem(solver *s, const svmc_problems *problems, const int32_t *twins, int64_t index,
+                   scope *kept, support_list *support, svmc_report *report)
 {
     const int64_t *span = problems->spans + 4 * index;
-    setup made = {.kind = s->settings->formulation, .problems = problems, .span = span,
+    setup made = {.kind = s->settings->formulation,
+                  .problems = problems,
+                  .span = span,
                   .members = span[1] - span[0] + span[3] - span[2]};
     s->groups = has_two_groups(made.kind) ? 2 : 1;
     if (twins && !s->id_of_twin && RESERVE(&s->memory, s->id_of_twin, problems->matrix.rows))

@@ -12,7 +12,7 @@ typedef struct {
 } support_list;
 
 /* Solves problem `index`, allocating its support in `kept`. `twins` may be NULL. */
-void solve_problem(solver *s, const svmc_problems *problems, const int32_t *twins, int64_t index, scope *kept,
-                   support_list *support, svmc_report *report);
+void solve_problem(solver *s, const svmc_problems *problems, const int32_t *twins, int64_t index,
+                   scope *kept, support_list *support, svmc_report *report);
 
 #endif

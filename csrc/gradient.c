@@ -3,13 +3,6 @@
 
 #include "solver.h"
 
-bool solver_healthy(solver *s)
-{
-    if (s->memory.failed)
-        pool_fail(s->threads, SVMC_NO_MEMORY);
-    return !pool_failed(s->threads);
-}
-
 static void bar(solver *s, int64_t position)
 {
     for (int group = 0; group < s->groups; group++) {
@@ -42,7 +35,8 @@ void activate(solver *s, int64_t count)
     for (int64_t position = count; position % TILE; position++)
         bar(s, position);
     for (int64_t position = 0; is_textbook(s) && position < count; position++)
-        s->set.diagonal[position] = frame_diagonal(s->points->frame, s->points->norms[s->row[position]]);
+        s->set.diagonal[position] =
+            frame_diagonal(s->points->frame, s->points->norms[s->row[position]]);
 }
 
 void note_move(solver *s, int64_t id, double change)
@@ -76,7 +70,8 @@ bool fresh_gradient(solver *s, bool single, const int32_t *ids, int64_t count, d
         s->scratch_values[at] = s->linear[ids[at]];
     }
     const int32_t *rows = ids == s->id && count == s->active ? s->row : s->scratch_rows;
-    s->work += (double)t->count * (double)count * (gram_is_linear(&s->kernel) ? 0 : frame_cost(s->points->frame, single));
+    s->work += (double)t->count * (double)count *
+               (gram_is_linear(&s->kernel) ? 0 : frame_cost(s->points->frame, single));
     return gram_sum(&s->kernel, single, t, rows, count, deadline, s->scratch_values);
 }
 

@@ -49,9 +49,13 @@ typedef struct {
     double *fetched, *direction;
 } gram;
 
-void gram_open(gram *g, pool *threads, const points *p, int64_t keys, double cache_bytes, gram_mode mode);
+void gram_open(gram *g, pool *threads, const points *p, int64_t keys, double cache_bytes,
+               gram_mode mode);
 void gram_close(gram *g);
-static inline bool gram_is_linear(const gram *g) { return g->points->frame->kernel.kind == SVMC_LINEAR; }
+static inline bool gram_is_linear(const gram *g)
+{
+    return g->points->frame->kernel.kind == SVMC_LINEAR;
+}
 
 /* Keeps the pointer `columns`, and empties the cache. */
 void gram_set_columns(gram *g, bool single, const int32_t *columns, int64_t count);

@@ -23,8 +23,10 @@ static int count_uses(frame *f, const svmc_matrix *matrix)
     memset(f->line_of, 0, (size_t)f->features * sizeof *f->line_of);
     for (int64_t pick = 0; pick < sample; pick++) {
         int64_t row = pick * matrix->rows / sample;
-        for (int64_t first = matrix_start(matrix, row), at = first; at < matrix_start(matrix, row + 1); at++)
-            f->line_of[matrix->indptr ? matrix->indices[at] : at - first] += matrix_value(matrix, at) != 0;
+        for (int64_t first = matrix_start(matrix, row), at = first;
+             at < matrix_start(matrix, row + 1); at++)
+            f->line_of[matrix->indptr ? matrix->indices[at] : at - first] +=
+                matrix_value(matrix, at) != 0;
     }
     return sample;
 }
@@ -42,10 +44,13 @@ bool choose_layout(frame *f, scope *memory, const svmc_matrix *matrix, int64_t n
     int64_t with_uses[SAMPLE_ROWS + 1] = {0}, rows = matrix->rows, frequent = 0;
     for (int64_t feature = 0; feature < f->features; feature++)
         with_uses[f->line_of[feature]]++;
-    double most_lines = MIN((LINE_BYTES + 8 * (double)nonzeros) / (4 * (double)rows + 1), INT32_MAX / TILE);
+    double most_lines =
+        MIN((LINE_BYTES + 8 * (double)nonzeros) / (4 * (double)rows + 1), INT32_MAX / TILE);
     int least = sample + 1;
-    while (least - 1 > MAX(1, FREQUENT * sample) && (double)(frequent + with_uses[least - 1]) <= most_lines)
+    while (least - 1 > MAX(1, FREQUENT * sample) &&
+           (double)(frequent + with_uses[least - 1]) <= most_lines)
         frequent += with_uses[--least];
+    /* A few rare features are not worth an index. */
     if ((double)f->features <= MIN(most_lines, 1.5 * (double)frequent + 32))
         least = 0;
 
@@ -58,6 +63,7 @@ bool choose_layout(frame *f, scope *memory, const svmc_matrix *matrix, int64_t n
         meetings += lined ? 0 : share * share;
         f->line_of[feature] = lined ? (int32_t)f->lines++ : -1;
     }
+    /* A wide panel shares each look into the index among more columns. */
     f->strip = indexed > 4 ? MAX_STRIP : f->lines < f->features ? MAX_STRIP / 2 : 2 * TILE;
     f->products = 4 + 1.3 * on_lines + 600 * indexed / f->strip + 64 * meetings;
     return true;

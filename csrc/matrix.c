@@ -25,7 +25,8 @@ static void profile_part(void *argument, int64_t part, int worker)
     int64_t first = part * job->part_rows, end = MIN(first + job->part_rows, matrix->rows);
     lane_sums sums = {0};
     if (!matrix->indptr)
-        job->scan->profile(matrix, first * matrix->columns, end * matrix->columns, job->shift, &sums);
+        job->scan->profile(matrix, first * matrix->columns, end * matrix->columns, job->shift,
+                           &sums);
     for (int64_t row = first; matrix->indptr && row < end; row++)
         for (int64_t at = matrix->indptr[row]; at < matrix->indptr[row + 1]; at++) {
             uint64_t cell = (uint64_t)((row - first) * matrix->columns + matrix->indices[at]);

@@ -7,7 +7,8 @@
 
 static inline double matrix_value(const svmc_matrix *matrix, int64_t at)
 {
-    return matrix->single ? ((const float *)matrix->values)[at] : ((const double *)matrix->values)[at];
+    return matrix->single ? ((const float *)matrix->values)[at]
+                          : ((const double *)matrix->values)[at];
 }
 
 /* Where a row's stored values begin, which is where those of the row before end. */
@@ -35,7 +36,8 @@ static inline double matrix_cell(const svmc_matrix *matrix, int64_t row, int64_t
     if (!matrix->indptr)
         return matrix_value(matrix, row * matrix->columns + column);
     int64_t at = matrix_seek(matrix, row, column);
-    return at < matrix->indptr[row + 1] && matrix->indices[at] == column ? matrix_value(matrix, at) : 0;
+    return at < matrix->indptr[row + 1] && matrix->indices[at] == column ? matrix_value(matrix, at)
+                                                                         : 0;
 }
 
 void matrix_profile(pool *threads, const svmc_matrix *matrix, svmc_profile *profile);

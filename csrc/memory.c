@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "threads.h"
+#include "clock.h"
 
 enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
 

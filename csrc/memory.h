@@ -10,7 +10,10 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
 static inline int64_t divide_up(int64_t value, int64_t step) { return (value + step - 1) / step; }
-static inline int64_t round_up(int64_t value, int64_t step) { return divide_up(value, step) * step; }
+static inline int64_t round_up(int64_t value, int64_t step)
+{
+    return divide_up(value, step) * step;
+}
 
 /* Starts zeroed. One thread at a time may use it. */
 typedef struct {

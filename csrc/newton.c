@@ -1,5 +1,6 @@
 /* The unknowns are the change in the weight vector, then each group's level. For given unknowns a
- * variable's value is its `position`, anchor + reach * (gradient - level), clipped to its bounds. */
+ * variable's value is its `position`, anchor + reach * (gradient - level), clipped to its bounds.
+ */
 #include "newton.h"
 
 #include <math.h>
@@ -7,7 +8,14 @@
 
 #include "cholesky.h"
 
-enum { MOST_STAGES = 40, MOST_ITERATIONS = 400, SEARCH_TURNS = 30, PARTS = 8, SETTLED_TOGETHER = 2048 };
+static const double GROWTH = 5; /* of the reach, from stage to stage */
+enum {
+    MOST_STAGES = 40,
+    MOST_ITERATIONS = 400,
+    SEARCH_TURNS = 30,
+    PARTS = 8,
+    SETTLED_TOGETHER = 2048
+};
 
 typedef struct {
     solver *s;
@@ -20,7 +28,7 @@ typedef struct {
     ramps line; /* `origin` is the current value */
     double *anchor, *products;
     uint8_t *group, *counted; /* counted: the variable is in `curvature` */
-    double *curvature;        /* sum of ff' over unclipped variables, with f extended by its group */
+    double *curvature; /* sum of ff' over unclipped variables, with f extended by its group */
     cholesky system;
     double *slope, *direction, *part_slopes;
     int32_t *switched; /* by part: variables that reached or left a bound */
@@ -34,7 +42,8 @@ typedef struct {
 
 double newton_cost(double variables, double features, double row_terms)
 {
-    double iteration = variables * (20 + row_terms / 2) + features * features * (3 + features / 120);
+    double iteration =
+        variables * (20 + row_terms / 2) + features * features * (3 + features / 120);
     return 60 * iteration + variables * row_terms * row_terms / 6;
 }
 
@@ -47,11 +56,12 @@ static bool reserve(newton *n)
         if (RESERVE(m, *by_variable[at], n->count))
             memset(*by_variable[at], 0, (size_t)n->count * sizeof(double));
     return !m->failed && RESERVE(m, n->group, n->count) && RESERVE(m, n->counted, n->count) &&
-           RESERVE(m, n->curvature, n->size * n->stride) && cholesky_reserve(&n->system, m, n->s->threads, n->size) &&
-           RESERVE(m, n->switched, n->count) && RESERVE(m, n->part_slopes, PARTS * n->stride) && RESERVE(m, n->slope, n->stride) && RESERVE(m, n->direction, n->stride) &&
-           RESERVE(m, n->batch, TILE * n->stride) &&
-           RESERVE(m, n->transposed, TILE * n->size) && RESERVE(m, n->sources, n->size) &&
-           RESERVE(m, n->rows, n->size);
+           RESERVE(m, n->curvature, n->size * n->stride) &&
+           cholesky_reserve(&n->system, m, n->s->threads, n->size) &&
+           RESERVE(m, n->switched, n->count) && RESERVE(m, n->part_slopes, PARTS * n->stride) &&
+           RESERVE(m, n->slope, n->stride) && RESERVE(m, n->direction, n->stride) &&
+           RESERVE(m, n->batch, TILE * n->stride) && RESERVE(m, n->transposed, TILE * n->size) &&
+           RESERVE(m, n->sources, n->size) && RESERVE(m, n->rows, n->size);
 }
 
 /* Only the lower triangle is read. */
@@ -66,7 +76,8 @@ static void add_band(void *argument, int64_t band, int worker)
 
 static void flush_batch(newton *n)
 {
-    pool_run(n->s->threads, add_band, n, divide_up(n->size, CHUNK), (double)(n->batch_count * n->size * n->size) / 24);
+    pool_run(n->s->threads, add_band, n, divide_up(n->size, CHUNK),
+             (double)(n->batch_count * n->size * n->size) / 24);
     n->batch_count = 0;
 }
 
@@ -78,7 +89,8 @@ static void count_in(newton *n, int32_t row, int group, double sign)
     if (p->frame->sparse) {
         for (int64_t at = p->indptr[row]; at < p->indptr[row + 1]; at++) {
             for (int64_t other = p->indptr[row]; other <= at; other++)
-                n->curvature[MAX(p->indices[at], p->indices[other]) * n->stride + MIN(p->indices[at], p->indices[other])] +=
+                n->curvature[MAX(p->indices[at], p->indices[other]) * n->stride +
+                             MIN(p->indices[at], p->indices[other])] +=
                     sign * p->values[at] * p->values[other];
             n->curvature[level * n->stride + p->indices[at]] += sign * p->values[at];
         }
@@ -106,22 +118,27 @@ static void settle_part(void *argument, int64_t part, int worker)
     int64_t active = n->s->active, end = active * (part + 1) / PARTS;
     n->switch_counts[part] = 0;
     for (int64_t side = 0; side < n->sides; side++)
-        for (int64_t first = active * part / PARTS; first < end && !pool_poll(n->s->threads); first += SETTLED_TOGETHER) {
+        for (int64_t first = active * part / PARTS; first < end && !pool_poll(n->s->threads);
+             first += SETTLED_TOGETHER) {
             int32_t rows[SETTLED_TOGETHER];
             double changes[SETTLED_TOGETHER];
             int count = 0;
-            for (int64_t position = first; position < MIN(first + SETTLED_TOGETHER, end); position++) {
+            for (int64_t position = first; position < MIN(first + SETTLED_TOGETHER, end);
+                 position++) {
                 int64_t at = side * n->run + position;
                 double value = MIN(MAX(line->position[at], line->lower[at]), line->upper[at]);
                 if (value != line->origin[at]) {
                     rows[count] = n->features->columns[position];
-                    slope[n->dimension + n->group[at]] += changes[count++] = value - line->origin[at];
+                    slope[n->dimension + n->group[at]] += changes[count++] =
+                        value - line->origin[at];
                     line->origin[at] = value;
                 }
                 if (((line->lower[at] < value) & (value < line->upper[at])) != n->counted[at])
-                    n->switched[n->sides * (active * part / PARTS) + n->switch_counts[part]++] = (int32_t)at;
+                    n->switched[n->sides * (active * part / PARTS) + n->switch_counts[part]++] =
+                        (int32_t)at;
             }
-            points_add(n->features->points, n->s->threads->runtime.isa, rows, changes, count, slope);
+            points_add(n->features->points, n->s->threads->runtime.isa, rows, changes, count,
+                       slope);
         }
 }
 
@@ -134,7 +151,8 @@ static int64_t settle(newton *n)
     for (int part = 0; part < PARTS && !pool_failed(n->s->threads); part++) {
         n->s->scan->add_scaled(n->slope, 1, n->part_slopes + part * n->stride, n->size);
         const int32_t *listed = n->switched + n->sides * (n->s->active * part / PARTS);
-        for (int64_t k = 0; k < n->switch_counts[part] && (++switched % 256 || !pool_poll(n->s->threads)); k++) {
+        for (int64_t k = 0;
+             k < n->switch_counts[part] && (++switched % 256 || !pool_poll(n->s->threads)); k++) {
             int32_t at = listed[k];
             if (k + 8 < n->switch_counts[part])
                 point_prefetch(n->features->points, n->features->columns[listed[k + 8] % n->run]);
@@ -216,7 +234,10 @@ static double iterate(newton *n, double *largest_shift)
     return step;
 }
 
-static int side_at(const newton *n, int64_t side, int32_t id) { return n->sides == 2 ? (int)side : n->s->sides[id] >> 1; }
+static int side_at(const newton *n, int64_t side, int32_t id)
+{
+    return n->sides == 2 ? (int)side : n->s->sides[id] >> 1;
+}
 
 static void pose(newton *n)
 {
@@ -226,7 +247,10 @@ static void pose(newton *n)
         bounds += s->bound[s->id[position]];
         norms += n->features->points->norms[n->features->columns[position]];
     }
-    n->reach = fmin(0.3 * bounds / s->violation, 1e4 * (double)s->active * (double)s->active / norms) / (double)s->active;
+    /* At first a typical variable crosses its range over a few times the violation. */
+    n->reach =
+        fmin(0.3 * bounds / s->violation, 1e4 * (double)s->active * (double)s->active / norms) /
+        (double)s->active;
     memset(n->group, 0, (size_t)n->count);
     memset(n->counted, 0, (size_t)n->count);
     for (int64_t run = 0; run < n->sides; run++)
@@ -236,7 +260,8 @@ static void pose(newton *n)
             n->line.lower[at] = lower_bound(s, id, side);
             n->line.upper[at] = upper_bound(s, id, side);
             n->line.origin[at] = n->anchor[at] = s->value[side][id];
-            double gap = s->gradient[position] + side_offset(s, side) - s->ranks[n->group[at]].level;
+            double gap =
+                s->gradient[position] + side_offset(s, side) - s->ranks[n->group[at]].level;
             n->line.position[at] = n->anchor[at] + n->reach * gap;
         }
     memset(n->curvature, 0, (size_t)(n->size * n->stride) * sizeof *n->curvature);
@@ -265,21 +290,24 @@ static void run_stages(newton *n, double tolerance)
     for (int stage = 0, iterations = 0; stage < MOST_STAGES; stage++) {
         settle(n);
         for (bool solved = false; !solved; iterations++) {
-            if (iterations == MOST_ITERATIONS || pool_poll(s->threads) || monotonic_seconds() > s->deadline)
+            if (iterations == MOST_ITERATIONS || pool_poll(s->threads) ||
+                monotonic_seconds() > s->deadline)
                 return;
             double shift = 0, step = iterate(n, &shift);
             int64_t switched = settle(n);
             violation = stage_violation(n);
-            solved = step == 0 || (step == 1 && !switched) || (violation > tolerance && shift < 0.1 * violation);
+            /* Only the last stage is solved exactly. */
+            solved = step == 0 || (step == 1 && !switched) ||
+                     (violation > tolerance && shift < 0.1 * violation);
         }
         if (!(violation > tolerance))
             return;
-        double growth = 5;
         for (int64_t at = 0; at < n->count; at++) {
-            n->line.position[at] = n->line.origin[at] + growth * (n->line.position[at] - n->anchor[at]);
+            n->line.position[at] =
+                n->line.origin[at] + GROWTH * (n->line.position[at] - n->anchor[at]);
             n->anchor[at] = n->line.origin[at];
         }
-        n->reach *= growth;
+        n->reach *= GROWTH;
     }
 }
 
@@ -296,7 +324,8 @@ void newton_solve(solver *s, gram *features, double tolerance)
         run_stages(&n, tolerance / 2);
         for (int64_t run = 0; run < n.sides; run++)
             for (int64_t position = 0; position < s->active; position++)
-                s->value[side_at(&n, run, s->id[position])][s->id[position]] = n.line.origin[run * n.run + position];
+                s->value[side_at(&n, run, s->id[position])][s->id[position]] =
+                    n.line.origin[run * n.run + position];
     } else {
         pool_fail(s->threads, SVMC_NO_MEMORY);
     }

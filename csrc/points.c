@@ -44,7 +44,8 @@ double combined_error(double sum, double squares)
 }
 
 /* Over stored values [a, a_end) of `left` and [b, b_end) of `right`, each in order of feature. */
-static double merged_distance(const points *left, int64_t a, int64_t a_end, const points *right, int64_t b, int64_t b_end)
+static double merged_distance(const points *left, int64_t a, int64_t a_end, const points *right,
+                              int64_t b, int64_t b_end)
 {
     double sum = 0;
     while (a < a_end || b < b_end) {
@@ -59,8 +60,10 @@ static double merged_distance(const points *left, int64_t a, int64_t a_end, cons
 
 double sparse_distance(const points *left, int32_t a, const points *right, int32_t b)
 {
-    return merged_distance(left, left->indptr[a], left->rare_starts[a], right, right->indptr[b], right->rare_starts[b]) +
-           merged_distance(left, left->rare_starts[a], left->indptr[a + 1], right, right->rare_starts[b], right->indptr[b + 1]);
+    return merged_distance(left, left->indptr[a], left->rare_starts[a], right, right->indptr[b],
+                           right->rare_starts[b]) +
+           merged_distance(left, left->rare_starts[a], left->indptr[a + 1], right,
+                           right->rare_starts[b], right->indptr[b + 1]);
 }
 
 typedef struct {
@@ -107,7 +110,8 @@ static inline void sparsify(row_writer *w, int64_t row)
         for (; from < end && matrix->indices[from] < stop; from++)
             emit(w, matrix->indices[from], matrix_value(matrix, from));
         if (stop != INT32_MAX) {
-            double value = from < end && matrix->indices[from] == stop ? matrix_value(matrix, from++) : 0;
+            double value =
+                from < end && matrix->indices[from] == stop ? matrix_value(matrix, from++) : 0;
             emit(w, stop, value - f->centre[stop]);
         }
     }
@@ -130,13 +134,15 @@ static void place_rows(void *argument, int64_t task, int worker)
             continue;
         }
         sparsify(&(row_writer){p, false, {p->indptr[row], p->rare_starts[row]}}, row);
-        p->norms[row] = job->scan->dot(p->values + p->indptr[row], p->values + p->indptr[row], p->indptr[row + 1] - p->indptr[row]);
+        p->norms[row] = job->scan->dot(p->values + p->indptr[row], p->values + p->indptr[row],
+                                       p->indptr[row + 1] - p->indptr[row]);
     }
     for (int64_t row = first; !job->counting && row < end; row++)
         p->magnitudes[row] = frame_magnitude(p->frame, p->norms[row]);
 }
 
-bool points_place(points *p, const frame *f, scope *memory, pool *threads, const svmc_matrix *matrix)
+bool points_place(points *p, const frame *f, scope *memory, pool *threads,
+                  const svmc_matrix *matrix)
 {
     p->frame = f;
     p->matrix = *matrix;
@@ -148,8 +154,8 @@ bool points_place(points *p, const frame *f, scope *memory, pool *threads, const
     place_job job = {p, scan_loops_for(threads->runtime.isa), 0, f->sparse};
     job.task_rows = 1 + (int64_t)(2e4 * (double)rows / (cycles + 1));
     int64_t tasks = divide_up(rows, job.task_rows);
-    if (RESERVE(memory, p->norms, rows) && RESERVE(memory, p->magnitudes, rows) && f->sparse && RESERVE(memory, p->indptr, rows + 1) &&
-        RESERVE(memory, p->rare_starts, rows)) {
+    if (RESERVE(memory, p->norms, rows) && RESERVE(memory, p->magnitudes, rows) && f->sparse &&
+        RESERVE(memory, p->indptr, rows + 1) && RESERVE(memory, p->rare_starts, rows)) {
         pool_run(threads, place_rows, &job, tasks, cycles);
         if (pool_failed(threads))
             return false;
@@ -159,11 +165,11 @@ bool points_place(points *p, const frame *f, scope *memory, pool *threads, const
             p->indptr[row + 1] += p->indptr[row];
         }
         job.counting = false;
-        (void)(RESERVE(memory, p->indices, p->indptr[rows]) && RESERVE(memory, p->values, p->indptr[rows]));
+        (void)(RESERVE(memory, p->indices, p->indptr[rows]) &&
+               RESERVE(memory, p->values, p->indptr[rows]));
     }
-    if (memory->failed)
-        pool_fail(threads, SVMC_NO_MEMORY);
-    pool_run(threads, place_rows, &job, tasks, cycles);
+    if (pool_survives(threads, memory))
+        pool_run(threads, place_rows, &job, tasks, cycles);
     return !pool_failed(threads);
 }
 
@@ -201,7 +207,8 @@ static bool choose_centre(frame *f, scope *memory, const svmc_matrix *matrix, in
         for (int64_t column = 0; column < f->features; column++)
             f->centred_count += f->centre[column] != 0;
     }
-    /* The centre comes from a sample of rows, and must not fill a sparse matrix that it misjudges. */
+    /* The centre comes from a sample of rows, and must not fill a sparse matrix that it misjudges.
+     */
     if (!f->centred_count || (f->sparse && f->centred_count * matrix->rows > 4 * nonzeros)) {
         memset(f->centre, 0, (size_t)f->features * sizeof *f->centre);
         f->centred_count = 0;
@@ -217,7 +224,8 @@ static bool choose_centre(frame *f, scope *memory, const svmc_matrix *matrix, in
 bool points_create(points *p, frame *f, scope *memory, pool *threads, const svmc_matrix *matrix,
                    int64_t nonzeros, const svmc_kernel *kernel, bool may_shift)
 {
-    *f = (frame){.kernel = *kernel, .features = matrix->columns, .scale = 1, .strip = MAX_STRIP / 2};
+    *f =
+        (frame){.kernel = *kernel, .features = matrix->columns, .scale = 1, .strip = MAX_STRIP / 2};
     *p = (points){.frame = f, .matrix = *matrix};
     bool rbf = kernel->kind == SVMC_RBF, linear = kernel->kind == SVMC_LINEAR;
     if (frame_is_given(f)) {

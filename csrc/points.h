@@ -21,7 +21,8 @@ typedef struct {
     int64_t centred_count;
     double mean_terms; /* values in a typical point */
 
-    /* A panel has a dense line for each frequent feature, and an inverted index of the rare rest. */
+    /* A panel has a dense line for each frequent feature, and an inverted index of the rare rest.
+     */
     int64_t lines;
     int32_t *line_of; /* sparse: by feature, or -1 */
     int strip;        /* points in a panel */
@@ -31,8 +32,8 @@ typedef struct {
 typedef struct {
     const frame *frame;
     svmc_matrix matrix;
-    double *norms;      /* |point|^2; for given kernel values, the diagonal */
-    double *magnitudes; /* frame_magnitude of each norm */
+    double *norms;         /* |point|^2; for given kernel values, the diagonal */
+    double *magnitudes;    /* frame_magnitude of each norm */
     bool rows_are_columns; /* given kernel values: matrix[column][source], not the reverse */
     /* Sparse frames only. A row has its frequent features in order, then its rare ones in order. */
     int64_t *indptr, *rare_starts;
@@ -45,8 +46,10 @@ static inline bool frame_is_given(const frame *f) { return f->kernel.kind >= SVM
 /* Asks for the start of a point that will soon be read. */
 static inline void point_prefetch(const points *p, int32_t row)
 {
-    const char *start = p->frame->sparse ? (const char *)(p->values + p->indptr[row])
-                                         : (const char *)p->matrix.values + matrix_start(&p->matrix, row) * (p->matrix.single ? 4 : 8);
+    const char *start = p->frame->sparse
+                            ? (const char *)(p->values + p->indptr[row])
+                            : (const char *)p->matrix.values +
+                                  matrix_start(&p->matrix, row) * (p->matrix.single ? 4 : 8);
     for (int line = 0; line < 3; line++)
         __builtin_prefetch(start + 64 * line);
 }
@@ -55,7 +58,8 @@ static inline void point_prefetch(const points *p, int32_t row)
  * which lets the linear kernel be centred too. These return false after a failure. */
 bool points_create(points *p, frame *f, scope *memory, pool *threads, const svmc_matrix *matrix,
                    int64_t nonzeros, const svmc_kernel *kernel, bool may_shift);
-bool points_place(points *p, const frame *f, scope *memory, pool *threads, const svmc_matrix *matrix);
+bool points_place(points *p, const frame *f, scope *memory, pool *threads,
+                  const svmc_matrix *matrix);
 
 /* K(x, x) for a point of this norm. */
 double frame_diagonal(const frame *f, double norm);
@@ -68,9 +72,11 @@ double combined_error(double sum, double squares);
 
 /* layout.c */
 bool prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros);
-bool choose_layout(frame *f, scope *memory, const svmc_matrix *matrix, int64_t nonzeros); /* false when memory runs out */
+bool choose_layout(frame *f, scope *memory, const svmc_matrix *matrix,
+                   int64_t nonzeros);           /* false when memory runs out */
 double frame_cost(const frame *f, bool single); /* processor cycles for one kernel value */
 
-double sparse_distance(const points *left, int32_t left_row, const points *right, int32_t right_row);
+double sparse_distance(const points *left, int32_t left_row, const points *right,
+                       int32_t right_row);
 
 #endif

@@ -1,5 +1,6 @@
 /* Decision values and votes, a tile of rows at a time with the support vectors as sources. Votes
- * need only signs, so they run in float32, and again in float64 for rows that it leaves in doubt. */
+ * need only signs, so they run in float32, and again in float64 for rows that it leaves in doubt.
+ */
 #include <math.h>
 #include <string.h>
 
@@ -27,23 +28,28 @@ typedef struct {
     int32_t *winners;
 } predict_job;
 
-static void sum_vectors(const predict_job *job, int64_t first, const panel *columns, workbench *bench)
+static void sum_vectors(const predict_job *job, int64_t first, const panel *columns,
+                        workbench *bench)
 {
     const svmc_predictor *p = job->predictor;
     const tile_loops *loops = tile_loops_for(p->isa, job->single);
     void *lines[CHUNK];
     for (int at = 0; at < CHUNK; at++)
         lines[at] = bench_line(bench, loops, at);
-    for (int64_t index = 0; index < p->chunk_count && (index % 64 < 63 || !pool_poll(job->threads)); index++) {
+    for (int64_t index = 0; index < p->chunk_count && (index % 64 < 63 || !pool_poll(job->threads));
+         index++) {
         const vector_chunk *chunk = &p->chunks[index];
         if (job->kernel_rows)
             for (int at = 0; at < chunk->count; at++)
-                lines[at] = job->kernel_rows + first * job->kernel_pitch + (chunk->first + at) * loops->width;
+                lines[at] = job->kernel_rows + first * job->kernel_pitch +
+                            (chunk->first + at) * loops->width;
         else
-            loops->evaluate(&p->vectors, job->vectors->sources.items + chunk->first, chunk->count, columns, lines);
-        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run; run++)
-            loops->accumulate(lines, p->picks + run->first_term, p->weights + run->first_term, run->count,
-                              columns->count, bench->sums + run->function * job->width);
+            loops->evaluate(&p->vectors, job->vectors->sources.items + chunk->first, chunk->count,
+                            columns, lines);
+        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run;
+             run++)
+            loops->accumulate(lines, p->picks + run->first_term, p->weights + run->first_term,
+                              run->count, columns->count, bench->sums + run->function * job->width);
     }
 }
 
@@ -60,7 +66,8 @@ static void sum_directions(const predict_job *job, const panel *columns, workben
             const double *direction = p->direction_sources[first + at].values;
             for (int column = 0; rows->indptr && column < columns->count; column++) {
                 double sum = 0;
-                for (int64_t k = rows->indptr[columns->rows[column]]; k < rows->indptr[columns->rows[column] + 1]; k++)
+                for (int64_t k = rows->indptr[columns->rows[column]];
+                     k < rows->indptr[columns->rows[column] + 1]; k++)
                     sum += matrix_value(rows, k) * direction[rows->indices[k]];
                 line[column] = sum;
             }
@@ -85,12 +92,17 @@ static void elect(const predict_job *job, const panel *columns, workbench *bench
     memset(poison, 0, (size_t)count * sizeof *poison);
     memset(sure, 0, (size_t)(2 * classes * count) * sizeof *sure);
     for (int column = 0; column < count; column++)
-        magnitudes[column] = !job->single ? 0 : job->rows.norms[columns->rows[column]] < LARGEST_SINGLE_NORM ? job->rows.magnitudes[columns->rows[column]] : INFINITY;
+        magnitudes[column] = !job->single ? 0
+                             : job->rows.norms[columns->rows[column]] < LARGEST_SINGLE_NORM
+                                 ? job->rows.magnitudes[columns->rows[column]]
+                                 : INFINITY;
     double roundoff = job->single ? frame_roundoff(&p->frame, true) : 0;
     for (int64_t low = 0; low < classes; low++)
         for (int64_t high = low + 1; high < classes; high++, function++) {
             const double *values = bench->sums + function * job->width;
-            double rate = job->single ? p->error_rates[function] + roundoff * fabs(job->intercepts[function]) : 0;
+            double rate =
+                job->single ? p->error_rates[function] + roundoff * fabs(job->intercepts[function])
+                            : 0;
             for (int column = 0; column < count; column++) {
                 double value = values[column], error = rate * magnitudes[column];
                 int32_t above = value > error, below = value <= -error, neither = 1 - above - below;
@@ -105,9 +117,12 @@ static void elect(const predict_job *job, const panel *columns, workbench *bench
             best = sure[other * count + column] > sure[best * count + column] ? other : best;
         bool doubted = poison[column] != 0;
         for (int64_t other = 0; other < classes; other++)
-            doubted |= other != best && sure[other * count + column] + unsure[other * count + column] +
-                                                (other < best) > sure[best * count + column];
-        job->winners[columns->rows[column]] = !doubted ? (int32_t)best : job->single ? IN_DOUBT : NOT_A_NUMBER;
+            doubted |= other != best && sure[other * count + column] +
+                                                unsure[other * count + column] + (other < best) >
+                                            sure[best * count + column];
+        job->winners[columns->rows[column]] = !doubted      ? (int32_t)best
+                                              : job->single ? IN_DOUBT
+                                                            : NOT_A_NUMBER;
     }
 }
 
@@ -140,7 +155,8 @@ static void predict_panel(void *argument, int64_t tile, int worker)
         elect(job, &columns, bench);
     for (int column = 0; job->decisions && column < columns.count; column++)
         for (int64_t function = 0; function < p->functions; function++)
-            job->decisions[rows[column] * p->functions + function] = bench->sums[function * job->width + column];
+            job->decisions[rows[column] * p->functions + function] =
+                bench->sums[function * job->width + column];
 }
 
 static void fill_kernel_rows(void *argument, int64_t task, int worker)
@@ -149,7 +165,8 @@ static void fill_kernel_rows(void *argument, int64_t task, int worker)
     const predict_job *job = argument;
     const svmc_predictor *p = job->predictor;
     const tile_loops *loops = tile_loops_for(p->isa, job->single);
-    for (int64_t tile = task * TASK_TILES; tile < (task + 1) * TASK_TILES && tile * TILE < p->model.vectors.rows; tile++) {
+    for (int64_t tile = task * TASK_TILES;
+         tile < (task + 1) * TASK_TILES && tile * TILE < p->model.vectors.rows; tile++) {
         void *out[FEW_ROWS];
         for (int row = 0; row < job->count; row++)
             out[row] = job->kernel_rows + row * job->kernel_pitch + tile * TILE * loops->width;
@@ -165,7 +182,8 @@ static void run_few_rows(predict_job *job)
     int64_t vectors = p->model.vectors.rows;
     job->kernel_pitch = (round_up(vectors, TILE) + TILE) * loops->width;
     if (!RESERVE(&job->memory, job->kernel_rows, job->count * job->kernel_pitch) ||
-        !sources_load(&job->few, &job->memory, job->threads, loops, &job->rows, job->chosen, job->count))
+        !sources_load(&job->few, &job->memory, job->threads, loops, &job->rows, job->chosen,
+                      job->count))
         return;
     memset(job->kernel_rows, 0, (size_t)(job->count * job->kernel_pitch));
     pool_run(job->threads, fill_kernel_rows, job, divide_up(vectors, TILE * TASK_TILES),
@@ -177,27 +195,33 @@ static void run_few_rows(predict_job *job)
 static void run_panels(predict_job *job, bool single)
 {
     svmc_predictor *p = job->predictor;
-    bool few = job->rows.matrix.rows <= FEW_ROWS && !p->directions && !p->frame.sparse && !frame_is_given(&p->frame);
+    bool few = job->rows.matrix.rows <= FEW_ROWS && !p->directions && !p->frame.sparse &&
+               !frame_is_given(&p->frame);
     job->single = single;
-    if (!job->count || (!p->directions && !(job->vectors = predictor_load(p, job->threads, single, few))))
+    if (!job->count ||
+        (!p->directions && !(job->vectors = predictor_load(p, job->threads, single, few))))
         return;
     if (few) {
         run_few_rows(job);
         return;
     }
-    double row_cycles = 4 * (double)p->functions + 0.1 * (double)p->term_count +
-                        (p->directions ? (double)p->frame.features * (1 + (double)p->functions / 16)
-                                       : (double)p->model.vectors.rows * frame_cost(&p->frame, single));
+    double row_cycles =
+        4 * (double)p->functions + 0.1 * (double)p->term_count +
+        (p->directions ? (double)p->frame.features * (1 + (double)p->functions / 16)
+                       : (double)p->model.vectors.rows * frame_cost(&p->frame, single));
     /* A small batch is cut finer, so that every thread has some of it. */
     int64_t fair = round_up(divide_up(job->count, pool_width(job->threads)), single ? 16 : 8);
-    job->width = (int)MIN(MIN(job->rows.frame->strip, job->count), MIN(fair, MAX(8, MOST_SUMS / p->functions / 16 * 16)));
-    pool_run(job->threads, predict_panel, job, divide_up(job->count, job->width), row_cycles * (double)job->count);
+    job->width = (int)MIN(MIN(job->rows.frame->strip, job->count),
+                          MIN(fair, MAX(8, MOST_SUMS / p->functions / 16 * 16)));
+    pool_run(job->threads, predict_panel, job, divide_up(job->count, job->width),
+             row_cycles * (double)job->count);
 }
 
 static void settle_doubts(predict_job *job)
 {
     int32_t *doubted = NULL;
-    if (pool_failed(job->threads) || job->memory.failed || !RESERVE(&job->memory, doubted, job->count + 1))
+    if (pool_failed(job->threads) || job->memory.failed ||
+        !RESERVE(&job->memory, doubted, job->count + 1))
         return;
     int64_t count = 0;
     for (int32_t row = 0; row < job->count; row++) {
@@ -217,27 +241,32 @@ static svmc_error predict(const svmc_runtime *runtime, const svmc_matrix *rows, 
     job.threads = &threads;
     job.count = rows->rows;
     job.rows = (points){.frame = &p->plain, .matrix = *rows, .rows_are_columns = true};
-    job.benches = workbenches_create(&job.memory, pool_width(&threads), p->directions ? &p->plain : &p->frame);
-    if (job.benches && (p->directions || points_place(&job.rows, &p->frame, &job.memory, &threads, rows))) {
+    job.benches = workbenches_create(&job.memory, pool_width(&threads),
+                                     p->directions ? &p->plain : &p->frame);
+    if (job.benches &&
+        (p->directions || points_place(&job.rows, &p->frame, &job.memory, &threads, rows))) {
         run_panels(&job, job.winners && p->error_rates);
         if (job.single)
             settle_doubts(&job);
     }
-    if (job.memory.failed)
-        pool_fail(&threads, SVMC_NO_MEMORY);
+    pool_survives(&threads, &job.memory);
     workbenches_release(job.benches, pool_width(&threads));
     scope_release(&job.memory);
     return pool_close(&threads);
 }
 
-svmc_error svmc_decide(const svmc_runtime *runtime, svmc_predictor *predictor, const double *intercepts,
-                       const svmc_matrix *rows, double *decisions)
+svmc_error svmc_decide(const svmc_runtime *runtime, svmc_predictor *predictor,
+                       const double *intercepts, const svmc_matrix *rows, double *decisions)
 {
-    return predict(runtime, rows, (predict_job){.predictor = predictor, .intercepts = intercepts, .decisions = decisions});
+    return predict(
+        runtime, rows,
+        (predict_job){.predictor = predictor, .intercepts = intercepts, .decisions = decisions});
 }
 
-svmc_error svmc_vote(const svmc_runtime *runtime, svmc_predictor *predictor, const double *intercepts,
-                     const svmc_matrix *rows, int32_t *winners)
+svmc_error svmc_vote(const svmc_runtime *runtime, svmc_predictor *predictor,
+                     const double *intercepts, const svmc_matrix *rows, int32_t *winners)
 {
-    return predict(runtime, rows, (predict_job){.predictor = predictor, .intercepts = intercepts, .winners = winners});
+    return predict(
+        runtime, rows,
+        (predict_job){.predictor = predictor, .intercepts = intercepts, .winners = winners});
 }

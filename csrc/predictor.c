@@ -17,11 +17,14 @@ static int64_t lay_out(svmc_predictor *p)
     int64_t runs = 0;
     p->chunk_count = p->term_count = 0;
     for (int64_t own = 0; own < m->classes; own++)
-        for (int64_t first = m->class_starts[own]; first < m->class_starts[own + 1]; first += CHUNK) {
-            vector_chunk chunk = {first, runs, runs, (int)MIN(CHUNK, m->class_starts[own + 1] - first)};
+        for (int64_t first = m->class_starts[own]; first < m->class_starts[own + 1];
+             first += CHUNK) {
+            vector_chunk chunk = {first, runs, runs,
+                                  (int)MIN(CHUNK, m->class_starts[own + 1] - first)};
             for (int64_t line = 0; line < MAX(m->classes - 1, 1); line++) {
                 const double *values = m->coefficients + line * m->vectors.rows + first;
-                int64_t function = line < own ? function_of(m->classes, line, own) : function_of(m->classes, own, line + 1);
+                int64_t function = line < own ? function_of(m->classes, line, own)
+                                              : function_of(m->classes, own, line + 1);
                 term_run run = {function, p->term_count, 0};
                 for (int at = 0; at < chunk.count; at++) {
                     if (p->runs) {
@@ -46,20 +49,25 @@ static int64_t lay_out(svmc_predictor *p)
 static bool estimate_errors(svmc_predictor *p)
 {
     double *squares = NULL;
-    if (!RESERVE(&p->memory, p->error_rates, p->functions) || !RESERVE(&p->memory, squares, p->functions))
+    if (!RESERVE(&p->memory, p->error_rates, p->functions) ||
+        !RESERVE(&p->memory, squares, p->functions))
         return false;
     memset(p->error_rates, 0, (size_t)p->functions * sizeof(double));
     memset(squares, 0, (size_t)p->functions * sizeof(double));
     for (const vector_chunk *chunk = p->chunks; chunk < p->chunks + p->chunk_count; chunk++)
-        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run; run++)
+        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run;
+             run++)
             for (int64_t term = run->first_term; term < run->first_term + run->count; term++) {
-                double size = fabs(p->weights[term]) * p->vectors.magnitudes[chunk->first + p->picks[term]];
+                double size =
+                    fabs(p->weights[term]) * p->vectors.magnitudes[chunk->first + p->picks[term]];
                 p->error_rates[run->function] += size;
                 squares[run->function] += size * size;
             }
     /* The constant covers what float32 rounds to zero, and the smallest kernel value. */
     for (int64_t at = 0; at < p->functions; at++)
-        p->error_rates[at] = frame_roundoff(&p->frame, true) * combined_error(p->error_rates[at], squares[at]) + 1e-30;
+        p->error_rates[at] =
+            frame_roundoff(&p->frame, true) * combined_error(p->error_rates[at], squares[at]) +
+            1e-30;
     scope_free(&p->memory, squares);
     return true;
 }
@@ -69,22 +77,29 @@ void svmc_linear_weights(const svmc_predictor *p, int64_t first, int64_t count, 
     int64_t features = p->frame.features;
     memset(weights, 0, (size_t)(count * features) * sizeof *weights);
     for (const vector_chunk *chunk = p->chunks; chunk < p->chunks + p->chunk_count; chunk++)
-        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run; run++) {
+        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run;
+             run++) {
             if (run->function < first || run->function >= first + count)
                 continue;
             int32_t rows[CHUNK];
             for (int at = 0; at < run->count; at++)
                 rows[at] = (int32_t)chunk->first + p->picks[run->first_term + at];
-            points_add(&p->vectors, p->isa, rows, p->weights + run->first_term, run->count, weights + (run->function - first) * features);
+            points_add(&p->vectors, p->isa, rows, p->weights + run->first_term, run->count,
+                       weights + (run->function - first) * features);
         }
 }
 
 static bool make_directions(svmc_predictor *p)
 {
     int64_t features = p->frame.features;
-    p->plain = (frame){.kernel = p->model.kernel, .features = features, .scale = 1, .lines = features, .strip = TILE};
+    p->plain = (frame){.kernel = p->model.kernel,
+                       .features = features,
+                       .scale = 1,
+                       .lines = features,
+                       .strip = TILE};
     if (!RESERVE(&p->memory, p->directions, p->functions * features) ||
-        !RESERVE(&p->memory, p->direction_sources, p->functions) || !RESERVE(&p->memory, p->plain.centre, features))
+        !RESERVE(&p->memory, p->direction_sources, p->functions) ||
+        !RESERVE(&p->memory, p->plain.centre, features))
         return false;
     memset(p->plain.centre, 0, (size_t)features * sizeof *p->plain.centre);
     svmc_linear_weights(p, 0, p->functions, p->directions);
@@ -106,7 +121,8 @@ static void prepare(svmc_predictor *p, pool *threads)
 {
     const svmc_model *m = &p->model;
     int64_t runs = lay_out(p);
-    if (!RESERVE(&p->memory, p->chunks, p->chunk_count) || !RESERVE(&p->memory, p->picks, p->term_count + 1) ||
+    if (!RESERVE(&p->memory, p->chunks, p->chunk_count) ||
+        !RESERVE(&p->memory, p->picks, p->term_count + 1) ||
         !RESERVE(&p->memory, p->weights, p->term_count + 1) || !RESERVE(&p->memory, p->runs, runs))
         return;
     lay_out(p);
@@ -119,8 +135,8 @@ static void prepare(svmc_predictor *p, pool *threads)
                      (double)p->functions * (double)m->vectors.columns <= MOST_DIRECTION_VALUES;
     svmc_profile profile;
     matrix_profile(threads, &m->vectors, &profile);
-    if (!points_create(&p->vectors, &p->frame, &p->memory, threads, &m->vectors, profile.nonzeros, &m->kernel,
-                       collapses && sums_to_zero(p)))
+    if (!points_create(&p->vectors, &p->frame, &p->memory, threads, &m->vectors, profile.nonzeros,
+                       &m->kernel, collapses && sums_to_zero(p)))
         return;
     if (collapses)
         make_directions(p);
@@ -128,19 +144,21 @@ static void prepare(svmc_predictor *p, pool *threads)
         estimate_errors(p);
 }
 
-svmc_error svmc_predictor_create(const svmc_runtime *runtime, const svmc_model *model, svmc_predictor **made)
+svmc_error svmc_predictor_create(const svmc_runtime *runtime, const svmc_model *model,
+                                 svmc_predictor **made)
 {
     scope own = {0};
     svmc_predictor *p = *made = NULL;
     if (!RESERVE(&own, p, 1))
         return SVMC_NO_MEMORY;
-    *p = (svmc_predictor){.memory = own, .model = *model, .isa = runtime->isa,
+    *p = (svmc_predictor){.memory = own,
+                          .model = *model,
+                          .isa = runtime->isa,
                           .functions = MAX(1, model->classes * (model->classes - 1) / 2)};
     pool threads;
     pool_open(&threads, runtime);
     prepare(p, &threads);
-    if (p->memory.failed)
-        pool_fail(&threads, SVMC_NO_MEMORY);
+    pool_survives(&threads, &p->memory);
     svmc_error error = pool_close(&threads);
     if (error == SVMC_OK)
         *made = p;
@@ -155,7 +173,8 @@ static void unload(loaded_vectors *loaded)
     scope_release(&own);
 }
 
-panel predictor_panel(const svmc_predictor *p, const loaded_vectors *loaded, bool single, int64_t tile)
+panel predictor_panel(const svmc_predictor *p, const loaded_vectors *loaded, bool single,
+                      int64_t tile)
 {
     panel columns = {&p->vectors, NULL, (int)MIN(TILE, p->model.vectors.rows - tile * TILE), NULL};
     columns.values = loaded->panels + tile * panel_bytes(&columns, tile_loops_for(p->isa, single));
@@ -166,7 +185,8 @@ static bool load_panels(const svmc_predictor *p, loaded_vectors *loaded, pool *t
 {
     const tile_loops *loops = tile_loops_for(p->isa, single);
     int64_t tiles = divide_up(p->model.vectors.rows, TILE);
-    if (!RESERVE(&loaded->memory, loaded->panels, tiles * panel_bytes(&(panel){&p->vectors, NULL, TILE, NULL}, loops)))
+    if (!RESERVE(&loaded->memory, loaded->panels,
+                 tiles * panel_bytes(&(panel){&p->vectors, NULL, TILE, NULL}, loops)))
         pool_fail(threads, SVMC_NO_MEMORY);
     for (int64_t tile = 0; tile < tiles && !pool_poll(threads); tile++) {
         int32_t rows[TILE];
@@ -192,8 +212,9 @@ const loaded_vectors *predictor_load(svmc_predictor *p, pool *threads, bool sing
     *loaded = (loaded_vectors){.memory = own};
     const int32_t *rows = p->model.kernel.kind == SVMC_PRECOMPUTED ? p->model.support : NULL;
     bool ready = as_panels ? load_panels(p, loaded, threads, single)
-                           : sources_load(&loaded->sources, &loaded->memory, threads, tile_loops_for(p->isa, single),
-                                          &p->vectors, rows, p->model.vectors.rows);
+                           : sources_load(&loaded->sources, &loaded->memory, threads,
+                                          tile_loops_for(p->isa, single), &p->vectors, rows,
+                                          p->model.vectors.rows);
     if (ready && atomic_compare_exchange_strong(&p->loaded[single][as_panels], &first, loaded))
         return loaded;
     unload(loaded);

@@ -35,7 +35,8 @@ struct svmc_predictor {
     double *weights;
     double *error_rates; /* by function: float32's error in it, over the row's magnitude */
 
-    /* Linear kernel, where it fits: a weight vector for each function, as the points to multiply. */
+    /* Linear kernel, where it fits: a weight vector for each function, as the points to multiply.
+     */
     double *directions;
     frame plain;
     source *direction_sources;
@@ -44,7 +45,9 @@ struct svmc_predictor {
 };
 
 /* The support vectors as sources or, in a dense frame, as panels of TILE. NULL after a failure. */
-const loaded_vectors *predictor_load(svmc_predictor *predictor, pool *threads, bool single, bool as_panels);
-panel predictor_panel(const svmc_predictor *predictor, const loaded_vectors *loaded, bool single, int64_t tile);
+const loaded_vectors *predictor_load(svmc_predictor *predictor, pool *threads, bool single,
+                                     bool as_panels);
+panel predictor_panel(const svmc_predictor *predictor, const loaded_vectors *loaded, bool single,
+                      int64_t tile);
 
 #endif

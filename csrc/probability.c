@@ -12,13 +12,15 @@ typedef struct {
 } sigmoid_job;
 
 /* Of the log loss in (slope, offset): the gradient, then the Hessian's three entries. */
-static void derivatives(const sigmoid_job *job, const int64_t *starts, const double at[2], double sums[5])
+static void derivatives(const sigmoid_job *job, const int64_t *starts, const double at[2],
+                        double sums[5])
 {
     enum { SPAN = 512 };
     double p[SPAN], found[5] = {0};
     for (int side = 0; side < 2; side++) {
         /* Platt's targets, short of 0 and 1, keep separable values from an infinite slope. */
-        double doubt = 1 / (double)(starts[side + 1] - starts[side] + 2), target = side ? doubt : 1 - doubt;
+        double doubt = 1 / (double)(starts[side + 1] - starts[side] + 2),
+               target = side ? doubt : 1 - doubt;
         for (int64_t first = starts[side]; first < starts[side + 1]; first += SPAN) {
             int count = (int)MIN(SPAN, starts[side + 1] - first);
             const double *values = job->values + first;
@@ -28,7 +30,8 @@ static void derivatives(const sigmoid_job *job, const int64_t *starts, const dou
             for (int k = 0; k < count; k++) {
                 double error = target - p[k], spread = p[k] * (1 - p[k]);
                 found[0] += error * values[k], found[1] += error;
-                found[2] += spread * values[k] * values[k], found[3] += spread * values[k], found[4] += spread;
+                found[2] += spread * values[k] * values[k], found[3] += spread * values[k],
+                    found[4] += spread;
             }
         }
     }
@@ -46,7 +49,8 @@ static void fit_sigmoid(void *argument, int64_t pair, int worker)
     derivatives(job, starts, at, d);
     for (int iteration = 0; iteration < 100; iteration++) {
         double a = d[2] * (1 + 1e-12) + 1e-100, b = d[3], c = d[4] * (1 + 1e-12) + 1e-12;
-        double step[2] = {(b * d[1] - c * d[0]) / (a * c - b * b), (b * d[0] - a * d[1]) / (a * c - b * b)};
+        double step[2] = {(b * d[1] - c * d[0]) / (a * c - b * b),
+                          (b * d[0] - a * d[1]) / (a * c - b * b)};
         double descent = -(step[0] * d[0] + step[1] * d[1]), next[2];
         if (!(descent > 1e-10))
             break;
@@ -65,8 +69,8 @@ static void fit_sigmoid(void *argument, int64_t pair, int worker)
     job->offsets[pair] = follows ? at[1] : prior;
 }
 
-svmc_error svmc_fit_sigmoids(const svmc_runtime *runtime, const double *values, const int64_t *starts,
-                             int64_t pairs, double *slopes, double *offsets)
+svmc_error svmc_fit_sigmoids(const svmc_runtime *runtime, const double *values,
+                             const int64_t *starts, int64_t pairs, double *slopes, double *offsets)
 {
     pool threads;
     pool_open(&threads, runtime);
@@ -83,7 +87,8 @@ typedef struct {
 } couple_job;
 
 /* Minimises p'Qp over the simplex, one coordinate at a time. */
-static void couple(const scan_loops *scan, const double *pairwise, int64_t classes, double *Q, double *Qp, double *p)
+static void couple(const scan_loops *scan, const double *pairwise, int64_t classes, double *Q,
+                   double *Qp, double *p)
 {
     for (int64_t own = 0; own < classes; own++)
         Q[own * classes + own] = 0, p[own] = 1 / (double)classes;
@@ -119,8 +124,10 @@ static void couple_rows(void *argument, int64_t task, int worker)
     static const double LEAST = 1e-7;
     const couple_job *job = argument;
     int64_t classes = job->classes, pairs = classes * (classes - 1) / 2;
-    double *Q = job->work + worker * job->room, *Qp = Q + classes * classes, *pairwise = Qp + classes;
-    for (int64_t row = task * job->task_rows; row < MIN((task + 1) * job->task_rows, job->rows); row++) {
+    double *Q = job->work + worker * job->room, *Qp = Q + classes * classes,
+           *pairwise = Qp + classes;
+    for (int64_t row = task * job->task_rows; row < MIN((task + 1) * job->task_rows, job->rows);
+         row++) {
         double *p = job->probabilities + row * classes;
         for (int64_t pair = 0; pair < pairs; pair++)
             pairwise[pair] = job->logits[row * pairs + pair];
@@ -134,17 +141,24 @@ static void couple_rows(void *argument, int64_t task, int worker)
     }
 }
 
-svmc_error svmc_couple(const svmc_runtime *runtime, const double *logits, int64_t rows, int64_t classes,
-                       double *probabilities)
+svmc_error svmc_couple(const svmc_runtime *runtime, const double *logits, int64_t rows,
+                       int64_t classes, double *probabilities)
 {
     pool threads;
     scope memory = {0};
     pool_open(&threads, runtime);
     int64_t row_cycles = 10 * classes * classes;
-    couple_job job = {scan_loops_for(runtime->isa), logits, rows, classes, 1 + 20000 / row_cycles,
-                      round_up(2 * classes * classes + SUM_LANES, 16), probabilities, NULL};
+    couple_job job = {scan_loops_for(runtime->isa),
+                      logits,
+                      rows,
+                      classes,
+                      1 + 20000 / row_cycles,
+                      round_up(2 * classes * classes + SUM_LANES, 16),
+                      probabilities,
+                      NULL};
     if (RESERVE(&memory, job.work, pool_width(&threads) * job.room))
-        pool_run(&threads, couple_rows, &job, divide_up(rows, job.task_rows), (double)(rows * row_cycles));
+        pool_run(&threads, couple_rows, &job, divide_up(rows, job.task_rows),
+                 (double)(rows * row_cycles));
     else
         pool_fail(&threads, SVMC_NO_MEMORY);
     scope_release(&memory);

@@ -14,12 +14,14 @@ static const double STEP_CYCLES = 500; /* with its share of blocks and sweeps */
 
 static bool has_features(const solver *s)
 {
-    return gram_is_linear(&s->kernel) && s->points->frame->features <= MIN(NEWTON_FEATURES, 2 * s->count);
+    return gram_is_linear(&s->kernel) &&
+           s->points->frame->features <= MIN(NEWTON_FEATURES, 2 * s->count);
 }
 
 static int64_t highest_rank(const solver *s)
 {
-    return (int64_t)MIN(NEWTON_FEATURES, (FACTOR_BYTES + s->settings->cache_bytes / 16) / 8 / (double)s->active);
+    return (int64_t)MIN(NEWTON_FEATURES,
+                        (FACTOR_BYTES + s->settings->cache_bytes / 16) / 8 / (double)s->active);
 }
 
 double rescue_cost(const solver *s)
@@ -29,11 +31,14 @@ double rescue_cost(const solver *s)
     if (is_textbook(s) || f->kernel.kind == SVMC_SIGMOID ||
         (s->settings->max_steps >= 0 && s->settings->max_steps < s->count))
         return INFINITY;
-    if ((!has_features(s) || s->kernel.mode != COLLAPSED) && (double)s->steps < CRAWL * (double)s->active)
+    if ((!has_features(s) || s->kernel.mode != COLLAPSED) &&
+        (double)s->steps < CRAWL * (double)s->active)
         return INFINITY;
     double variables = (double)s->count * (s->sides[0] == 3 ? 2 : 1);
+    /* Pair steps get a head start, which is enough for an easy problem. */
     if (has_features(s))
-        return 1e6 + (s->kernel.mode == COLLAPSED ? 0.05 : 0.5) * newton_cost(variables, (double)f->features, f->mean_terms);
+        return 1e6 + (s->kernel.mode == COLLAPSED ? 0.05 : 0.5) *
+                         newton_cost(variables, (double)f->features, f->mean_terms);
     return 1e7;
 }
 
@@ -75,8 +80,9 @@ static bool solve_on_factor(solver *s, scope *memory, double tolerance)
      * of columns gets far less. */
     double spent = STEP_CYCLES * (double)s->steps;
     int64_t count = s->active, most = MIN(count, highest_rank(s));
-    while (most > 16 && (newton_cost((double)count, (double)most, (double)most) > 1 * spent ||
-                         (most < count && (double)(count * most) * (40 + (double)most / 4) > 0.1 * spent)))
+    while (most > 16 &&
+           (newton_cost((double)count, (double)most, (double)most) > spent ||
+            (most < count && (double)(count * most) * (40 + (double)most / 4) > 0.1 * spent)))
         most = most * 3 / 4;
     double *factor = NULL, *residual = NULL, *column = NULL;
     int32_t *rows = NULL;
@@ -143,8 +149,7 @@ bool rescue(solver *s, double tolerance)
 {
     scope memory = {0};
     bool in_time = try_newton(s, &memory, tolerance);
-    if (memory.failed)
-        pool_fail(s->threads, SVMC_NO_MEMORY);
+    pool_survives(s->threads, &memory);
     scope_release(&memory);
     return in_time;
 }

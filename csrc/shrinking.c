@@ -6,6 +6,8 @@
 #include "solver.h"
 
 enum { FEWEST_ROWS = 128 };
+static const double LEAVING_SHARE = 0.22; /* fewer are not worth repacking for */
+static const double READ_CYCLES = 0.1;    /* for a byte of a cached row */
 
 static void settle(solver *s, int64_t end)
 {
@@ -32,16 +34,16 @@ static bool record_changes(solver *s)
     return true;
 }
 
-/* A row may leave when it is this far from violating, in units of its group's violation. */
+/* A row may leave if it can pair with no other. Letting nearer rows go too was measured to cost
+ * more steps than it saves columns. */
 static int64_t mark_needed(solver *s, uint8_t *keep)
 {
     int64_t kept = 0;
     memset(keep, 0, (size_t)s->active);
     for (int group = 0; group < s->groups; group++) {
         double top = s->ranks[group].best[UP], bottom = -s->ranks[group].best[DOWN];
-        double allowance = top > bottom ? 0 * (top - bottom) : 0;
-        kept = s->scan->mark_needed(s->gradient, s->offset[group][UP], s->offset[group][DOWN], s->active,
-                                    fmax(bottom + allowance, -0x1p1023), fmin(top - allowance, 0x1p1023), keep);
+        kept = s->scan->mark_needed(s->gradient, s->offset[group][UP], s->offset[group][DOWN],
+                                    s->active, fmax(bottom, -0x1p1023), fmin(top, 0x1p1023), keep);
     }
     return kept;
 }
@@ -55,7 +57,8 @@ static double free_rows(const solver *s)
 }
 
 /* While the free variables' rows are all cached, a column costs only their reading to keep, and
- * their computing to bring back. So it stays until the first has cost as much as the second would. */
+ * their computing to bring back. So it stays until the first has cost as much as the second would.
+ */
 static bool pays_to_shrink(solver *s)
 {
     if (!gram_caches(&s->kernel, true) || s->kernel.mode == COLLAPSED)
@@ -64,12 +67,15 @@ static bool pays_to_shrink(solver *s)
     double room = s->settings->cache_bytes * (s->is_one_of_many ? 0.5 : 1);
     s->shrinkable_since = MIN(s->shrinkable_since, s->rows_swept);
     return 1.1 * rows * (double)s->active * width > room ||
-           (double)(s->rows_swept - s->shrinkable_since) * 0.1 * width >= rows * frame_cost(s->points->frame, s->kernel.single);
+           (double)(s->rows_swept - s->shrinkable_since) * READ_CYCLES * width >=
+               rows * frame_cost(s->points->frame, s->kernel.single);
 }
 
 double restore_cost(const solver *s)
 {
-    return gram_is_linear(&s->kernel) ? 0 : free_rows(s) * (double)s->count * frame_cost(s->points->frame, s->kernel.single);
+    return gram_is_linear(&s->kernel)
+               ? 0
+               : free_rows(s) * (double)s->count * frame_cost(s->points->frame, s->kernel.single);
 }
 
 bool shrink(solver *s)
@@ -78,7 +84,7 @@ bool shrink(solver *s)
         return false;
     uint8_t *keep = s->scratch_flags;
     int64_t kept = mark_needed(s, keep), active = s->active;
-    if (!kept || (double)kept > 0.78 * (double)active || !pays_to_shrink(s))
+    if (!kept || (double)kept > (1 - LEAVING_SHARE) * (double)active || !pays_to_shrink(s))
         return false;
     s->shrinkable_since = INT64_MAX;
     departure *leaving = NULL;
@@ -127,8 +133,8 @@ bool restore(solver *s)
             if (s->settled[id] != coefficient(s, id))
                 add_term(s, t, id, s->settled[id] - coefficient(s, id));
         }
-        if (!gram_sum(&s->kernel, s->kernel.single, t, s->row + d->first, d->end - d->first, s->deadline,
-                      s->gradient + d->first))
+        if (!gram_sum(&s->kernel, s->kernel.single, t, s->row + d->first, d->end - d->first,
+                      s->deadline, s->gradient + d->first))
             return false;
     }
     forget_departures(s);

@@ -16,8 +16,14 @@
 enum { POSITIVE, NEGATIVE }; /* sides; a variable is numbered 2 * id + side */
 enum { UP, DOWN };           /* ends */
 
-/* In a certified gradient, as a share of the tolerance: the true violation is within 1.4 times it. */
+/* In a certified gradient, as a share of the tolerance: the true violation is within 1.4 times it.
+ */
 #define ALLOWED_ERROR 0.2
+
+/* Cycles for a kernel value, past which keeping rows beats any other saving. */
+#define DEAR_KERNEL 2.0
+
+enum { TINY_ROWS = 128 }; /* a problem this small is float64 throughout */
 
 /* What the rows of a group show: each end's best variable, and all its bucket winners. */
 typedef struct {
@@ -32,7 +38,7 @@ typedef struct {
     block problem;
     terms rows;
     int32_t *positions;
-    uint8_t *chosen; /* by id, a bit for each side; zero between rounds */
+    uint8_t *chosen;  /* by id, a bit for each side; zero between rounds */
     double *diagonal; /* textbook SMO: by position */
 } working_set;
 
@@ -59,7 +65,7 @@ typedef struct {
     int groups;
     int32_t *data_row;
     int32_t *id_of_member, *id_of_twin; /* the formulation's own: rows that repeat share an id */
-    uint8_t *sides; /* a bit for each */
+    uint8_t *sides;                     /* a bit for each */
     double *bound, *linear, *value[2];
     double sums[2]; /* by group */
     double epsilon, tolerance, typical_magnitude;
@@ -82,9 +88,10 @@ typedef struct {
     departure *departures; /* the latest */
     double *settled;       /* by id: b when the latest rows left */
     float *doubt;          /* by id: a bound on the gradient's rounding error, over `tolerance` */
-    double moved, moved_squares; /* of magnitude * change in b, since `doubt` was brought up to date */
-    double noise;                /* the error of a fresh float64 gradient, where it matters */
-    double objective, work;      /* work: cycles by the cost model, whatever was cached */
+    double moved,
+        moved_squares;      /* of magnitude * change in b, since `doubt` was brought up to date */
+    double noise;           /* the error of a fresh float64 gradient, where it matters */
+    double objective, work; /* work: cycles by the cost model, whatever was cached */
     int64_t steps, rows_swept, shrinkable_since;
 
     scope memory;
@@ -98,10 +105,22 @@ static inline double coefficient(const solver *s, int64_t id)
 {
     return s->value[POSITIVE][id] + s->value[NEGATIVE][id];
 }
-static inline bool has_side(const solver *s, int64_t id, int side) { return s->sides[id] >> side & 1; }
-static inline double lower_bound(const solver *s, int64_t id, int side) { return side ? -s->bound[id] : 0; }
-static inline double upper_bound(const solver *s, int64_t id, int side) { return side ? 0 : s->bound[id]; }
-static inline double side_offset(const solver *s, int side) { return side ? s->epsilon : -s->epsilon; }
+static inline bool has_side(const solver *s, int64_t id, int side)
+{
+    return s->sides[id] >> side & 1;
+}
+static inline double lower_bound(const solver *s, int64_t id, int side)
+{
+    return side ? -s->bound[id] : 0;
+}
+static inline double upper_bound(const solver *s, int64_t id, int side)
+{
+    return side ? 0 : s->bound[id];
+}
+static inline double side_offset(const solver *s, int side)
+{
+    return side ? s->epsilon : -s->epsilon;
+}
 static inline int group_of(const solver *s, int side) { return s->groups == 2 ? side : 0; }
 static inline bool is_free(const solver *s, int64_t id, int side)
 {
@@ -113,14 +132,17 @@ static inline double magnitude_of(const solver *s, int64_t id)
 }
 static inline bool is_textbook(const solver *s) { return s->settings->working_set_size == 2; }
 
-/* solver.c: the rounds. */
+static inline bool solver_healthy(solver *s) { return pool_survives(s->threads, &s->memory); }
+
+/* workspace.c */
 bool solver_reserve(solver *s, int64_t count); /* room for a problem of this many rows */
-svmc_status solver_run(solver *s);             /* from the feasible start in `value` */
 void solver_release(solver *s);
+
+/* solver.c: the rounds, from the feasible start in `value`. */
+svmc_status solver_run(solver *s);
 
 /* gradient.c: the gradient and offsets, apart from the rounds. Functions that take time return
  * false if the deadline cut them short. */
-bool solver_healthy(solver *s);
 void set_offsets(solver *s, int64_t position);
 void activate(solver *s, int64_t count); /* the first `count` positions; sets their offsets */
 void note_move(solver *s, int64_t id, double change);
@@ -131,7 +153,8 @@ bool fresh_gradient(solver *s, bool single, const int32_t *ids, int64_t count, d
 bool restart(solver *s, bool single); /* every row active, with a fresh gradient */
 double current_objective(const solver *s);
 
-/* feasible.c: clips `value` to the bounds, then moves as few as it can to give each group its sum. */
+/* feasible.c: clips `value` to the bounds, then moves as few as it can to give each group its sum.
+ */
 void make_feasible(solver *s);
 /* Values that were once far larger leave their rounding in the sums. */
 bool sums_drifted(const solver *s);
@@ -142,6 +165,7 @@ void find_levels(solver *s);
 
 /* working_set.c: choose, solve and sweep one working set. False if nothing moved. */
 bool run_round(solver *s, double tolerance, int64_t max_steps);
+int first_set_size(const solver *s);
 
 /* shrinking.c */
 bool shrink(solver *s); /* true if rows left */
@@ -153,6 +177,8 @@ void forget_departures(solver *s);
  * Needs every row active and surveyed. Returns how many, or -1 at the deadline. */
 int64_t certify(solver *s, double tolerance);
 void estimate_noise(solver *s);
+bool starts_single(const solver *s);
+bool outgrew_single(const solver *s);
 
 /* rescue.c: where pair steps crawl, moves far towards the optimum by Newton's method. */
 double rescue_cost(const solver *s); /* the work that pair steps get first; may be infinite */

@@ -27,16 +27,19 @@ void survey(solver *s)
     int64_t depth = (int64_t)((double)s->active / (2 * s->set.wanted));
     s->bucket_depth = (int)MAX(1, MIN(depth, MAX_DEPTH));
     int64_t bucket_span = s->bucket_depth * s->scan->lanes;
-    survey_job job = {s, round_up(TASK_POSITIONS, bucket_span), round_up(s->active, s->scan->lanes)};
+    survey_job job = {s, round_up(TASK_POSITIONS, bucket_span),
+                      round_up(s->active, s->scan->lanes)};
     s->bucket_count = divide_up(job.end, bucket_span) * s->scan->lanes;
-    pool_run(s->threads, rank_positions, &job, divide_up(job.end, job.task_positions), (double)s->active);
+    pool_run(s->threads, rank_positions, &job, divide_up(job.end, job.task_positions),
+             (double)s->active);
     s->work += (double)s->active;
 
     s->violation = 0;
     for (int group = 0; group < s->groups && !pool_failed(s->threads); group++) {
         ranking *ranks = &s->ranks[group];
         for (int end = 0; end < 2; end++)
-            s->scan->extremes(ranks->ends[end].best, s->bucket_count, &(double){0}, &ranks->best[end]);
+            s->scan->extremes(ranks->ends[end].best, s->bucket_count, &(double){0},
+                              &ranks->best[end]);
         double top = ranks->best[UP], bottom = -ranks->best[DOWN];
         if (isfinite(top) || isfinite(bottom))
             ranks->level = !isfinite(top) ? bottom : !isfinite(bottom) ? top : top / 2 + bottom / 2;

@@ -23,7 +23,12 @@ svmc_error svmc_measure_symmetry(const svmc_runtime *runtime, const svmc_matrix 
                                  svmc_symmetry *symmetry);
 
 typedef enum {
-    SVMC_LINEAR, SVMC_POLY, SVMC_RBF, SVMC_SIGMOID, SVMC_PRECOMPUTED, SVMC_CALLABLE
+    SVMC_LINEAR,
+    SVMC_POLY,
+    SVMC_RBF,
+    SVMC_SIGMOID,
+    SVMC_PRECOMPUTED,
+    SVMC_CALLABLE
 } svmc_kernel_kind;
 
 typedef struct {
@@ -38,14 +43,21 @@ typedef struct {
 
 /* ---- Training ---- */
 
-typedef enum { SVMC_C_SVC, SVMC_NU_SVC, SVMC_ONE_CLASS, SVMC_EPSILON_SVR, SVMC_NU_SVR } svmc_formulation;
+typedef enum {
+    SVMC_C_SVC,
+    SVMC_NU_SVC,
+    SVMC_ONE_CLASS,
+    SVMC_EPSILON_SVR,
+    SVMC_NU_SVR
+} svmc_formulation;
 
 typedef struct {
     svmc_formulation formulation;
     double C, nu, epsilon, tolerance;
     int64_t max_steps; /* for each problem; negative for no limit */
     double max_seconds, cache_bytes;
-    double cache_share; /* of cache_bytes, for a caller that runs other fits too; never changes a result */
+    double cache_share;   /* of cache_bytes, for a caller that runs other fits too; never changes a
+                             result */
     int working_set_size; /* 0 adapts it; 2 is textbook SMO */
     bool shrinking, force_double;
 } svmc_settings;
@@ -67,8 +79,14 @@ typedef struct {
 
 /* How a solve ended. The last two leave no usable model. */
 typedef enum {
-    SVMC_CONVERGED, SVMC_MAX_ITER, SVMC_MAX_TIME, SVMC_STALLED, SVMC_PRECISION_LIMIT,
-    SVMC_MARGIN_COLLAPSED, SVMC_OVERFLOW, SVMC_NO_HARD_MARGIN
+    SVMC_CONVERGED,
+    SVMC_MAX_ITER,
+    SVMC_MAX_TIME,
+    SVMC_STALLED,
+    SVMC_PRECISION_LIMIT,
+    SVMC_MARGIN_COLLAPSED,
+    SVMC_OVERFLOW,
+    SVMC_NO_HARD_MARGIN
 } svmc_status;
 
 /* The decision function is sum(coefficient * K(row, x)) + intercept, positive for the positive
@@ -99,8 +117,8 @@ void svmc_support_free(svmc_support *support);
 /* A fitted model in LIBSVM's layout. With one class it has one decision function; with more, one
  * for each pair (0, 1), (0, 2), ..., (1, 2), ... */
 typedef struct {
-    svmc_kernel kernel; /* not a callable one: pass its values as precomputed */
-    svmc_matrix vectors; /* grouped by class; a precomputed kernel needs only its `rows` */
+    svmc_kernel kernel;     /* not a callable one: pass its values as precomputed */
+    svmc_matrix vectors;    /* grouped by class; a precomputed kernel needs only its `rows` */
     const int32_t *support; /* precomputed: each vector's column in the matrix to predict */
     int64_t classes;
     const int64_t *class_starts; /* classes + 1 */
@@ -130,10 +148,10 @@ void svmc_linear_weights(const svmc_predictor *predictor, int64_t first, int64_t
 
 /* Fits 1 / (1 + exp(slope * value + offset)), with a negative slope, for each pair of classes. The
  * values of pair p's first class begin at starts[2p], and those of its second at starts[2p + 1]. */
-svmc_error svmc_fit_sigmoids(const svmc_runtime *runtime, const double *values, const int64_t *starts,
-                             int64_t pairs, double *slopes, double *offsets);
+svmc_error svmc_fit_sigmoids(const svmc_runtime *runtime, const double *values,
+                             const int64_t *starts, int64_t pairs, double *slopes, double *offsets);
 /* From rows x pairs values of slope * decision + offset to rows x classes probabilities. */
-svmc_error svmc_couple(const svmc_runtime *runtime, const double *logits, int64_t rows, int64_t classes,
-                       double *probabilities);
+svmc_error svmc_couple(const svmc_runtime *runtime, const double *logits, int64_t rows,
+                       int64_t classes, double *probabilities);
 
 #endif

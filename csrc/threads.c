@@ -12,13 +12,6 @@ static const double SPIN_SECONDS = 1e-3;
 static const double CYCLES_WORTH_STARTING = 6e5, CYCLES_WORTH_SHARING = 1e4;
 static const double CYCLES_IN_A_CLAIM = 5e4, CYCLES_BETWEEN_POLLS = 1e6;
 
-double monotonic_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 void pool_fail(pool *threads, svmc_error error)
 {
     int none = SVMC_OK;
@@ -49,7 +42,8 @@ static void drain(pool *threads, int worker)
         if (!atomic_compare_exchange_weak(&threads->unclaimed, &range, rest))
             continue;
         uint64_t first = worker % 2 ? rest >> 32 : (uint32_t)range;
-        for (uint64_t index = first; index < first + count && (index > first || !pool_poll(threads)); index++)
+        for (uint64_t index = first;
+             index < first + count && (index > first || !pool_poll(threads)); index++)
             threads->task(threads->job, (int64_t)index, worker);
         atomic_fetch_sub(&threads->unfinished, (int64_t)count);
         range = atomic_load(&threads->unclaimed);
@@ -133,14 +127,17 @@ void pool_run(pool *threads, pool_task *task, void *job, int64_t count, double c
             threads->busy = true;
             threads->task = task;
             threads->job = job;
-            /* Every claim moves a cache line between cores, so a short job is claimed in few parts. */
+            /* Every claim moves a cache line between cores, so a short job is claimed in few parts.
+             */
             double share = MIN(1.0 / (threads->started + 1), CYCLES_IN_A_CLAIM / cycles);
-            atomic_store_explicit(&threads->grain, 1 + (uint64_t)(share * (double)(count - 1)), memory_order_relaxed);
+            atomic_store_explicit(&threads->grain, 1 + (uint64_t)(share * (double)(count - 1)),
+                                  memory_order_relaxed);
             atomic_store(&threads->unfinished, count);
             atomic_store(&threads->unclaimed, (uint64_t)count << 32);
             wake_sleepers(threads);
             drain(threads, 0);
-            for (bool done = spin_until(threads, all_finished); !done; done = all_finished(threads)) {
+            for (bool done = spin_until(threads, all_finished); !done;
+                 done = all_finished(threads)) {
                 pool_poll(threads);
                 nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
             }

@@ -6,6 +6,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "clock.h"
+#include "memory.h"
 #include "runtime.h"
 
 enum { MAX_THREADS = 256 };
@@ -21,7 +23,8 @@ typedef struct {
     double serial_cycles, next_poll;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    _Alignas(64) _Atomic uint64_t unclaimed; /* the first task in the low half, the end in the high */
+    _Alignas(
+        64) _Atomic uint64_t unclaimed; /* the first task in the low half, the end in the high */
     _Atomic uint64_t grain;
     pool_task *task;
     void *job;
@@ -48,11 +51,16 @@ static inline bool pool_failed(pool *threads)
 {
     return atomic_load_explicit(&threads->error, memory_order_relaxed) != SVMC_OK;
 }
+/* Records the failure if `memory` has refused a request. False after any failure. */
+static inline bool pool_survives(pool *threads, const scope *memory)
+{
+    if (memory->failed)
+        pool_fail(threads, SVMC_NO_MEMORY);
+    return !pool_failed(threads);
+}
 static inline bool pool_on_owner(const pool *threads)
 {
     return pthread_equal(pthread_self(), threads->owner);
 }
-
-double monotonic_seconds(void);
 
 #endif

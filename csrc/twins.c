@@ -45,8 +45,10 @@ static bool same_point(const points *p, int32_t a, int32_t b)
     if (p->frame->sparse) {
         size_t count = (size_t)(p->indptr[a + 1] - p->indptr[a]);
         return count == (size_t)(p->indptr[b + 1] - p->indptr[b]) &&
-               !memcmp(p->indices + p->indptr[a], p->indices + p->indptr[b], count * sizeof *p->indices) &&
-               !memcmp(p->values + p->indptr[a], p->values + p->indptr[b], count * sizeof *p->values);
+               !memcmp(p->indices + p->indptr[a], p->indices + p->indptr[b],
+                       count * sizeof *p->indices) &&
+               !memcmp(p->values + p->indptr[a], p->values + p->indptr[b],
+                       count * sizeof *p->values);
     }
     for (int64_t column = 0; column < p->frame->features; column++)
         if (matrix_cell(&p->matrix, a, column) != matrix_cell(&p->matrix, b, column))
@@ -67,15 +69,15 @@ int32_t *find_twins(scope *memory, pool *threads, const points *p, const double 
     pool_run(threads, hash_rows, &job, divide_up(rows, TASK_ROWS), 50 * (double)rows);
     memset(table, -1, (size_t)(slots + MOST_PROBES) * sizeof *table);
     /* A row that finds no room stays single, which costs only time. */
-    for (int32_t row = 0; row < rows && !(row % TASK_ROWS ? false : pool_poll(threads)); row++) {
+    for (int32_t row = 0; row < rows && (row % TASK_ROWS || !pool_poll(threads)); row++) {
         int32_t *slot = table + (job.hashes[row] & (slots - 1));
         __builtin_prefetch(table + (job.hashes[MIN(row + 16, rows - 1)] & (slots - 1)));
         twins[row] = row;
         for (int probe = 0; probe < MOST_PROBES; probe++, slot++) {
             if (*slot < 0)
                 *slot = row;
-            else if (job.hashes[*slot] != job.hashes[row] || (targets && targets[*slot] != targets[row]) ||
-                     !same_point(p, *slot, row))
+            else if (job.hashes[*slot] != job.hashes[row] ||
+                     (targets && targets[*slot] != targets[row]) || !same_point(p, *slot, row))
                 continue;
             twins[row] = *slot;
             break;

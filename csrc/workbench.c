@@ -54,7 +54,8 @@ static void load_sources(void *argument, int64_t task, int worker)
 {
     (void)worker;
     const load_job *job = argument;
-    for (int64_t at = task * job->task_rows; at < MIN(job->count, (task + 1) * job->task_rows); at++)
+    for (int64_t at = task * job->task_rows; at < MIN(job->count, (task + 1) * job->task_rows);
+         at++)
         job->loops->load(job->p, job->items[at].row, (void *)job->items[at].values);
 }
 
@@ -81,7 +82,8 @@ bool sources_load(source_list *list, scope *memory, pool *threads, const tile_lo
     for (int64_t at = 0; at < count; at++) {
         int32_t row = rows ? rows[at] : (int32_t)at;
         source *item = &list->items[at];
-        *item = (source){.values = values, .row = row, .norm = frame_is_given(p->frame) ? 0 : p->norms[row]};
+        *item = (source){
+            .values = values, .row = row, .norm = frame_is_given(p->frame) ? 0 : p->norms[row]};
         if (p->frame->sparse) {
             item->frequent = (int32_t)(p->rare_starts[row] - p->indptr[row]);
             item->count = (int32_t)(p->indptr[row + 1] - p->indptr[row]);
@@ -96,7 +98,8 @@ bool sources_load(source_list *list, scope *memory, pool *threads, const tile_lo
     return !pool_failed(threads);
 }
 
-void points_add(const points *p, svmc_isa isa, const int32_t *rows, const double *weights, int64_t count, double *sum)
+void points_add(const points *p, svmc_isa isa, const int32_t *rows, const double *weights,
+                int64_t count, double *sum)
 {
     const scan_loops *scan = scan_loops_for(isa);
     for (int64_t term = 0; term < count; term++) {

@@ -19,7 +19,8 @@ void workbenches_release(workbench *benches, int count);
 /* Float32 lines lie closer together, so that a chunk of them stays in the first-level cache. */
 static inline void *bench_line(const workbench *bench, const tile_loops *loops, int line)
 {
-    return bench->lines + line * (loops->width == 4 ? round_up(bench->pitch / 2, 64) : bench->pitch);
+    return bench->lines +
+           line * (loops->width == 4 ? round_up(bench->pitch / 2, 64) : bench->pitch);
 }
 
 int64_t panel_bytes(const panel *columns, const tile_loops *loops);
@@ -38,6 +39,7 @@ bool sources_load(source_list *list, scope *memory, pool *threads, const tile_lo
                   const points *p, const int32_t *rows, int64_t count);
 
 /* sum += each weight * its point, in float64. */
-void points_add(const points *p, svmc_isa isa, const int32_t *rows, const double *weights, int64_t count, double *sum);
+void points_add(const points *p, svmc_isa isa, const int32_t *rows, const double *weights,
+                int64_t count, double *sum);
 
 #endif

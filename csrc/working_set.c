@@ -4,7 +4,10 @@
 
 #include "solver.h"
 
-enum { SMALLEST_SET = 16, ONE_BLOCK = 64 };
+enum { SMALLEST_SET = 16, ONE_BLOCK = 64, STEPS_A_VARIABLE = 40 };
+static const double GROW_SHARE = 0.4, DROP_SHARE = 0.15; /* of the set, that moved */
+static const double BLOCK_SHARE = 0.15;                  /* of the violation */
+static const double ROUND_CYCLES = 3e7;                  /* of steps, between looks for Ctrl-C */
 
 /* The variable behind a row's offset. */
 static int32_t variable_at(const solver *s, int64_t position, int group, int end)
@@ -51,8 +54,10 @@ static void enlist_best(solver *s, int *size, int group, int end, int quota)
     int lanes = s->scan->lanes, limit = *size + quota;
     for (int at = 0; at < *size; at++) {
         uint32_t position = (uint32_t)s->position[s->set.next[at] / 2];
-        uint32_t bucket = position / (uint32_t)(s->bucket_depth * lanes) * lanes + (position & (lanes - 1));
-        if (candidates.where[bucket] == position && variable_at(s, position, group, end) == s->set.next[at])
+        uint32_t bucket =
+            position / (uint32_t)(s->bucket_depth * lanes) * lanes + (position & (lanes - 1));
+        if (candidates.where[bucket] == position &&
+            variable_at(s, position, group, end) == s->set.next[at])
             candidates.best[bucket] = -INFINITY;
     }
     double low, high;
@@ -75,7 +80,8 @@ static void enlist_best(solver *s, int *size, int group, int end, int quota)
         picked[count] = (int32_t)bucket;
         count += candidates.best[bucket] > high;
     }
-    for (int64_t bucket = 0; above < quota - quota / 16 && bucket < s->bucket_count && count < quota; bucket++)
+    for (int64_t bucket = 0;
+         above < quota - quota / 16 && bucket < s->bucket_count && count < quota; bucket++)
         if (candidates.best[bucket] >= low && candidates.best[bucket] <= high)
             picked[count++] = (int32_t)bucket;
     for (int64_t at = 0; at < count && *size < limit; at++)
@@ -99,7 +105,7 @@ static int choose_violators(solver *s)
     int size = 0, group = worst_group(s);
     for (int end = 0; end < 2; end++)
         enlist(set, &size, variable_at(s, worst_position(s, group, end), group, end));
-    for (int at = 0; at < set->size && size < 0.5 * set->wanted; at++) {
+    for (int at = 0; at < set->size && size < set->wanted / 2; at++) {
         int32_t variable = set->variables[at];
         if (s->position[variable / 2] < s->active && is_free(s, variable / 2, variable % 2))
             enlist(set, &size, variable);
@@ -134,18 +140,20 @@ static void search_part(void *argument, int64_t part, int worker)
     partner_job *job = argument;
     const solver *s = job->s;
     int64_t from = part * job->part_positions, to = MIN(from + job->part_positions, s->active);
-    job->found[part] = s->scan->partner(s->gradient, s->offset[job->group][DOWN], s->set.diagonal,
-                                        job->line, s->kernel.single, from, to, s->ranks[job->group].best[UP],
-                                        s->set.diagonal[job->first], &job->gains[part]);
+    job->found[part] = s->scan->partner(
+        s->gradient, s->offset[job->group][DOWN], s->set.diagonal, job->line, s->kernel.single,
+        from, to, s->ranks[job->group].best[UP], s->set.diagonal[job->first], &job->gains[part]);
 }
 
-/* Textbook SMO: the worst violator, and its partner by the second-order rule over all active rows. */
+/* Textbook SMO: the worst violator, and its partner by the second-order rule over all active rows.
+ */
 static int choose_pair(solver *s)
 {
     partner_job job = {.s = s, .group = worst_group(s)};
     job.first = worst_position(s, job.group, UP);
     job.line = gram_row(&s->kernel, s->row[job.first], s->id[job.first]);
-    job.part_positions = MAX(PARTNER_POSITIONS, round_up(divide_up(s->active, PARTNER_PARTS), TILE));
+    job.part_positions =
+        MAX(PARTNER_POSITIONS, round_up(divide_up(s->active, PARTNER_PARTS), TILE));
     int64_t parts = divide_up(s->active, job.part_positions), best = 0;
     pool_run(s->threads, search_part, &job, parts, (double)s->active);
     if (pool_failed(s->threads))
@@ -161,19 +169,33 @@ static int choose_pair(solver *s)
     return size;
 }
 
-static double step_cycles(const solver *s, int size) { return 130 + (s->kernel.single ? 0.3 : 0.6) * size; }
+static double step_cycles(const solver *s, int size)
+{
+    return 130 + (s->kernel.single ? 0.3 : 0.6) * size;
+}
 
-/* A larger set makes each sweep count for more, until its block and its steps cost as much. Where
- * rows are cached a sweep costs little, and the set need only fill the tiles. */
+/* A set starts small, in case few variables ever move; smaller still where a block is very dear. */
+int first_set_size(const solver *s)
+{
+    if (s->settings->working_set_size)
+        return MIN(s->settings->working_set_size, MAX_WORKING_SET);
+    return frame_cost(s->points->frame, true) > 50 * DEAR_KERNEL ? SMALLEST_SET : ONE_BLOCK;
+}
+
+/* A larger set makes each sweep count for more, until its block leaves the processor's caches.
+ * Where a sweep is cheap, because it collapses or its rows are cached, the block is the cost to
+ * keep low. */
 static int largest_set(const solver *s)
 {
-    double cost = frame_cost(s->points->frame, s->kernel.single), rows = (double)s->active;
-    double size = rows * MIN(1, 2 * cost), most = 1024;
+    double rows = (double)s->active, size = rows;
+    double most = (rows > 8 * MAX_WORKING_SET ? MAX_WORKING_SET : MAX_WORKING_SET / 2) /
+                  (s->kernel.single ? 1 : M_SQRT2);
     if (s->kernel.mode == COLLAPSED)
-        size = sqrt(16 * rows);
-    else if (cost > 2 && rows * rows * s->kernel.loops->width < 8 * s->settings->cache_bytes)
-        size = MIN(rows * 0.1, 512);
-    return (int)MAX(64, MIN(size, most * (rows > 16 * most ? 2 : 1) / (s->kernel.single ? 1 : 1.4)));
+        size = 4 * sqrt(rows);
+    else if (frame_cost(s->points->frame, s->kernel.single) > DEAR_KERNEL &&
+             rows * rows * s->kernel.loops->width < 8 * s->settings->cache_bytes)
+        size = MIN(rows / 10, MAX_WORKING_SET / 4);
+    return (int)MAX(ONE_BLOCK, MIN(size, most));
 }
 
 static void adapt_size(solver *s, int64_t moved)
@@ -181,11 +203,19 @@ static void adapt_size(solver *s, int64_t moved)
     working_set *set = &s->set;
     if (s->settings->working_set_size)
         return;
-    if (moved > 0.4 * set->size)
+    if (moved > GROW_SHARE * set->size)
         set->wanted *= 2;
-    else if (moved < 0.15 * set->size)
+    else if (moved < DROP_SHARE * set->size)
         set->wanted /= 2;
     set->wanted = (int)round_up(MAX(SMALLEST_SET, MIN(set->wanted, largest_set(s))), 16);
+}
+
+/* The violation at which the block's steps end. A block of every variable has no others to wait
+ * for, and a textbook pair takes its step however narrow its own gap is. */
+static double block_target(const solver *s, bool whole, double tolerance)
+{
+    double share = !whole ? BLOCK_SHARE : s->kernel.single ? 1e-2 : 1e-6;
+    return is_textbook(s) ? 0 : MAX(share * s->violation, 0.8 * tolerance);
 }
 
 static bool pose_block(solver *s)
@@ -195,17 +225,21 @@ static bool pose_block(solver *s)
     b->size = set->rows.count = set->size;
     b->groups = s->groups;
     b->stride = 16 * ((int)divide_up(round_up(b->size, b->size > 16 ? TILE : 16), 16) | 1);
-    b->kernel = scope_reserve(&s->memory, b->kernel, (int64_t)b->size * b->stride, s->kernel.loops->width);
+    b->kernel =
+        scope_reserve(&s->memory, b->kernel, (int64_t)b->size * b->stride, s->kernel.loops->width);
     b->scale = ldexp(1, ilogb(s->violation));
     if (!solver_healthy(s))
         return false;
     for (int at = 0; at < b->size; at++) {
-        int32_t id = set->variables[at] / 2, side = set->variables[at] % 2, group = group_of(s, side);
+        int32_t id = set->variables[at] / 2, side = set->variables[at] % 2,
+                group = group_of(s, side);
         set->rows.rows[at] = s->data_row[id];
         set->rows.keys[at] = id;
         set->positions[at] = s->position[id];
         b->group[at] = (uint8_t)group;
-        b->gradient[at] = (s->gradient[s->position[id]] + side_offset(s, side) - s->ranks[group].level) / b->scale;
+        b->gradient[at] =
+            (s->gradient[s->position[id]] + side_offset(s, side) - s->ranks[group].level) /
+            b->scale;
         b->coefficients[at] = s->value[side][id];
         b->lower[at] = lower_bound(s, id, side);
         b->upper[at] = upper_bound(s, id, side);
@@ -266,15 +300,19 @@ bool run_round(solver *s, double tolerance, int64_t max_steps)
     int64_t variables = s->active * (s->sides[0] == 3 ? 2 : 1);
     int room = s->settings->working_set_size ? set->wanted : MAX(set->wanted, ONE_BLOCK);
     bool whole = !is_textbook(s) && variables <= room;
-    set->size = is_textbook(s) ? choose_pair(s) : whole ? choose_everything(s) : choose_violators(s);
+    set->size = is_textbook(s) ? choose_pair(s)
+                : whole        ? choose_everything(s)
+                               : choose_violators(s);
     memcpy(set->variables, set->next, (size_t)set->size * sizeof *set->next);
     if (!set->size || !pose_block(s))
         return false;
 
-    /* A textbook pair takes its step however narrow its own gap is. */
-    double target = is_textbook(s) ? 0 : MAX(s->violation * (whole ? (s->kernel.single ? 0.01 : 1e-6) : 0.15), 0.8 * tolerance);
-    int64_t limit = is_textbook(s) ? 1 : (int64_t)MIN(20 * set->size, 3e7 / step_cycles(s, set->size));
-    int64_t steps = s->kernel.loops->smo(&set->problem, target / set->problem.scale, MIN(limit, max_steps));
+    double target = block_target(s, whole, tolerance);
+    int64_t limit = is_textbook(s) ? 1
+                                   : (int64_t)MIN(STEPS_A_VARIABLE * set->size,
+                                                  ROUND_CYCLES / step_cycles(s, set->size));
+    int64_t steps =
+        s->kernel.loops->smo(&set->problem, target / set->problem.scale, MIN(limit, max_steps));
     bool any = commit_block(s);
     s->steps += steps;
     s->rows_swept += set->rows.count;

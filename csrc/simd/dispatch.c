@@ -1,7 +1,8 @@
 #include "dispatch.h"
 
 #ifdef __x86_64__
-#define EACH_ISA(prefix, suffix) prefix baseline_##suffix, prefix avx2_##suffix, prefix avx512_##suffix
+#define EACH_ISA(prefix, suffix) \
+    prefix baseline_##suffix, prefix avx2_##suffix, prefix avx512_##suffix
 #else
 #define EACH_ISA(prefix, suffix) prefix baseline_##suffix
 #endif
@@ -11,7 +12,8 @@ extern const scan_loops EACH_ISA(, scans);
 
 const tile_loops *tile_loops_for(svmc_isa isa, bool single)
 {
-    static const tile_loops *const tables[2][3] = {{EACH_ISA(&, double_tiles)}, {EACH_ISA(&, float_tiles)}};
+    static const tile_loops *const tables[2][3] = {{EACH_ISA(&, double_tiles)},
+                                                   {EACH_ISA(&, float_tiles)}};
     return tables[single][isa];
 }
 

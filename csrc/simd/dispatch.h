@@ -6,9 +6,9 @@
 #include "points.h"
 
 enum {
-    TILE = 64,  /* columns that share a line of a panel */
+    TILE = 64,        /* columns that share a line of a panel */
     MAX_STRIP = 1024, /* columns in a panel */
-    CHUNK = 48, /* kernel rows summed in `real` before the sum moves to float64 */
+    CHUNK = 48,       /* kernel rows summed in `real` before the sum moves to float64 */
     MAX_WORKING_SET = 2048,
     SUM_LANES = 16,
 };
@@ -22,7 +22,8 @@ typedef struct {
 } source;
 
 /* Up to a frame's `strip` of points, one in each vector lane. Each tile of them is lines of TILE
- * reals: -norm / 2, then the frame's lines. A sparse panel ends with an index of its rare values. */
+ * reals: -norm / 2, then the frame's lines. A sparse panel ends with an index of its rare values.
+ */
 typedef struct {
     const points *points;
     const int32_t *rows;
@@ -34,7 +35,8 @@ static inline int64_t panel_rare_values(const panel *columns)
 {
     int64_t count = 0;
     for (int at = 0; at < columns->count; at++)
-        count += columns->points->indptr[columns->rows[at] + 1] - columns->points->rare_starts[columns->rows[at]];
+        count += columns->points->indptr[columns->rows[at] + 1] -
+                 columns->points->rare_starts[columns->rows[at]];
     return count;
 }
 
@@ -66,8 +68,8 @@ typedef struct {
     void (*pack)(const panel *columns);
     /* out[r][c] (+)= sum over k < depth of rows[r].values[k] * right[k * stride + c], with
      * `columns` rounded up to whole vectors. */
-    void (*multiply)(const source *rows, int count, const void *right, int64_t stride, int64_t depth,
-                     int columns, bool add, void *const *out);
+    void (*multiply)(const source *rows, int count, const void *right, int64_t stride,
+                     int64_t depth, int columns, bool add, void *const *out);
     /* out[r][c] = K(rows[r], column c), with the same bits in whichever tile the pair meets. */
     void (*evaluate)(const points *from, const source *rows, int count, const panel *columns,
                      void *const *out);
@@ -107,7 +109,8 @@ typedef struct {
 /* Passes over float64 arrays, which are padded to whole tiles with values that never win. */
 typedef struct {
     int lanes;
-    void (*profile)(const svmc_matrix *dense, int64_t from, int64_t to, double shift, lane_sums *sums);
+    void (*profile)(const svmc_matrix *dense, int64_t from, int64_t to, double shift,
+                    lane_sums *sums);
     void (*symmetry)(const svmc_matrix *square, int64_t first_row, svmc_symmetry *found);
     void (*norms)(points *p, int64_t first_row, int64_t end_row);
     void (*add_point)(const points *p, int64_t row, double weight, double *sum);
@@ -127,7 +130,8 @@ typedef struct {
                        double top_diagonal, double *gain);
     double (*dot)(const double *left, const double *right, int64_t count);
     void (*add_scaled)(double *sum, double weight, const double *values, int64_t count);
-    /* Adds sum((value - origin) * rate) to `pull`, and rate^2 over unclipped values to `stiffness`. */
+    /* Adds sum((value - origin) * rate) to `pull`, and rate^2 over unclipped values to `stiffness`.
+     */
     void (*ramp_sums)(const ramps *r, int64_t from, int64_t to, double step, double *pull,
                       double *stiffness);
     /* x becomes 1 / (1 + exp(x)). `values` has room for whole vectors. */

@@ -15,7 +15,7 @@ const tile_loops BY_WIDTH(TABLE(float_tiles), TABLE(double_tiles)) = {
 #include "scans.h"
 
 const scan_loops TABLE(scans) = {
-    LANES,       profile,     symmetry, norms, add_point, rank,       extremes,
+    LANES,       profile,     symmetry, norms, add_point,  rank,      extremes,
     count_above, mark_needed, partner,  dot,   add_scaled, ramp_sums, logistic,
 };
 #endif

@@ -1,7 +1,8 @@
 /* Moving points into the layouts that the tiles read. */
 
 /* Dense frames: features [first, first + count) of a point. */
-INLINE void load_features(const points *p, int64_t row, int64_t first, int64_t count, real *restrict out)
+INLINE void load_features(const points *p, int64_t row, int64_t first, int64_t count,
+                          real *restrict out)
 {
     const svmc_matrix *matrix = &p->matrix;
     const double *centre = p->frame->centre + first, scale = p->frame->scale;
@@ -39,7 +40,8 @@ static void load_point(const points *p, int64_t row, void *out)
     term *terms = out;
     for (int64_t at = p->indptr[row]; at < p->indptr[row + 1]; at++) {
         int32_t feature = p->indices[at];
-        *terms++ = (term){at < p->rare_starts[row] ? p->frame->line_of[feature] * TILE : feature, (real)p->values[at]};
+        *terms++ = (term){at < p->rare_starts[row] ? p->frame->line_of[feature] * TILE : feature,
+                          (real)p->values[at]};
     }
 }
 
@@ -48,7 +50,8 @@ INLINE int whole_vectors(int columns) { return (columns + LANES - 1) / LANES * L
 INLINE real *panel_line(const panel *columns, int64_t line, int column)
 {
     int64_t tile_lines = 1 + columns->points->frame->lines;
-    return (real *)columns->values + ((unsigned)column / TILE * tile_lines + line) * TILE + (unsigned)column % TILE;
+    return (real *)columns->values + ((unsigned)column / TILE * tile_lines + line) * TILE +
+           (unsigned)column % TILE;
 }
 
 static void pack_dense(const panel *columns)
@@ -64,14 +67,15 @@ static void pack_dense(const panel *columns)
                 if (first == 0 && column + lane + LANES < columns->count)
                     point_prefetch(columns->points, columns->rows[column + lane + LANES]);
                 if (column + lane < columns->count)
-                    load_features(columns->points, columns->rows[column + lane], first, count, staged[lane]);
+                    load_features(columns->points, columns->rows[column + lane], first, count,
+                                  staged[lane]);
                 else
                     memset(staged[lane], 0, (size_t)count * sizeof(real));
             }
             real *out = panel_line(columns, 1 + first, column);
             for (int k = 0; k < count; k += LANES) {
                 vec square[LANES];
-                UNROLL for (int lane = 0; lane < LANES; lane++) square[lane] = load(&staged[lane][k]);
+    UNROLL for (int lane = 0; lane < LANES; lane++) square[lane] = load(&staged[lane][k]);
                 transpose(square);
                 UNROLL for (int lane = 0; lane < LANES; lane++)
                     if (k + lane < count)

@@ -14,8 +14,8 @@ typedef struct {
 } slice;
 
 /* `rows`, `vectors` and `subtract` are constants at every call. */
-INLINE void multiply_block(const source *left, void *const *out, const slice *s, int column, int rows,
-                           int vectors, bool subtract)
+INLINE void multiply_block(const source *left, void *const *out, const slice *s, int column,
+                           int rows, int vectors, bool subtract)
 {
     vec sums[BLOCK_ROWS][BLOCK_VECTORS];
     const real *values[BLOCK_ROWS], *right = s->right + s->first * s->stride + column;

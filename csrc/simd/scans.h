@@ -10,12 +10,13 @@ INLINE vec load_either(const void *values, bool single, int64_t at)
 
 INLINE vec magnitude(vec x) { return larger(x, -x); }
 
-static void profile(const svmc_matrix *dense, int64_t from, int64_t to, double shift, lane_sums *sums)
+static void profile(const svmc_matrix *dense, int64_t from, int64_t to, double shift,
+                    lane_sums *sums)
 {
     enum { VECTORS = SUM_LANES / LANES };
     vec count[VECTORS] = {0}, sum[VECTORS] = {0}, squares[VECTORS] = {0};
     for (; from + SUM_LANES <= to; from += SUM_LANES)
-        UNROLL for (int v = 0; v < VECTORS; v++) {
+    UNROLL for (int v = 0; v < VECTORS; v++) {
             vec value = load_either(dense->values, dense->single, from + v * LANES);
             ivec counts = (ivec)(value != 0);
             vec deviation = choose(counts, value - shift, splat(0));

@@ -12,16 +12,20 @@ INLINE int best_tag(vec scores)
 }
 
 /* Within 6%, which is enough to choose by, and the same on every processor. */
-INLINE vec rough_reciprocal(vec x) { return (vec)(BY_WIDTH(0x7EF311C7, 0x7FDE623822FC16E6) - (ivec)x); }
+INLINE vec rough_reciprocal(vec x)
+{
+    return (vec)(BY_WIDTH(0x7EF311C7, 0x7FDE623822FC16E6) - (ivec)x);
+}
 
 /* gradient -= step * (rising - falling), fused with the search for the next variable to raise. */
-INLINE int update_and_search(real *gradient, const real *up, int span, real step, const real *rising,
-                             const real *falling)
+INLINE int update_and_search(real *gradient, const real *up, int span, real step,
+                             const real *rising, const real *falling)
 {
     vec best[2] = {splat(-BARRED), splat(-BARRED)}, factor = splat(step);
     ivec index = lane_numbers();
     for (int at = 0; at < span; at += LANES, index += LANES) {
-        vec value = multiply_add(factor, load(falling + at) - load(rising + at), load(gradient + at));
+        vec value =
+            multiply_add(factor, load(falling + at) - load(rising + at), load(gradient + at));
         store(gradient + at, value);
         vec found = larger(tagged(value + load(up + at), index), best[0]);
         best[0] = best[1], best[1] = found;
@@ -30,14 +34,16 @@ INLINE int update_and_search(real *gradient, const real *up, int span, real step
 }
 
 /* The variable to lower against one at `top`, or -1 if none is more than `tolerance` below it. */
-INLINE int search_partner(const real *gradient, const real *down, const real *half_diagonal, int span,
-                          const real *line, real top, real top_half, real flattest, real tolerance)
+INLINE int search_partner(const real *gradient, const real *down, const real *half_diagonal,
+                          int span, const real *line, real top, real top_half, real flattest,
+                          real tolerance)
 {
     vec best = splat(0), widest = splat(0);
     ivec index = lane_numbers();
     for (int at = 0; at < span; at += LANES, index += LANES) {
         vec gap = larger(top - (load(gradient + at) + load(down + at)), splat(0));
-        vec curvature = larger(load(half_diagonal + at) + top_half - load(line + at), splat(flattest));
+        vec curvature =
+            larger(load(half_diagonal + at) + top_half - load(line + at), splat(flattest));
         widest = larger(gap, widest);
         best = larger(tagged(gap * gap * rough_reciprocal(curvature), index), best);
     }
@@ -78,8 +84,9 @@ static int64_t smo(block *b, double tolerance, int64_t max_steps)
         const real *rising = kernel, *falling = kernel;
         real flattest = (real)fabs(half_diagonal[i]) * REAL_EPSILON + least_curvature;
         int j = rises[i] != 0 ? -1
-                              : search_partner(gradient, falls, half_diagonal, span, kernel + (int64_t)i * stride,
-                                               gradient[i], half_diagonal[i], flattest, (real)tolerance);
+                              : search_partner(gradient, falls, half_diagonal, span,
+                                               kernel + (int64_t)i * stride, gradient[i],
+                                               half_diagonal[i], flattest, (real)tolerance);
         idle++;
         if (j >= 0 && j < b->size && falls[j] == 0 && gradient[i] > gradient[j]) {
             rising = kernel + (int64_t)i * stride, falling = kernel + (int64_t)j * stride;

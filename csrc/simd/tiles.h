@@ -20,24 +20,25 @@ INLINE vec hyperbolic_tangent(vec x)
 
 /* Turns dot products, or a direct frame's squared distances, into kernel values: `vectors` of them
  * at a time, over `columns` from `first`. */
-INLINE void apply_kernel(const frame *f, const source *rows, int count, const real *halves, int first,
-                         int columns, int vectors, void *const *out)
+INLINE void apply_kernel(const frame *f, const source *rows, int count, const real *halves,
+                         int first, int columns, int vectors, void *const *out)
 {
-#define EACH_VALUE(expression, exponentiate)                                              \
-    for (int r = 0; r < count; r++) {                                                     \
-        real *line = (real *)out[r] + first, half = (real)(-0.5 * rows[r].norm);          \
-        (void)half;                                                                       \
-        for (int start = 0; start < columns; start += vectors * LANES) {                  \
-            vec values[MOST_POWERS];                                                      \
-            UNROLL for (int v = 0; v < vectors; v++) {                                    \
-                int column = start + v * LANES;                                           \
-                vec x = load(line + column);                                              \
-                values[v] = expression;                                                   \
-            }                                                                             \
-            if (exponentiate)                                                             \
-                powers_of_two(values, vectors);                                           \
+#define EACH_VALUE(expression, exponentiate) \
+    for (int r = 0; r < count; r++) { \
+        real *line = (real *)out[r] + first, half = (real)(-0.5 * rows[r].norm); \
+        (void)half; \
+        for (int start = 0; start < columns; start += vectors * LANES) { \
+            vec values[MOST_POWERS]; \
+            UNROLL for (int v = 0; v < vectors; v++) \
+            { \
+                int column = start + v * LANES; \
+                vec x = load(line + column); \
+                values[v] = expression; \
+            } \
+            if (exponentiate) \
+                powers_of_two(values, vectors); \
             UNROLL for (int v = 0; v < vectors; v++) store(line + start + v * LANES, values[v]); \
-        }                                                                                 \
+        } \
     }
     const real offset = (real)f->kernel.coef0, rate = (real)(-f->kernel.gamma * M_LOG2E);
     const int64_t degree = f->kernel.degree;
@@ -61,7 +62,8 @@ static void copy_given(const source *rows, int count, const panel *columns, void
         real *line = out[r];
         int column = 0;
         for (; column < columns->count; column++)
-            line[column] = (real)matrix_value(matrix, rows[r].row * row_step + columns->rows[column] * column_step);
+            line[column] = (real)matrix_value(matrix, rows[r].row * row_step +
+                                                          columns->rows[column] * column_step);
         for (; column % LANES; column++)
             line[column] = 0;
     }
@@ -80,20 +82,23 @@ static void evaluate(const points *from, const source *rows, int count, const pa
     else if (f->sparse)
         multiply_sparse(rows, count, columns, out);
     else
-        multiply(rows, count, (real *)columns->values + TILE, TILE, f->features, columns->count, false, out);
+        multiply(rows, count, (real *)columns->values + TILE, TILE, f->features, columns->count,
+                 false, out);
 
     for (int first = 0; !frame_is_given(f) && first < columns->count; first += TILE)
         if (first + TILE <= columns->count)
-            apply_kernel(f, rows, count, panel_line(columns, 0, first), first, TILE, MOST_POWERS, out);
+            apply_kernel(f, rows, count, panel_line(columns, 0, first), first, TILE, MOST_POWERS,
+                         out);
         else
-            apply_kernel(f, rows, count, panel_line(columns, 0, first), first, columns->count - first, 1, out);
+            apply_kernel(f, rows, count, panel_line(columns, 0, first), first,
+                         columns->count - first, 1, out);
 }
 
 /* Where a tile is few vectors wide, alternate lines go to separate sums to hide the latency. */
 enum { WIDE_VECTORS = TILE / LANES < 8 ? TILE / LANES : 8, WAYS = 8 / WIDE_VECTORS };
 
-INLINE void accumulate_block(void *const *lines, const uint8_t *picks, const double *weights, int count,
-                             int column, int vectors, real *out)
+INLINE void accumulate_block(void *const *lines, const uint8_t *picks, const double *weights,
+                             int count, int column, int vectors, real *out)
 {
     vec sums[WAYS][WIDE_VECTORS];
     UNROLL for (int way = 0; way < WAYS; way++)

@@ -52,7 +52,8 @@ typedef int64_t real_bits;
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_bits ivec __attribute__((vector_size(VECTOR_BYTES)));
-typedef real unaligned_vec __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BYTES), may_alias));
+typedef real unaligned_vec
+    __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BYTES), may_alias));
 
 #if VECTOR_BYTES == 64
 #define X86(name) BY_WIDTH(_mm512_##name##_ps, _mm512_##name##_pd)
@@ -88,7 +89,10 @@ INLINE vec splat(real value) { return (vec){EACH_LANE(LANE_SAME, value)}; }
 INLINE ivec lane_numbers(void) { return (ivec){EACH_LANE(LANE_FLIP, 0)}; }
 INLINE vec load(const real *from) { return *(const unaligned_vec *)from; }
 INLINE void store(real *to, vec value) { *(unaligned_vec *)to = value; }
-INLINE vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
+INLINE vec choose(ivec mask, vec yes, vec no)
+{
+    return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
+}
 
 /* a * b + c, fused wherever the instruction set can. */
 INLINE vec multiply_add(vec a, vec b, vec c)
@@ -114,15 +118,16 @@ INLINE vec smaller(vec a, vec b) { return choose((ivec)(a < b), a, b); }
 INLINE vec plus(vec a, vec b) { return a + b; }
 
 #define FOLD_STEP(combine, value, bit) \
-    if (LANES > bit) value = combine(value, SHUFFLE(value, value, LANE_FLIP, bit))
-#define DEFINE_FOLD(name, combine)    \
-    INLINE real name(vec value)       \
-    {                                 \
+    if (LANES > bit) \
+    value = combine(value, SHUFFLE(value, value, LANE_FLIP, bit))
+#define DEFINE_FOLD(name, combine) \
+    INLINE real name(vec value) \
+    { \
         FOLD_STEP(combine, value, 8); \
         FOLD_STEP(combine, value, 4); \
         FOLD_STEP(combine, value, 2); \
         FOLD_STEP(combine, value, 1); \
-        return value[0];              \
+        return value[0]; \
     }
 DEFINE_FOLD(largest_lane, larger)
 DEFINE_FOLD(sum_of_lanes, plus)

@@ -94,5 +94,5 @@ def test_refusals(monkeypatch):
     with pytest.raises(ValueError, match="'f1' is not among"):
         drawn(search, metric="f1")
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match=r"svmcache\[plot\]"):
+    with pytest.raises(ImportError, match="pip install matplotlib"):
         plot_search(search)

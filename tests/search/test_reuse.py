@@ -123,7 +123,10 @@ def test_threads_change_nothing_and_share_one_cache(n_jobs, solves):
     solves.clear()
     many = GridSearchCV(SVC(n_jobs=n_jobs), grid, **options).fit(X, y)
     np.testing.assert_array_equal(scores(many), scores(one))
-    assert max(settings.cache_bytes for _, settings in solves) <= 200 * 2**20 / n_jobs
+    assert (
+        max(settings.cache_bytes * settings.cache_share for _, settings in solves)
+        <= 200 * 2**20 / n_jobs
+    )
 
 
 WIDE, CLASSES = make_classification(150, 400, n_informative=30, n_classes=5, random_state=0)

@@ -1,0 +1,32 @@
+"""Every `python` block of the manual runs, a page at a time, and every link leads somewhere."""
+
+import re
+
+import pytest
+from samples import TESTS, run_python
+
+ROOT = TESTS.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+
+
+# The tuning guide needs a file and a cluster, which tests/search gives it.
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if code_of(p) and p.name != "tuning.md"], ids=lambda p: p.name
+)
+def test_examples_run(page):
+    assert run_python("-c", code_of(page) + "\nprint('done')", MPLBACKEND="Agg").endswith("done\n")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
