@@ -64,12 +64,12 @@ static void note_missing(gram *g, pass *p, int64_t term, int32_t row)
  * moves. */
 static const double SHORT_ROW_COST = 1.1, LONG_ROW_COST = 1.5, RESTING_COST = 12;
 enum { SHORT_ROW_BYTES = 8192 };
+static const double CALL_VALUES =
+    3e4; /* a call into Python costs as much as this many of its values */
 
 bool gram_caches(const gram *g, bool recurs)
 {
     const frame *f = g->points->frame;
-    if (f->kernel.kind == SVMC_PRECOMPUTED)
-        return false;
     double cost = frame_cost(f, g->single) * (g->single ? 1 : 0.5);
     bool stays_near = g->column_count * g->loops->width <= SHORT_ROW_BYTES;
     return cost > (!recurs ? RESTING_COST : stays_near ? SHORT_ROW_COST : LONG_ROW_COST);
@@ -153,7 +153,11 @@ static void cache_ahead(gram *g, const terms *t)
     for (int64_t at = 0; at < t->count; at++)
         missing += !cache_peek(&g->cached, t->keys[at]);
     /* Packing a column costs as much as this many of its values, and not every candidate moves. */
-    double packing = f->sparse ? 100 : 30, wasted = 0.4 * (double)missing;
+    double packing = f->kernel.kind == SVMC_CALLABLE      ? CALL_VALUES / (double)t->count
+                     : f->kernel.kind == SVMC_PRECOMPUTED ? 0
+                     : f->sparse                          ? 100
+                                                          : 30,
+           wasted = 0.4 * (double)missing;
     if (!gram_caches(g, true) ||
         (double)(g->cached.count + missing) * (double)g->cached.row_stride >
             0.8 * (double)g->cached.budget ||

@@ -72,6 +72,6 @@ bool choose_layout(frame *f, scope *memory, const svmc_matrix *matrix, int64_t n
 double frame_cost(const frame *f, bool single)
 {
     if (frame_is_given(f))
-        return f->kernel.kind == SVMC_CALLABLE ? 50 : 2;
+        return f->kernel.kind == SVMC_CALLABLE ? 50 : 6;
     return (f->products + (single ? 10 : 15)) / (single ? 32 : 16);
 }

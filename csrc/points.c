@@ -176,7 +176,7 @@ bool points_place(points *p, const frame *f, scope *memory, pool *threads,
 /* A callable kernel gives blocks only, so its diagonal comes from small ones. */
 static bool read_diagonal(points *p, pool *threads)
 {
-    enum { SIDE = 32 };
+    enum { SIDE = 64 };
     const svmc_kernel *kernel = &p->frame->kernel;
     for (int64_t first = 0; first < p->matrix.rows && !pool_poll(threads); first += SIDE) {
         int count = (int)MIN(SIDE, p->matrix.rows - first);

@@ -174,11 +174,19 @@ static double step_cycles(const solver *s, int size)
     return 130 + (s->kernel.single ? 0.3 : 0.6) * size;
 }
 
+/* Each round may call Python, so there are to be few; but no block is the whole matrix. */
+static int callable_set_size(const solver *s)
+{
+    return (int)MAX(SMALLEST_SET, MIN(s->count / 3, MAX_WORKING_SET / 8));
+}
+
 /* A set starts small, in case few variables ever move; smaller still where a block is very dear. */
 int first_set_size(const solver *s)
 {
     if (s->settings->working_set_size)
         return MIN(s->settings->working_set_size, MAX_WORKING_SET);
+    if (s->points->frame->kernel.kind == SVMC_CALLABLE)
+        return callable_set_size(s);
     return frame_cost(s->points->frame, true) > 50 * DEAR_KERNEL ? SMALLEST_SET : ONE_BLOCK;
 }
 
@@ -190,7 +198,9 @@ static int largest_set(const solver *s)
     double rows = (double)s->active, size = rows;
     double most = (rows > 8 * MAX_WORKING_SET ? MAX_WORKING_SET : MAX_WORKING_SET / 2) /
                   (s->kernel.single ? 1 : M_SQRT2);
-    if (s->kernel.mode == COLLAPSED)
+    if (s->points->frame->kernel.kind == SVMC_CALLABLE)
+        size = callable_set_size(s);
+    else if (s->kernel.mode == COLLAPSED)
         size = 4 * sqrt(rows);
     else if (frame_cost(s->points->frame, s->kernel.single) > DEAR_KERNEL &&
              rows * rows * s->kernel.loops->width < 8 * s->settings->cache_bytes)

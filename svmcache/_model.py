@@ -1,5 +1,6 @@
 """A fitted model's arrays, checked against each other and laid out for prediction."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -127,14 +128,20 @@ class Model:
         return widen(sp.vstack(parts, format="csr"), self._columns, n_features)
 
 
+@lru_cache(maxsize=4)
+def _signs_by_class(n_classes: int) -> sp.csr_array:
+    """Classes x pairs: 1 for the first class of a pair, and -1 for the second."""
+    first, second = class_pairs(n_classes)
+    pairs = np.tile(np.arange(len(first)), 2)
+    return sp.csr_array((np.repeat([1.0, -1.0], len(first)), (np.append(first, second), pairs)))
+
+
 def one_vs_rest(decisions: Floats, n_classes: int) -> Floats:
     """scikit-learn's scores: a class's votes, plus its summed decisions squeezed below a third."""
-    scores = np.empty((len(decisions), n_classes))
-    first, second = class_pairs(n_classes)
-    pairs = np.arange(len(first))
-    signs = np.repeat([1.0, -1.0], len(pairs))
-    by_class = sp.csr_array((signs, (np.concatenate([first, second]), np.tile(pairs, 2))))
-    for batch in gen_batches(len(decisions), max(_BLOCK_VALUES // 16 // len(pairs), 16)):
+    scores, by_class = np.empty((len(decisions), n_classes)), _signs_by_class(n_classes)
+    step = max(_BLOCK_VALUES // 16 // decisions.shape[1], 16)
+    for first in range(0, len(decisions), step):
+        batch = slice(first, first + step)
         values = np.ascontiguousarray(decisions[batch].T)
         sums = (by_class @ values).T
         # Class c is the second of c pairs, and wins each of them unless the first does.

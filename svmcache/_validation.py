@@ -75,6 +75,8 @@ def _canonical(X: Any) -> Any:
     X = type(X)((X.data, X.indices, X.indptr), shape=X.shape, copy=False)
     if (X.indptr[1:] < X.indptr[:-1]).any():
         raise ValueError("The sparse matrix is malformed: its row pointers decrease.")
+    if X.nnz and not 0 <= X.indices.min() <= X.indices.max() < X.shape[1]:
+        raise ValueError("The sparse matrix is malformed: its indices do not fit its shape.")
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
