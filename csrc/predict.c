@@ -6,7 +6,7 @@
 
 #include "predictor.h"
 
-enum { NOT_A_NUMBER = -1, IN_DOUBT = -2, MOST_SUMS = 1 << 21, FEW_ROWS = 3, TASK_TILES = 4 };
+enum { NOT_A_NUMBER = -1, IN_DOUBT = -2, MOST_SUMS = 1 << 21, FEW_ROWS = 3 };
 
 typedef struct {
     svmc_predictor *predictor;
@@ -159,20 +159,16 @@ static void predict_panel(void *argument, int64_t tile, int worker)
                 bench->sums[function * job->width + column];
 }
 
-static void fill_kernel_rows(void *argument, int64_t task, int worker)
+static void fill_kernel_rows(void *argument, int64_t strip, int worker)
 {
     (void)worker;
     const predict_job *job = argument;
-    const svmc_predictor *p = job->predictor;
-    const tile_loops *loops = tile_loops_for(p->isa, job->single);
-    for (int64_t tile = task * TASK_TILES;
-         tile < (task + 1) * TASK_TILES && tile * TILE < p->model.vectors.rows; tile++) {
-        void *out[FEW_ROWS];
-        for (int row = 0; row < job->count; row++)
-            out[row] = job->kernel_rows + row * job->kernel_pitch + tile * TILE * loops->width;
-        panel vectors = predictor_panel(p, job->vectors, job->single, tile);
-        loops->evaluate(&job->rows, job->few.items, (int)job->count, &vectors, out);
-    }
+    const tile_loops *loops = tile_loops_for(job->predictor->isa, job->single);
+    void *out[FEW_ROWS];
+    for (int row = 0; row < job->count; row++)
+        out[row] = job->kernel_rows + row * job->kernel_pitch +
+                   strip * job->predictor->frame.strip * loops->width;
+    loops->evaluate(&job->rows, job->few.items, (int)job->count, &job->vectors->panels[strip], out);
 }
 
 static void run_few_rows(predict_job *job)
@@ -186,7 +182,7 @@ static void run_few_rows(predict_job *job)
                       job->count))
         return;
     memset(job->kernel_rows, 0, (size_t)(job->count * job->kernel_pitch));
-    pool_run(job->threads, fill_kernel_rows, job, divide_up(vectors, TILE * TASK_TILES),
+    pool_run(job->threads, fill_kernel_rows, job, job->vectors->panel_count,
              (double)vectors * frame_cost(&p->frame, job->single) * (4 + (double)job->count));
     job->width = 1;
     pool_run(job->threads, predict_panel, job, job->count, (double)(job->count * p->term_count));
@@ -195,8 +191,7 @@ static void run_few_rows(predict_job *job)
 static void run_panels(predict_job *job, bool single)
 {
     svmc_predictor *p = job->predictor;
-    bool few = job->rows.matrix.rows <= FEW_ROWS && !p->directions && !p->frame.sparse &&
-               !frame_is_given(&p->frame);
+    bool few = job->rows.matrix.rows <= FEW_ROWS && !p->directions && !frame_is_given(&p->frame);
     job->single = single;
     if (!job->count ||
         (!p->directions && !(job->vectors = predictor_load(p, job->threads, single, few))))

@@ -173,30 +173,30 @@ static void unload(loaded_vectors *loaded)
     scope_release(&own);
 }
 
-panel predictor_panel(const svmc_predictor *p, const loaded_vectors *loaded, bool single,
-                      int64_t tile)
-{
-    panel columns = {&p->vectors, NULL, (int)MIN(TILE, p->model.vectors.rows - tile * TILE), NULL};
-    columns.values = loaded->panels + tile * panel_bytes(&columns, tile_loops_for(p->isa, single));
-    return columns;
-}
-
 static bool load_panels(const svmc_predictor *p, loaded_vectors *loaded, pool *threads, bool single)
 {
     const tile_loops *loops = tile_loops_for(p->isa, single);
-    int64_t tiles = divide_up(p->model.vectors.rows, TILE);
-    if (!RESERVE(&loaded->memory, loaded->panels,
-                 tiles * panel_bytes(&(panel){&p->vectors, NULL, TILE, NULL}, loops)))
-        pool_fail(threads, SVMC_NO_MEMORY);
-    for (int64_t tile = 0; tile < tiles && !pool_poll(threads); tile++) {
-        int32_t rows[TILE];
-        for (int at = 0; at < TILE; at++)
-            rows[at] = (int32_t)(tile * TILE + at);
-        panel columns = predictor_panel(p, loaded, single, tile);
-        columns.rows = rows;
-        loops->pack(&columns);
+    int64_t vectors = p->model.vectors.rows, strip = p->frame.strip, bytes = 0;
+    int32_t *rows = NULL;
+    char *values = NULL;
+    loaded->panel_count = divide_up(vectors, strip);
+    if (RESERVE(&loaded->memory, rows, vectors) &&
+        RESERVE(&loaded->memory, loaded->panels, loaded->panel_count)) {
+        for (int32_t row = 0; row < vectors; row++)
+            rows[row] = row;
+        for (int64_t at = 0; at < loaded->panel_count; at++) {
+            loaded->panels[at] = (panel){&p->vectors, rows + at * strip,
+                                         (int)MIN(strip, vectors - at * strip), NULL};
+            bytes += panel_bytes(&loaded->panels[at], loops);
+        }
+        (void)RESERVE(&loaded->memory, values, bytes);
     }
-    return !pool_failed(threads);
+    for (int64_t at = 0; at < loaded->panel_count && values && !pool_poll(threads); at++) {
+        loaded->panels[at].values = values;
+        loops->pack(&loaded->panels[at]);
+        values += panel_bytes(&loaded->panels[at], loops);
+    }
+    return pool_survives(threads, &loaded->memory);
 }
 
 const loaded_vectors *predictor_load(svmc_predictor *p, pool *threads, bool single, bool as_panels)

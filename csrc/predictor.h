@@ -19,7 +19,8 @@ typedef struct {
 typedef struct {
     scope memory;
     source_list sources;
-    char *panels;
+    panel *panels;
+    int64_t panel_count;
 } loaded_vectors;
 
 struct svmc_predictor {
@@ -44,10 +45,8 @@ struct svmc_predictor {
     loaded_vectors *_Atomic loaded[2][2]; /* [single][as panels], made on first use */
 };
 
-/* The support vectors as sources or, in a dense frame, as panels of TILE. NULL after a failure. */
+/* The support vectors as sources, or as panels. NULL after a failure. */
 const loaded_vectors *predictor_load(svmc_predictor *predictor, pool *threads, bool single,
                                      bool as_panels);
-panel predictor_panel(const svmc_predictor *predictor, const loaded_vectors *loaded, bool single,
-                      int64_t tile);
 
 #endif

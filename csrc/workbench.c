@@ -25,15 +25,15 @@ int64_t panel_bytes(const panel *columns, const tile_loops *loops)
     int64_t bytes = (1 + f->lines) * round_up(columns->count, TILE) * loops->width;
     if (f->sparse)
         bytes += 4 * (panel_buckets(columns) + 4) + 2 * loops->width * panel_rare_values(columns);
-    return round_up(bytes, 64);
+    /* The index counts in 32 bits. Past that, ask for a size that will be refused. */
+    return f->sparse && panel_rare_values(columns) > UINT32_MAX ? (int64_t)1 << 47
+                                                                : round_up(bytes, 64);
 }
 
 bool panel_pack(panel *columns, workbench *bench, const tile_loops *loops)
 {
     if (frame_is_given(columns->points->frame))
         return true;
-    if (columns->points->frame->sparse && panel_rare_values(columns) > UINT32_MAX)
-        return false;
     if (!columns->values) {
         if (!RESERVE(&bench->memory, bench->panel_values, panel_bytes(columns, loops)))
             return false;

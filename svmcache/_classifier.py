@@ -1,5 +1,6 @@
 """What SVC and NuSVC share: labels, class weights, votes and probabilities."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from sklearn.utils.metaestimators import available_if
 
 from svmcache import _probability
 from svmcache._base import KernelEstimator
-from svmcache._config import Settings
-from svmcache._kernels import KernelData
+from svmcache._config import Settings, wants_probabilities
+from svmcache._kernels import KernelData, take
 from svmcache._model import one_vs_rest
 from svmcache._problems import Solutions, Task, check_feasible
 from svmcache._threads import thread_count
@@ -23,9 +24,11 @@ from svmcache._validation import (
     require_two_classes,
 )
 
+_BATCH_VALUES = 2**22
+
 
 def _has_probabilities(estimator: "KernelClassifier") -> bool:
-    if not estimator.probability:
+    if not wants_probabilities(estimator):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -53,7 +56,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
     ) -> None:
         super()._adopt(data, task, settings, solutions)
         self.probA_ = self.probB_ = np.empty(0)
-        if self.probability:
+        if wants_probabilities(self):
             self.probA_, self.probB_ = _probability.calibrate(
                 data, task, settings, solutions, self.random_state
             )
@@ -77,12 +80,25 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         each class, or with `decision_function_shape="ovo"` a value for each pair of classes,
         above zero for the first of the pair.
         """
-        decisions = self._decide(X)
-        if len(self.classes_) == 2:
-            return decisions.ravel()
+        self._model()
+        n_classes = len(self.classes_)
+        if n_classes == 2:
+            return self._decide(X).ravel()
         if self.decision_function_shape == "ovr":
-            return one_vs_rest(decisions, len(self.classes_))
-        return decisions
+            return self._by_class(X, lambda decisions: one_vs_rest(decisions, n_classes))
+        return self._decide(X)
+
+    def _by_class(self, X: Any, reduce: Callable[[Floats], Floats]) -> Floats:
+        """Reduce the pairs' decisions a batch at a time: with many classes they dwarf the answer."""
+        model, (X, intercepts, threads) = self._model(), self._query(X)
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        step = max(_BATCH_VALUES // len(intercepts), 128)
+        if n_rows <= step:
+            return reduce(model.decide(X, intercepts, threads))
+        batches = (np.arange(first, min(first + step, n_rows)) for first in range(0, n_rows, step))
+        return np.concatenate(
+            [reduce(model.decide(take(X, rows), intercepts, threads)) for rows in batches]
+        )
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class that wins most of its pairs, for each row."""
@@ -103,8 +119,9 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        shares = _probability.probabilities(
-            self._decide(X), self.probA_, self.probB_, len(self.classes_), thread_count(self.n_jobs)
+        sigmoids = (self.probA_, self.probB_, len(self.classes_), thread_count(self.n_jobs))
+        shares = self._by_class(
+            X, lambda decisions: _probability.probabilities(decisions, *sigmoids)
         )
         absent = np.asarray(self.n_support_) == 0  # classes that had no weight
         if absent.any() and not absent.all():

@@ -4,7 +4,7 @@ import math
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Hidden, Interval, StrOptions
 
 from svmcache._threads import N_JOBS_CONSTRAINT, thread_count
 
@@ -20,7 +20,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "coef0": [Interval(Real, None, None, closed="neither")],
     "tol": [_POSITIVE],
     "shrinking": ["boolean"],
-    "probability": ["boolean"],
+    "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
     "cache_size": [_POSITIVE],
     "class_weight": [StrOptions({"balanced"}), dict, None],
     "verbose": ["verbose"],
@@ -65,6 +65,11 @@ def check_parameters(estimator: Any) -> None:
         estimator._validate_params()
         if key is not None and len(_accepted) < 1000:
             _accepted.add(key)
+
+
+def wants_probabilities(estimator: Any) -> bool:
+    """Parameters copied from scikit-learn carry its default, "deprecated", which means no."""
+    return getattr(estimator, "probability", False) not in (False, "deprecated")
 
 
 def settings_of(estimator: Any) -> Settings:

@@ -118,3 +118,9 @@ def test_lower_instruction_sets(isa):
     files = [__file__, __file__.replace("agreement", "prediction")]
     chosen = ["-k", "not lower_instruction_sets", "-p", "no:cacheprovider"]
     assert " passed" in run_python("-m", "pytest", "-q", *files, *chosen, SVMCACHE_ISA=isa)
+
+
+def test_takes_scikit_learns_own_parameters():
+    model = SVC(**sklearn.svm.SVC().get_params()).fit(*load_iris(return_X_y=True))
+    assert not hasattr(model, "predict_proba")
+    assert model.probA_.size == 0

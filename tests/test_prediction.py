@@ -1,5 +1,7 @@
 """Predictions are those of the stored model in float64, whatever the batch or the threads."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -103,3 +105,14 @@ def test_two_billion_mostly_empty_columns(kernel):
     if kernel == "linear":
         assert model.coef_.shape == (1, 2 * 10**9)
         assert_allclose(model.coef_.data, narrow.coef_.data, atol=1e-6)
+
+
+def test_scores_of_many_classes_never_hold_every_pair_at_once():
+    X, y = make_blobs(600, centers=100, random_state=0)
+    model, new = SVC().fit(X, y), np.tile(X, (8, 1))
+    tracemalloc.start()
+    scores = model.decision_function(new)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(new) * len(model.intercept_) * 8 / 3
+    assert_array_equal(scores, np.tile(model.decision_function(X), (8, 1)))

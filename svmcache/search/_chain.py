@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sklearn.metrics._scorer import _MultimetricScorer
 from sklearn.utils.validation import _num_samples
 
-from svmcache._config import Settings, settings_of
+from svmcache._config import Settings, settings_of, wants_probabilities
 from svmcache._kernels import KernelData, prepare
 from svmcache._problems import Solutions, Task, check_feasible
 from svmcache._starts import at_bound, follow_C
@@ -75,7 +75,7 @@ class Chain:
                 yield candidate.number, failure(self.fold.study, time.perf_counter() - began)
                 continue
             outcome = {"fit_error": None, "fit_time": time.perf_counter() - began, "work": work}
-            same = work["repeats"] and self._blind and not getattr(svm, "probability", False)
+            same = work["repeats"] and self._blind and not wants_probabilities(svm)
             assert self._posed is not None
             for name, part in self._posed.parts.items():
                 began = time.perf_counter()
@@ -145,7 +145,7 @@ class Chain:
         settings = self._share.allot(settings_of(svm))
         if self._blind:
             svm.n_jobs = settings.threads
-        if getattr(svm, "probability", False):
+        if wants_probabilities(svm):
             svm.probability = needs_probabilities(self.fold.study.scorer)
             svm.random_state = copy.deepcopy(svm.random_state)
         if self._posed is None:
