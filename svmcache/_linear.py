@@ -13,13 +13,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from svmcache._bridge import Matrix
+from svmcache._indices import used_indices
 from svmcache._state import StoredEstimator
 from svmcache._validation import Floats, Indices, Rows, check_rows
 
 # float32 rows are widened to meet the weights, this many values at a time.
 _WIDENED_VALUES = 2**18
-# Columns for each entry beyond which sorting the entries is quicker than marking the columns.
-_COLUMNS_WORTH_A_SORT = 16
 
 
 def draw_seed(random_state: Any) -> int:
@@ -46,12 +45,8 @@ def without_empty_columns(X: Rows) -> tuple[Rows, Indices | None]:
         columns = np.zeros(1, np.intp)
     elif indices.min() < 0 or indices.max() >= X.shape[1]:
         raise ValueError("The sparse matrix is malformed: its indices do not fit its shape.")
-    elif X.shape[1] > _COLUMNS_WORTH_A_SORT * X.nnz:
-        columns, indices = np.unique(indices, return_inverse=True)
     else:
-        used = np.zeros(X.shape[1], bool)
-        used[indices] = True
-        columns, indices = np.flatnonzero(used), used.cumsum(dtype=np.int32)[indices] - 1
+        columns, indices = used_indices(indices, X.shape[1])
     shape = X.shape[0], len(columns)
     return sp.csr_array((X.data[: X.nnz], indices, X.indptr), shape=shape), columns.astype(np.intp)
 

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from svmcache._indices import used_indices
 from svmcache.cli._paths import check_output
 from svmcache.cli._ranges import Ranges, Scaling, read_ranges, write_ranges
 from svmcache.io.text import Data, open_output, read_data, write_rows
@@ -26,7 +27,7 @@ def run(options: SimpleNamespace) -> None:
         check_output(options.save, options.data)
     ranges = read_ranges(options.restore) if options.restore else None
     data = read_data(options.data)
-    used, places = _used_indices(data.X)
+    used, places = used_indices(data.X.indices, data.X.shape[1])
     if ranges is None:
         ranges = _measure(data.X, used, places, options.lower, options.upper)
     elif len(unseen := np.setdiff1d(used, ranges.indices, assume_unique=True)):
@@ -56,15 +57,6 @@ def run(options: SimpleNamespace) -> None:
             f"the {data.X.nnz} stored values became {written}. Use -l 0 to keep data sparse",
             stacklevel=1,
         )
-
-
-def _used_indices(X: sp.csr_array) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The indices that occur, and the place of each stored value's among them."""
-    if X.shape[1] > X.nnz:
-        return np.unique(X.indices, return_inverse=True)
-    occurs = np.zeros(X.shape[1], bool)
-    occurs[X.indices] = True
-    return occurs.nonzero()[0], (occurs.cumsum() - 1)[X.indices]
 
 
 def _measure(X: sp.csr_array, used: Any, places: Any, lower: float, upper: float) -> Ranges:
