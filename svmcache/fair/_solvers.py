@@ -6,19 +6,20 @@ Powers of a loss are always taken of its ratio to the largest, so no q overflows
 import math
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 
 from svmcache._progress import Show
 from svmcache._validation import Floats, Indices
+from svmcache.fair._lbfgs import descend
 from svmcache.fair._sites import Federation, Replies, Request, Summary
 
 HISTORY = ("objective", "mean_loss", "worst_loss", "variance", "n_groups")
 # L-BFGS needs a gradient, so it meets the hinge through ever narrower roundings of its kink.
 _HINGE_SMOOTHING = (1.0, 0.1, 1e-2, 1e-3, 1e-4)
-_REMEMBERED_STEPS = 20
 # Each model of zeros has a loss of 1.
 _RUNAWAY_LOSS = 1e9
 
@@ -38,7 +39,8 @@ def power_mean(losses: Floats, weights: Floats, q: float) -> float:
     top = losses.max()
     if not top:
         return 0.0
-    return float(top * np.average((losses / top) ** (q + 1), weights=weights) ** (1 / (q + 1)))
+    mean = (weights * (losses / top) ** (q + 1)).sum() / weights.sum()
+    return float(top * mean ** (1 / (q + 1)))
 
 
 class Coordinator:
@@ -69,13 +71,14 @@ class Coordinator:
         its speed nor `tol` depends on units.
         """
         q, alpha, shape = self.settings.q, self.settings.alpha, self.settings.shape
-        center, scale = self._standardisation()
+        used, center, scale = self._standardisation()
         slots = np.concatenate(self.slots)
         losses = np.empty(0)
 
         def models_at(point: Floats) -> Floats:
-            models = point.reshape(shape) * scale
-            models[:, -1] -= (models * center).sum(axis=1)
+            narrow, models = point.reshape(shape[0], -1) * scale, np.zeros(shape)
+            narrow[:, -1] -= (narrow * center).sum(axis=1)
+            models[:, used] = narrow
             return models
 
         def objective(point: Floats, smoothing: float) -> tuple[float, Floats]:
@@ -93,46 +96,35 @@ class Coordinator:
             value = power_mean(losses, self.weights, q)
             pulls = self.weights * (losses / losses.max()) ** q
             pulls /= (pulls * losses).sum()
-            gradient = self._combined(replies, slots, pulls)
-            gradient[:, :-1] += alpha * pulls.sum() * models[:, :-1]
+            gradient = self._combined(replies, slots, pulls).take(used, axis=1)
+            gradient[:, :-1] += alpha * pulls.sum() * models.take(used[:-1], axis=1)
             return math.log(value), ((gradient - gradient[:, -1:] * center) * scale).ravel()
 
-        point = np.zeros(math.prod(shape))
+        best = np.zeros(shape[0] * len(used))
         for smoothing in (0.0,) if self.settings.squared else _HINGE_SMOOTHING:
-            left = max_iter - len(self.history)
-            if left > 0:
-                point = minimize(
-                    objective,
-                    point,
-                    (smoothing,),
-                    "L-BFGS-B",
-                    jac=True,
-                    callback=lambda _: self._record(losses, self.weights),
-                    options={
-                        "gtol": tol,
-                        "ftol": max(tol**2, tol * smoothing**0.5 / 100),
-                        "maxiter": left,
-                        "maxfun": 2**31 - 1,
-                        "maxls": 50,
-                        "maxcor": _REMEMBERED_STEPS,
-                    },
-                ).x
-        return models_at(point), len(self.history) < max_iter
+            ftol = max(tol**2, tol * smoothing**0.5 / 100)
+            points = descend(partial(objective, smoothing=smoothing), best, tol, ftol)
+            for point in islice(points, max_iter - len(self.history)):
+                best = point
+                self._record(losses, self.weights)
+        return models_at(best), len(self.history) < max_iter
 
-    def _standardisation(self) -> tuple[Floats, Floats]:
-        """Return a center and a scale for each feature, and then for the intercept."""
-        mean, square = moments = np.zeros((2, self.settings.shape[1]))
+    def _standardisation(self) -> tuple[Indices, Floats, Floats]:
+        """Return the features that hold a value and then the intercept, with centers and scales."""
+        moments = np.zeros((2, self.settings.shape[1]))
         for weight, summary in zip(self.weights, self.summaries, strict=True):
             columns = summary.header.columns
             moments[:, slice(-1) if columns is None else columns] += weight * summary.moments
         if not np.isfinite(moments).all():
             raise ValueError("The squares of X overflow. Scale it down.")
+        used = np.append(np.flatnonzero(moments.any(axis=0)), moments.shape[1] - 1)
+        mean, square = moments[:, used]
         center = mean * self.settings.fit_intercept
         # The floor covers the rounding of the difference.
         variance = np.maximum(square - center**2, 1e-15 * square)
         scale = 1 / np.sqrt(variance + self.settings.alpha)
         scale[-1] = self.settings.fit_intercept
-        return center, scale
+        return used, center, scale
 
     def automatic_eta(self) -> float:
         """Return the longest step that is stable at every site."""
