@@ -185,8 +185,8 @@ def momentum_fit(data: Callable[[int], Data], n: int, ours: bool) -> Call:
 
 
 def momentum_call(method: str, data: Callable[[int], Data], n: int, ours: bool) -> Call:
-    X, y = data(n)
-    model = streaming(ours).partial_fit(X, y, classes=[0, 1])
+    """The model has already met 20,000 rows, and so more columns than a small batch holds."""
+    model, (X, y) = streaming(ours).partial_fit(*data(20_000), classes=[0, 1]), data(n)
     return partial(model.predict, X) if method == "predict" else partial(model.partial_fit, X, y)
 
 

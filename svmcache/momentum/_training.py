@@ -19,6 +19,7 @@ from svmcache._validation import Floats, Indices, Rows, check_finite
 from svmcache.momentum import _steps
 from svmcache.momentum._core import Problem, measure_rows
 from svmcache.momentum._descent import AVERAGE, ITERATE, RUNAWAY_SCORE, Descent
+from svmcache.momentum._width import Columns, make_room, stored_width, widened
 
 _RECENT_AVERAGE_POWER = 5.0
 # Objectives are too noisy to compare after fewer steps than this.
@@ -50,7 +51,7 @@ def _checkpoints(first: int, last: int) -> Iterator[int]:
 class MomentumModel(LinearModel):
     """Training, for subclasses that check their own targets.
 
-    `_state` has shape (3, models, features + 1): iterates, velocities and averages.
+    `_state` has shape (3, models, columns + 1): iterates, velocities and averages, on `_columns`.
     """
 
     _regression = False
@@ -88,11 +89,10 @@ class MomentumModel(LinearModel):
     _state: Floats
     _updates: Indices
     _center: Floats
+    _columns: Columns
 
     def _fit(self, batch: Batch, coef_init: Any, intercept_init: Any) -> None:
-        X, columns = (batch.X, None) if coef_init is not None else without_empty_columns(batch.X)
-        batch = batch._replace(X=X)
-        self._start(batch)
+        batch = self._start(batch, narrow=coef_init is None)
         iterates = self._state[ITERATE]
         for name, given, place in (
             ("coef_init", coef_init, iterates[:, :-1]),
@@ -107,18 +107,15 @@ class MomentumModel(LinearModel):
             iterates[:, -1] = 0
         self._converge(batch, *self._prepare(batch, place_intercept=intercept_init is None))
         self._publish()
-        if columns is not None:
-            with_intercept = np.append(columns, self.n_features_in_)
-            self.coef_ = _widened(self.coef_, columns, self.n_features_in_)
-            self._state = _widened(self._state, with_intercept, self.n_features_in_ + 1)
-            self._center = _widened(self._center, with_intercept, self.n_features_in_ + 1)
 
     def _partial_fit(self, batch: Batch) -> None:
         first = not hasattr(self, "coef_")
         if first:
-            self._start(batch)
+            batch = self._start(batch, narrow=True)
         else:
-            self._state, self._updates = np.array(self._state), np.array(self._updates)
+            X, self._columns, copies = make_room(batch.X, self._columns, self._state, self._center)
+            self._state, self._center = copies
+            batch, self._updates = batch._replace(X=X), np.array(self._updates)
         if batch.weights.any():
             problem, descent = self._prepare(batch, place_intercept=first)
             self._run(problem, descent, batch, np.arange(len(batch.positives)), 1)
@@ -126,13 +123,16 @@ class MomentumModel(LinearModel):
         self.__dict__.pop("fit_report_", None)
         self._publish()
 
-    def _start(self, batch: Batch) -> None:
-        self._state = np.zeros((3, len(batch.positives), batch.X.shape[1] + 1))
+    def _start(self, batch: Batch, narrow: bool) -> Batch:
+        """Set the state to zero, and return the batch on the state's columns."""
+        X, self._columns = without_empty_columns(batch.X) if narrow else (batch.X, None)
+        self._state = np.zeros((3, len(batch.positives), X.shape[1] + 1))
         self._updates = np.zeros(len(batch.positives), np.int64)
-        self._center = np.zeros(batch.X.shape[1] + 1)  # of the rows, then of the targets
+        self._center = np.zeros(X.shape[1] + 1)  # of the rows, then of the targets
         self._scales = Bunch(**_steps.Scales()._asdict())
         self._seed = draw_seed(self.random_state)
         self.t_ = 0
+        return batch._replace(X=X)
 
     def _prepare(self, batch: Batch, place_intercept: bool) -> tuple[Problem, Descent]:
         """Take the batch into the running center and scales, and return what the C loop needs."""
@@ -286,19 +286,15 @@ class MomentumModel(LinearModel):
 
     def _publish(self) -> None:
         models = self._models()
-        self.coef_ = (models[0, :-1] if self._regression else models[:, :-1]).copy()
+        coef, columns = models[0, :-1] if self._regression else models[:, :-1], self._columns
+        self.coef_ = coef.copy() if columns is None else widened(coef, columns, self.n_features_in_)
         self.intercept_ = models[:, -1].copy()
 
     def _restore(self) -> None:
         super()._restore()
         if hasattr(self, "coef_"):
-            models, width = self._model_count(), self.n_features_in_ + 1
+            columns = self.__dict__.setdefault("_columns", None)
+            models, width = self._model_count(), stored_width(columns, self.n_features_in_) + 1
             shapes = self._state.shape, self._updates.shape, self._center.shape
             if shapes != ((3, models, width), (models,), (width,)):
                 raise ValueError("The stored training state does not fit the model's shape.")
-
-
-def _widened(narrow: Floats, columns: Indices, width: int) -> Floats:
-    wide = np.zeros((*narrow.shape[:-1], width))
-    wide[..., columns] = narrow
-    return wide

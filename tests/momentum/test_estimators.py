@@ -166,6 +166,30 @@ def test_one_streamed_pass_needs_no_tuning(loss, size):
     assert stream.score(X + 30, y) > estimator_for(loss).fit(X, y).score(X, y) - 0.03
 
 
+@pytest.mark.parametrize("loss", ["hinge", "epsilon_insensitive"])
+@pytest.mark.parametrize("sizes", [[5, 1, 30, 2, 8], [5, 5, 300, 5], [20] * 14])
+def test_a_wide_sparse_stream_gives_the_model_of_a_dense_one(loss, sizes, tmp_path):
+    rng, options = np.random.default_rng(0), {"classes": [0, 1, 2]} if loss == "hinge" else {}
+    sparse, dense = estimator_for(loss), estimator_for(loss)
+    for size in sizes:
+        rows = rng.normal(size=(size, 600)) * (rng.random((size, 600)) < 0.005 * (size > 1))
+        y = rng.integers(3, size=size)
+        sparse = stored_copies(sparse.partial_fit(sp.csr_array(rows), y, **options), tmp_path)[-1]
+        assert_allclose(sparse.coef_, dense.partial_fit(rows, y, **options).coef_, atol=1e-10)
+    assert_allclose(sparse.partial_fit(rows, y).coef_, dense.partial_fit(rows, y).coef_, atol=1e-10)
+    assert_allclose(sparse.intercept_, dense.intercept_, atol=1e-10)
+
+
+def test_a_wide_model_stores_only_the_columns_that_it_has_met():
+    model = MomentumSVC(max_iter=2, tol=None).fit(sp.eye_array(2, 10**5, format="csr"), [0, 1])
+    assert len(pickle.dumps(model)) < 1.01 * model.coef_.nbytes
+    for columns in [1, 0], [-1, 0], [0, 10**5], [0.0, 1.0], [0]:
+        state = model.__getstate__()
+        state["attributes"]["_columns"] = np.array(columns)
+        with pytest.raises(ValueError, match="shape"):
+            MomentumSVC().__setstate__(state)
+
+
 def test_streamed_labels():
     model = MomentumSVC()
     with pytest.raises(ValueError, match="classes must be passed"):
