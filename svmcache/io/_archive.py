@@ -15,6 +15,8 @@ from svmcache._files import PathName, whole_file
 from svmcache._state import FORMAT, StoredEstimator
 from svmcache.io._values import PLAIN_KINDS, Decoder, Encoder
 
+_BYTES_AT_ONCE = 2**18
+
 
 def save(model: Any, path: PathName) -> None:
     """Write an estimator of this package, fitted or not, to exactly `path`.
@@ -79,17 +81,19 @@ def _read(file: BinaryIO) -> tuple[Any, Any]:
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    """NumPy allocates what a header claims, so the claim is first held against the entry."""
+    """The header's claim is held against the entry before anything is allocated for it."""
     if name not in archive.NameToInfo:
         raise KeyError(name)
     with archive.open(name) as member, warnings.catch_warnings(action="ignore"):
         if np.lib.format.read_magic(member) != (1, 0):
             raise ValueError(f"{name} has an unknown layout.")
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
         if dtype.kind not in PLAIN_KINDS or not dtype.itemsize:
             raise ValueError(f"{name} is not a plain array.")
         if math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size - member.tell():
             raise ValueError(f"{name} does not hold the shape {shape} that it claims.")
-        member.seek(0)
-        array = np.lib.format.read_array(member, allow_pickle=False)
+        array = np.empty(shape, dtype, "F" if by_column else "C")
+        room = array.reshape(-1, order="A").view(np.uint8).data
+        for start in range(0, len(room), _BYTES_AT_ONCE):
+            room[start : start + _BYTES_AT_ONCE] = member.read(_BYTES_AT_ONCE)
     return array.astype(dtype.newbyteorder("="), copy=False)

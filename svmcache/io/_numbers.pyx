@@ -2,7 +2,8 @@
 """Lines of `number ... index:value ...` to arrays and back, whatever the locale.
 
 A short decimal is an exact integer over an exact power of ten, so one division rounds it
-correctly. Every other number goes through Python's own conversions.
+correctly. A longer one of ordinary size is worked out in 128-bit integers. Every other number goes
+through Python's own conversions.
 """
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from cpython.conversion cimport PyOS_double_to_string, PyOS_string_to_double
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free
-from libc.math cimport fabs, isfinite, rint, signbit
+from libc.math cimport fabs, frexp, isfinite, ldexp, signbit
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, strlen, strncmp
 
@@ -21,14 +22,42 @@ cdef extern from *:
                                        1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
     """
     const double *TENS "svmc_tens"
+    ctypedef unsigned long long uint128 "unsigned __int128"
+    int leading_zeros "__builtin_clzll"(unsigned long long)
 
 cdef enum:
     LARGEST_INDEX = 2147483519  # a row with this index is as wide as an estimator takes
     EXACT_DIGITS = 15  # every integer of this many digits is a double
+    ALL_DIGITS = 17  # this many tell any two doubles apart
     NUMBER_BYTES = 25  # "-1.2345678901234567e-308 "
     INDEX_BYTES = 11
 
 MAX_INDEX = LARGEST_INDEX
+
+
+cdef inline uint64_t five_to(int places) noexcept:
+    """For up to 22 places, where the power of ten is exact."""
+    return <uint64_t>(TENS[places] / (<uint64_t>1 << places))
+
+
+cdef inline double over_power_of_ten(uint64_t whole, int places) noexcept:
+    """whole / 10**places, correctly rounded, for a `whole` above zero."""
+    cdef uint64_t divisor = five_to(places)
+    cdef int shift = leading_zeros(whole) + 63 - leading_zeros(divisor)
+    cdef uint128 dividend = <uint128>whole << shift
+    cdef uint64_t quotient = <uint64_t>(dividend // divisor)
+    # Of its 63 or 64 bits, the last stands for any remainder, and so breaks a false tie.
+    quotient |= <uint128>quotient * divisor != dividend
+    return ldexp(<double>quotient, -shift - places)
+
+
+cdef inline uint64_t times_power_of_ten(double size, int places) noexcept:
+    """size * 10**places to the nearest integer, ties to even. It must have a fractional bit."""
+    cdef int exponent
+    cdef uint64_t mantissa = <uint64_t>(frexp(size, &exponent) * (<uint64_t>1 << 53))
+    cdef int shift = 53 - exponent - places
+    cdef uint128 product = <uint128>mantissa * five_to(places)
+    return <uint64_t>((product + (<uint128>1 << (shift - 1)) - 1 + (product >> shift & 1)) >> shift)
 
 
 # Scanning relies on the NUL that ends every bytes object.
@@ -55,7 +84,7 @@ cdef inline int scan_number(const char **cursor, const char *end, double *value)
     """Read a finite decimal that fills a word and step over it, or return 0."""
     cdef const char *at = cursor[0]
     cdef uint64_t whole = 0
-    cdef int64_t digits = 0, power = 0, exponent = 0
+    cdef int64_t digits = 0, zeros = 0, power = 0, exponent = 0
     cdef bint negative = at[0] == c'-', downward
     cdef char *stop
     at += negative or at[0] == c'+'
@@ -63,6 +92,10 @@ cdef inline int scan_number(const char **cursor, const char *end, double *value)
         whole, digits, at = 10 * whole + (at[0] - c'0'), digits + 1, at + 1
     if at[0] == c'.':
         at += 1
+        if digits <= 1 and not whole:
+            while at[zeros] == c'0' and zeros < 22:
+                zeros += 1
+            zeros += digits
         while is_digit(at[0]):
             whole, digits, power, at = 10 * whole + (at[0] - c'0'), digits + 1, power - 1, at + 1
     if not digits:
@@ -77,8 +110,11 @@ cdef inline int scan_number(const char **cursor, const char *end, double *value)
         power += -exponent if downward else exponent
     if not (is_blank(at[0]) or ends_row(at, end)):
         return 0
-    if digits <= 19 and whole >> 53 == 0 and -22 <= power <= 22:
-        value[0] = whole / TENS[-power] if power < 0 else whole * TENS[power]
+    if digits - zeros <= 19 and -22 <= power <= (0 if whole >> 53 else 22):
+        if whole >> 53:
+            value[0] = over_power_of_ten(whole, -power)
+        else:
+            value[0] = whole / TENS[-power] if power < 0 else whole * TENS[power]
         if negative:
             value[0] = -value[0]
     else:
@@ -192,25 +228,24 @@ cdef inline char *put_decimal(char *out, uint64_t whole, int places) noexcept:
     return out
 
 
-cdef inline char *put_short(char *out, double value, int digits, bint exact) noexcept:
-    """Write what "%.{digits}g" does, or return NULL: if it needs an exponent, if its rounding is
-    a close call, or if it must be `exact` and would read back as another double."""
-    cdef double size = fabs(value), scaled, rounded
+cdef inline char *put_plain(char *out, double value, int digits, bint exact) noexcept:
+    """Write what "%.{digits}g" does, or return NULL: if it may need an exponent, if its digits miss
+    their count beside a power of ten, or if it must be `exact` and would not read back."""
+    cdef double size = fabs(value), limit = TENS[min(digits, <int>EXACT_DIGITS)]
     cdef int places = digits - 1 if size < 10 else 0
-    if size < TENS[digits] and size == <double><int64_t>size:
-        rounded, places = size, 0
-    elif 1e-4 <= size < TENS[digits]:
+    cdef uint64_t whole
+    if size < limit and size == <double><int64_t>size:
+        whole, places = <uint64_t>size, 0
+    elif 1e-4 <= size < limit:
         while size * TENS[places] < TENS[digits - 1]:
             places += 1
-        scaled = size * TENS[places]
-        rounded = rint(scaled)
-        if rounded >= TENS[digits] or (
-            rounded / TENS[places] != size if exact else fabs(scaled - rounded) > 0.4999
-        ):
+        whole = times_power_of_ten(size, places)
+        if whole < <uint64_t>TENS[digits - 1] or whole >= <uint64_t>TENS[digits]:
+            return NULL
+        if exact and whole / TENS[places] != size:
             return NULL
     else:
         return NULL
-    cdef uint64_t whole = <uint64_t>rounded
     while places and whole % 10 == 0:
         whole, places = whole // 10, places - 1
     out[0] = c'-'
@@ -218,7 +253,11 @@ cdef inline char *put_short(char *out, double value, int digits, bint exact) noe
 
 
 cdef char *put_general(char *out, double value, int digits) except NULL:
-    cdef char *text = PyOS_double_to_string(value, c'g', digits, 0, NULL)
+    """Write what "%.{digits}g" does."""
+    cdef char *text = put_plain(out, value, digits, False)
+    if text:
+        return text
+    text = PyOS_double_to_string(value, c'g', digits, 0, NULL)
     if text == NULL:
         raise MemoryError
     cdef size_t length = strlen(text)
@@ -239,18 +278,15 @@ def format_rows(const double[:, ::1] leading, const double[::1] values, const in
     cdef unsigned char[::1] room = text
     cdef char *out = <char *>&room[0]
     cdef char *after
-    cdef double value
     for row in range(rows):
         for at in range(leading.shape[1]):
-            value = leading[row, at]
-            after = put_short(out, value, EXACT_DIGITS, True) if value == rint(value) else NULL
-            out = after if after else put_general(out, value, 17)
+            out = put_general(out, leading[row, at], ALL_DIGITS)
             out[0], out = c' ', out + 1
         for at in range(indptr[row], indptr[row + 1]):
             out = put_decimal(out, <uint64_t>indices[at] & 0x7FFFFFFF, 0)
             out[0], out = c':', out + 1
-            after = put_short(out, values[at], EXACT_DIGITS if exact else 6, exact)
-            out = after if after else put_general(out, values[at], 17 if exact else 6)
+            after = put_plain(out, values[at], EXACT_DIGITS, True) if exact else NULL
+            out = after if after else put_general(out, values[at], ALL_DIGITS if exact else 6)
             out[0], out = c' ', out + 1
         out[0], out = c'\n', out + 1
     return text[:out - <char *>&room[0]].data

@@ -105,9 +105,17 @@ def hard_numbers():
     return np.concatenate([bits[np.isfinite(bits)], plain, short, np.ravel(edges), others])
 
 
-@pytest.mark.parametrize("form", ["%r", "%g", "%.15g", "%.17g", "%.25e", "%.9f"])
+@pytest.mark.parametrize("form", ["%r", "%g", "%.15g", "%.17g", "%.19g", "%.25e", "%.9f", "%.22f"])
 def test_numbers_are_read_as_python_reads_them(read, form):
     words = [form % value for value in hard_numbers().tolist()]
+    assert_array_equal(read("\n".join(words).encode()).y, list(map(float, words)))
+
+
+def test_long_decimals_beside_a_tie_round_correctly(read):
+    wholes = np.random.default_rng(0).integers(2**52, 2**53, 500).tolist()
+    words = [f"{whole}.{tail}" for whole in wholes for tail in ("5", "499", "500", "501")]
+    words += [str(2**53 + 1), str(2**53 + 3), "9" * 19, "9" * 20, "0.000" + "9" * 19]
+    words += ["0." + "0" * 1000 + "1e1200"]
     assert_array_equal(read("\n".join(words).encode()).y, list(map(float, words)))
 
 
