@@ -4,9 +4,9 @@ A model (`_models`, `_program`) turns examples into a `_task.Task`, on which an 
 (`_estimators`) runs a schedule (`_training`) of compiled passes (`_engine`).
 """
 
-from ._estimators import StructuredPerceptron, StructuredSVM
-from ._models import Chain, MultiLabel
-from ._program import Program, ProgramModel
+from svmcache.structured._estimators import StructuredPerceptron, StructuredSVM
+from svmcache.structured._models import Chain, MultiLabel
+from svmcache.structured._program import Program, ProgramModel
 
 __all__ = [
     "Chain",

@@ -1,8 +1,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._validation import Floats, Indices
-from ._task import CacheLayout, Task, Weights
+from svmcache._validation import Floats, Indices
+from svmcache.structured._task import CacheLayout, Task, Weights
 
 CHAIN: int
 LABEL_SET: int

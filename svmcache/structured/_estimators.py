@@ -11,15 +11,15 @@ from sklearn.utils import Bunch, Tags, check_random_state
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from .._progress import Show, progress
-from .._state import StoredEstimator
-from .._threads import N_JOBS_CONSTRAINT, thread_count
-from .._validation import Indices
-from . import _engine
-from ._models import Chain, MultiLabel
-from ._program import ProgramModel
-from ._task import LARGEST_VALUE, Model, Task, Weights
-from ._training import Descent, Schedule, run_perceptron
+from svmcache._progress import Show, progress
+from svmcache._state import StoredEstimator
+from svmcache._threads import N_JOBS_CONSTRAINT, thread_count
+from svmcache._validation import Indices
+from svmcache.structured import _engine
+from svmcache.structured._models import Chain, MultiLabel
+from svmcache.structured._program import ProgramModel
+from svmcache.structured._task import LARGEST_VALUE, Model, Task, Weights
+from svmcache.structured._training import Descent, Schedule, run_perceptron
 
 
 class StructuredEstimator(StoredEstimator, ABC):

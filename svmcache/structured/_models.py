@@ -6,11 +6,20 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import LinearConstraint
 
-from .._state import StoredEstimator
-from .._validation import Floats, Indices, check_rows, encode_labels, require_two_classes
-from . import _engine
-from ._feasible import FeasibleSet, solve_milp
-from ._task import Model, Task, Weights, as_list, check_same_count, check_values, naming, stack
+from svmcache._state import StoredEstimator
+from svmcache._validation import Floats, Indices, check_rows, encode_labels, require_two_classes
+from svmcache.structured import _engine
+from svmcache.structured._feasible import FeasibleSet, solve_milp
+from svmcache.structured._task import (
+    Model,
+    Task,
+    Weights,
+    as_list,
+    check_same_count,
+    check_values,
+    naming,
+    stack,
+)
 
 MAX_LABELS = 100
 

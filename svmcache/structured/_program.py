@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import LinearConstraint
 
-from .._validation import Floats, Indices
-from . import _engine
-from ._feasible import FeasibleSet, solve_milp
-from ._task import (
+from svmcache._validation import Floats, Indices
+from svmcache.structured import _engine
+from svmcache.structured._feasible import FeasibleSet, solve_milp
+from svmcache.structured._task import (
     LARGEST_VALUE,
     Model,
     Task,

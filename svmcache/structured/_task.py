@@ -11,8 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from .._validation import Floats, Indices, Rows, check_rows
-from ._feasible import FeasibleSet
+from svmcache._validation import Floats, Indices, Rows, check_rows
+from svmcache.structured._feasible import FeasibleSet
 
 # Feature weights of shape (width, n_features), and the weights that multiply no feature.
 Weights: TypeAlias = tuple[Floats, Floats]

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._progress import Show
-from .._validation import Indices
-from ._engine import Trainer
-from ._task import CacheLayout, Task, Weights
+from svmcache._progress import Show
+from svmcache._validation import Indices
+from svmcache.structured._engine import Trainer
+from svmcache.structured._task import CacheLayout, Task, Weights
 
 ACTIVE_SHARE = 0.2  # sweeps skip examples with less than this share of the mean gap
 FEW_HOLDERS = 0.3  # the gap is concentrated if at most this share of examples is above the mean
