@@ -123,6 +123,34 @@ void *cache_admit(cache *c, int32_t key, int64_t pinned)
     return values_of(row);
 }
 
+static struct cache_slab *slab_at(const cache *c, int64_t index)
+{
+    struct cache_slab *slab = c->slabs;
+    while (index--)
+        slab = slab->next;
+    return slab;
+}
+
+static int64_t slab_count(const cache *c)
+{
+    int64_t count = 0;
+    for (const struct cache_slab *slab = c->slabs; slab; slab = slab->next)
+        count++;
+    return count;
+}
+
+static void discard_slab(void *c, int64_t index, int worker)
+{
+    (void)worker;
+    discard_pages(slab_at(c, index)->rows, (size_t)slab_at(c, index)->bytes);
+}
+
+void cache_discard(cache *c, pool *threads)
+{
+    if (c->allocated > 4 * SLAB_BYTES)
+        pool_run(threads, discard_slab, c, slab_count(c), (double)c->allocated / 8);
+}
+
 typedef struct {
     cache *c;
     int64_t old_stride;
@@ -134,9 +162,7 @@ static void compact_slab(void *argument, int64_t index, int worker)
 {
     (void)worker;
     compact_job *job = argument;
-    struct cache_slab *slab = job->c->slabs;
-    while (index--)
-        slab = slab->next;
+    struct cache_slab *slab = slab_at(job->c, index);
     int64_t kept = 0;
     for (int64_t at = 0; at < slab->used; at++) {
         struct cache_row *from = row_in(slab, at, job->old_stride);
@@ -159,12 +185,10 @@ void cache_compact(cache *c, pool *threads, int64_t row_bytes, cache_shorten *sh
     int32_t *oldest_first = NULL;
     if (!c->count || !RESERVE(c->memory, oldest_first, c->count))
         return;
-    int64_t count = c->count, slabs = 0;
+    int64_t count = c->count;
     for (int64_t at = 0; at < count; at++)
         oldest_first[at] = (at ? c->by_key[oldest_first[at - 1]] : c->newest)->newer;
-    for (struct cache_slab *slab = c->slabs; slab; slab = slab->next)
-        slabs++;
-    pool_run(threads, compact_slab, &job, slabs, (double)(count * row_bytes) / 4);
+    pool_run(threads, compact_slab, &job, slab_count(c), (double)(count * row_bytes) / 4);
 
     c->count = 0;
     c->newest = NULL;

@@ -35,4 +35,7 @@ typedef bool cache_shorten(void *context, int32_t key, const void *from, void *t
 void cache_compact(cache *c, pool *threads, int64_t row_bytes, cache_shorten *shorten,
                    void *context);
 
+/* Before the scope is released. A large cache has so many pages that the threads share them out. */
+void cache_discard(cache *c, pool *threads);
+
 #endif

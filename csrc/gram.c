@@ -64,8 +64,6 @@ static void note_missing(gram *g, pass *p, int64_t term, int32_t row)
  * moves. */
 static const double SHORT_ROW_COST = 1.1, LONG_ROW_COST = 1.5, RESTING_COST = 12;
 enum { SHORT_ROW_BYTES = 8192 };
-static const double CALL_VALUES =
-    3e4; /* a call into Python costs as much as this many of its values */
 
 bool gram_caches(const gram *g, bool recurs)
 {
@@ -144,24 +142,27 @@ static void gather_rows(void *argument, int64_t task, int worker)
     }
 }
 
-/* A block's missing rows cost a panel of its own. Where whole rows cost little more, and most will
- * be swept anyway, they go to the cache first and the block is picked out of them. */
+/* What a block's missing rows cost if computed for it alone, in kernel values. Beside the values
+ * there is a call into Python, or a panel to pack and, if sparse, its index to search. */
+static double block_cost(const frame *f, double size, double missing)
+{
+    if (frame_is_given(f))
+        return size * missing + (f->kernel.kind == SVMC_CALLABLE ? 3e4 : 0);
+    return f->sparse ? size * (missing + 100) + missing * f->strip / 2 : size * (missing + 30);
+}
+
+/* Most of a block's missing rows will move, and be swept. Where whole rows for the others cost less
+ * than the block would, all go to the cache first and the block is picked out of them. */
 static void cache_ahead(gram *g, const terms *t)
 {
-    const frame *f = g->points->frame;
+    static const double RESTING_SHARE = 0.4, FULLEST = 0.8;
     int64_t missing = 0, batch = batch_size(g, g->single, g->column_count);
     for (int64_t at = 0; at < t->count; at++)
         missing += !cache_peek(&g->cached, t->keys[at]);
-    /* Packing a column costs as much as this many of its values, and not every candidate moves. */
-    double packing = f->kernel.kind == SVMC_CALLABLE      ? CALL_VALUES / (double)t->count
-                     : f->kernel.kind == SVMC_PRECOMPUTED ? 0
-                     : f->sparse                          ? 100
-                                                          : 30,
-           wasted = 0.4 * (double)missing;
-    if (!gram_caches(g, true) ||
-        (double)(g->cached.count + missing) * (double)g->cached.row_stride >
-            0.8 * (double)g->cached.budget ||
-        wasted * (double)g->column_count > (double)t->count * ((double)missing + packing))
+    double bytes = (double)(g->cached.count + missing) * (double)g->cached.row_stride;
+    double wasted = RESTING_SHARE * (double)missing * (double)g->column_count;
+    if (!gram_caches(g, true) || bytes > FULLEST * (double)g->cached.budget ||
+        wasted > block_cost(g->points->frame, (double)t->count, (double)missing))
         return;
     for (int64_t at = 0; at < t->count;) {
         pass p = {.loops = g->loops,
@@ -267,6 +268,7 @@ void gram_open(gram *g, pool *threads, const points *p, int64_t keys, double cac
 
 void gram_close(gram *g)
 {
+    cache_discard(&g->cached, g->threads);
     workbenches_release(g->benches, g->bench_count);
     scope_release(&g->memory);
 }

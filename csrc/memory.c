@@ -36,6 +36,13 @@ static void ask_for_huge_pages(scope *owner, char *array, size_t bytes)
 #endif
 }
 
+void discard_pages(void *array, size_t bytes)
+{
+    size_t lead = -(uintptr_t)array % HUGE_PAGE;
+    if (bytes >= lead + HUGE_PAGE)
+        madvise((char *)array + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_DONTNEED);
+}
+
 void *scope_reserve(scope *owner, void *old, int64_t count, size_t item_size)
 {
     size_t bytes;

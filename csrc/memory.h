@@ -27,6 +27,8 @@ typedef struct {
 void *scope_reserve(scope *owner, void *old, int64_t count, size_t item_size);
 void scope_free(scope *owner, void *array);
 void scope_release(scope *owner);
+/* Hands back the pages of an array that is about to be freed. Threads may do this side by side. */
+void discard_pages(void *array, size_t bytes);
 
 /* True if `array` now has room for `count` items. */
 #define RESERVE(owner, array, count) \

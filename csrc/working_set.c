@@ -204,7 +204,7 @@ static int largest_set(const solver *s)
         size = 4 * sqrt(rows);
     else if (frame_cost(s->points->frame, s->kernel.single) > DEAR_KERNEL &&
              rows * rows * s->kernel.loops->width < 8 * s->settings->cache_bytes)
-        size = MIN(rows / 10, MAX_WORKING_SET / 4);
+        size = MIN(rows / 8, MAX_WORKING_SET / 8);
     return (int)MAX(ONE_BLOCK, MIN(size, most));
 }
 
