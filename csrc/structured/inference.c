@@ -102,7 +102,7 @@ svmc_error svmc_best_subset(const double *coefficients, int64_t width, svmc_subs
 {
     pool threads;
     pool_open(&threads, runtime);
-    *best = structured_loops_for(runtime->isa)->best_subset(coefficients, width, &threads);
+    *best = LOOPS_FOR(structured, runtime->isa)->best_subset(coefficients, width, &threads);
     return pool_close(&threads);
 }
 
@@ -144,7 +144,7 @@ svmc_error svmc_decode(const svmc_task *task, svmc_weights weights, int32_t *str
     allowed.threads = task->solve ? 1 : (int)MIN(runtime->threads, tasks);
     pool_open(&threads, &allowed);
     decoding job = {
-        .model = {*task, weights, structured_loops_for(runtime->isa), &threads},
+        .model = {*task, weights, LOOPS_FOR(structured, runtime->isa), &threads},
         .scores_per_worker = round_up(count_scores(task, most_parts(task)), SVMC_SPARE_WEIGHTS),
         .structures = structures,
     };

@@ -1,7 +1,8 @@
-/* The vector loops, and their choice by instruction set. */
+/* The vector loops, compiled once for each instruction set. */
 #ifndef SVMC_STRUCTURED_LOOPS_H
 #define SVMC_STRUCTURED_LOOPS_H
 
+#include "linear/dispatch.h"
 #include "structured.h"
 #include "threads.h"
 
@@ -21,15 +22,5 @@ typedef struct {
 } structured_loops;
 
 extern const structured_loops structured_baseline, structured_avx2, structured_avx512;
-
-static inline const structured_loops *structured_loops_for(svmc_isa isa)
-{
-#ifdef __x86_64__
-    if (isa != SVMC_BASELINE)
-        return isa == SVMC_AVX512 ? &structured_avx512 : &structured_avx2;
-#endif
-    (void)isa;
-    return &structured_baseline;
-}
 
 #endif

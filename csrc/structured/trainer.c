@@ -11,7 +11,7 @@ svmc_trainer *svmc_trainer_open(const svmc_task *task, svmc_weights weights,
         return NULL;
     *trainer = (svmc_trainer){
         .runtime = *runtime,
-        .model = {*task, weights, structured_loops_for(runtime->isa), NULL},
+        .model = {*task, weights, LOOPS_FOR(structured, runtime->isa), NULL},
         .amortized = sets != NULL,
         /* calloc leaves the pages of unused hashed features untouched. */
         .room.zeros = calloc((size_t)task->rows.columns, sizeof(double)),
