@@ -80,11 +80,18 @@ cdef inline const char *after_blanks(const char *at) noexcept:
     return at
 
 
+cdef inline bint fits_in_64_bits(const char *number, int64_t digits) noexcept:
+    """Whether at most 19 of its `digits` follow a few leading zeros."""
+    while 19 < digits < 40 and not c'1' <= number[0] <= c'9':
+        digits, number = digits - (number[0] == c'0'), number + 1
+    return digits <= 19
+
+
 cdef inline int scan_number(const char **cursor, const char *end, double *value) except -1:
     """Read a finite decimal that fills a word and step over it, or return 0."""
     cdef const char *at = cursor[0]
     cdef uint64_t whole = 0
-    cdef int64_t digits = 0, zeros = 0, power = 0, exponent = 0
+    cdef int64_t digits = 0, power = 0, exponent = 0
     cdef bint negative = at[0] == c'-', downward
     cdef char *stop
     at += negative or at[0] == c'+'
@@ -92,10 +99,6 @@ cdef inline int scan_number(const char **cursor, const char *end, double *value)
         whole, digits, at = 10 * whole + (at[0] - c'0'), digits + 1, at + 1
     if at[0] == c'.':
         at += 1
-        if digits <= 1 and not whole:
-            while at[zeros] == c'0' and zeros < 22:
-                zeros += 1
-            zeros += digits
         while is_digit(at[0]):
             whole, digits, power, at = 10 * whole + (at[0] - c'0'), digits + 1, power - 1, at + 1
     if not digits:
@@ -110,7 +113,7 @@ cdef inline int scan_number(const char **cursor, const char *end, double *value)
         power += -exponent if downward else exponent
     if not (is_blank(at[0]) or ends_row(at, end)):
         return 0
-    if digits - zeros <= 19 and -22 <= power <= (0 if whole >> 53 else 22):
+    if -22 <= power <= (0 if whole >> 53 else 22) and fits_in_64_bits(cursor[0], digits):
         if whole >> 53:
             value[0] = over_power_of_ten(whole, -power)
         else:
