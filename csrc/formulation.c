@@ -115,6 +115,29 @@ static void scale_start(solver *s)
             s->value[side][id] *= factor;
 }
 
+/* A nu-SVR whose tube has no width spends the rest of its sums on both sides of its free rows,
+ * which leaves b as it is. False, with nothing changed, if a start is not of that kind. */
+static bool overlap_start(solver *s)
+{
+    double missing = s->sums[POSITIVE], room = 0;
+    int64_t inside = 0;
+    for (int64_t id = 0; id < s->count; id++) {
+        double size = fabs(coefficient(s, id));
+        missing -= size / 2;
+        room += size > 0 ? fmax(s->bound[id] - size, 0) : 0;
+        inside += size == 0;
+    }
+    if (!(missing > 0 && missing <= room) || inside > s->count / 20)
+        return false;
+    for (int64_t id = 0; id < s->count; id++) {
+        double size = fabs(coefficient(s, id));
+        double share = size > 0 ? fmax(s->bound[id] - size, 0) * missing / room : 0;
+        s->value[POSITIVE][id] += share;
+        s->value[NEGATIVE][id] -= share;
+    }
+    return true;
+}
+
 static void take_start(solver *s, const setup *made, int64_t index)
 {
     for (int64_t member = 0; member < made->members; member++) {
@@ -123,7 +146,7 @@ static void take_start(solver *s, const setup *made, int64_t index)
         if (isfinite(b) && has_side(s, id, b < 0))
             s->value[b < 0][id] += b;
     }
-    if (s->sums[POSITIVE] != 0)
+    if (s->sums[POSITIVE] != 0 && !(made->kind == SVMC_NU_SVR && overlap_start(s)))
         scale_start(s);
     for (int side = 0; side < 2; side++) {
         for (int64_t id = 0; id < s->count; id++)

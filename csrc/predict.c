@@ -87,6 +87,7 @@ static void elect(const predict_job *job, const panel *columns, workbench *bench
     const svmc_predictor *p = job->predictor;
     int64_t classes = MAX(p->model.classes, 2), function = 0;
     int count = columns->count;
+    bool lone = p->model.classes == 1;
     int32_t *sure = bench->votes, *unsure = sure + classes * count;
     double magnitudes[MAX_STRIP], poison[MAX_STRIP];
     memset(poison, 0, (size_t)count * sizeof *poison);
@@ -105,7 +106,9 @@ static void elect(const predict_job *job, const panel *columns, workbench *bench
                             : 0;
             for (int column = 0; column < count; column++) {
                 double value = values[column], error = rate * magnitudes[column];
-                int32_t above = value > error, below = value <= -error, neither = 1 - above - below;
+                int32_t above = lone ? value >= error : value > error;
+                int32_t below = lone ? value < -error : value <= -error,
+                        neither = 1 - above - below;
                 sure[low * count + column] += above, sure[high * count + column] += below;
                 unsure[low * count + column] += neither, unsure[high * count + column] += neither;
                 poison[column] += value * 0;

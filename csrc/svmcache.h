@@ -137,7 +137,7 @@ svmc_error svmc_decide(const svmc_runtime *runtime, svmc_predictor *predictor,
                        const double *intercepts, const svmc_matrix *rows, double *decisions);
 /* Fills the class that those values elect, or -1 where one of them is NaN. A value above zero
  * votes for the first class of its pair, and the first class wins a tie. One class: 0 or 1, for
- * above zero or not. */
+ * at least zero or below it. */
 svmc_error svmc_vote(const svmc_runtime *runtime, svmc_predictor *predictor,
                      const double *intercepts, const svmc_matrix *rows, int32_t *winners);
 /* Linear kernel: fills the weight vectors of `count` decision functions from `first` on. */

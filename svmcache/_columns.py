@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
+from svmcache._indices import used_indices
 from svmcache._validation import Indices, Rows
 
 
@@ -10,7 +11,7 @@ def used_columns(X: Rows) -> Indices | None:
     """The columns that hold a value, or None if the matrix is narrow enough as it is."""
     if type(X) is np.ndarray or not sp.issparse(X) or X.shape[1] <= max(X.nnz, 2**16):
         return None
-    return np.unique(X.indices)
+    return used_indices(X.indices, X.shape[1])[0]
 
 
 def narrow(X: Rows, columns: Indices | None) -> Rows:

@@ -43,8 +43,6 @@ def without_empty_columns(X: Rows) -> tuple[Rows, Indices | None]:
     indices = X.indices[: X.nnz]
     if not X.nnz:
         columns = np.zeros(1, np.intp)
-    elif indices.min() < 0 or indices.max() >= X.shape[1]:
-        raise ValueError("The sparse matrix is malformed: its indices do not fit its shape.")
     else:
         columns, indices = used_indices(indices, X.shape[1])
     shape = X.shape[0], len(columns)

@@ -110,11 +110,10 @@ class Model:
 
     def vote(self, X: Any, intercepts: Floats, threads: int) -> NDArray[np.int32]:
         """The winning class. For one decision function, 1 where it is at least zero, else 0."""
-        single = self._n_classes <= 2
-        winners = self._run(self._predictor.vote, X, intercepts + 1e-300 * single, threads)
+        winners = self._run(self._predictor.vote, X, intercepts, threads)
         if winners.min() < 0:
             raise ValueError(_OVERFLOW)
-        return 1 - winners if single else winners
+        return 1 - winners if self._n_classes <= 2 else winners
 
     def linear_weights(self, n_functions: int, sparse: bool) -> Rows:
         if not sparse:

@@ -210,3 +210,10 @@ def test_many_repeated_rows(cls):
     model = cls(gamma=0.3).fit(X, y, weights)
     assert_optimal(model, X, y, weights)
     assert (weights[model.support_] > 0).all()
+
+
+def test_a_tube_of_no_width_resumes_where_it_was():
+    model = NuSVR(nu=0.9, C=100, gamma=3, warm_start=True).fit(X, SCORE)
+    assert abs(model.dual_coef_).sum() < 0.5 * 0.9 * 100 * 200
+    cold = model.n_iter_
+    assert model.fit(X, SCORE).n_iter_ < cold / 20

@@ -116,3 +116,10 @@ def test_scores_of_many_classes_never_hold_every_pair_at_once():
     tracemalloc.stop()
     assert peak < len(new) * len(model.intercept_) * 8 / 3
     assert_array_equal(scores, np.tile(model.decision_function(X), (8, 1)))
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+def test_a_decision_of_exactly_zero_goes_to_the_second_class(rows):
+    model = SVC(kernel="linear").fit([[1], [3]], ["first", "second"])
+    assert_array_equal(model.decision_function([[2]] * rows), 0)
+    assert_array_equal(model.predict([[2]] * rows), "second")
