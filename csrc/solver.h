@@ -52,8 +52,8 @@ typedef struct departure {
 
 /* Starts zeroed, and serves one problem after another. */
 typedef struct {
-    /* Set by the caller. */
-    pool *threads;
+    /* Set by the caller. Solvers that run side by side share no cache line. */
+    _Alignas(64) pool *threads;
     const points *points;
     const svmc_settings *settings;
     svmc_progress *progress;

@@ -4,12 +4,14 @@ workbench *workbenches_create(scope *memory, int count, const frame *f)
 {
     /* Long lines are padded, so that they fall in different cache sets. */
     int64_t pitch = 8 * f->strip + (f->strip > TILE ? 128 : 0);
+    /* A processor fetches ahead past the end of its own lines, and must not take another's. */
+    int64_t spacing = CHUNK * pitch + 8192;
     workbench *benches = NULL;
     char *lines = NULL;
-    if (!RESERVE(memory, benches, count) || !RESERVE(memory, lines, count * CHUNK * pitch))
+    if (!RESERVE(memory, benches, count) || !RESERVE(memory, lines, count * spacing))
         return NULL;
     for (int at = 0; at < count; at++)
-        benches[at] = (workbench){.lines = lines + at * CHUNK * pitch, .pitch = pitch};
+        benches[at] = (workbench){.lines = lines + at * spacing, .pitch = pitch};
     return benches;
 }
 

@@ -89,7 +89,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         return self._decide(X)
 
     def _by_class(self, X: Any, reduce: Callable[[Floats], Floats]) -> Floats:
-        """Reduce the pairs' decisions a batch at a time: with many classes they dwarf the answer."""
+        """Reduce the pairs' decisions by batches: with many classes they dwarf the answer."""
         model, (X, intercepts, threads) = self._model(), self._query(X)
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         step = max(_BATCH_VALUES // len(intercepts), 128)
