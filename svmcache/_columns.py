@@ -20,7 +20,7 @@ def narrow(X: Rows, columns: Indices | None) -> Rows:
         return X
     X = sp.csr_array(X)
     places = columns.searchsorted(X.indices)
-    known = np.append(columns, -1)[places] == X.indices
+    known = np.concatenate([columns, [-1]])[places] == X.indices
     known_before = np.concatenate([[0], known.cumsum()])
     shape = (X.shape[0], len(columns))
     kept = sp.csr_array((X.data[known], places[known], known_before[X.indptr]), shape=shape)

@@ -68,7 +68,7 @@ def read_ranges(path: str) -> Ranges:
         f"an index is a whole number up to {MAX_INDEX}": indices
         != indices.round().clip(0, MAX_INDEX),
         "the least value is above the greatest": least > greatest,
-        "this index has a range already": indices == np.append(-1, indices[:-1]),
+        "this index has a range already": indices == np.concatenate([[-1], indices[:-1]]),
     }
     for cause, wrong in faults.items():
         if wrong.any():

@@ -75,7 +75,11 @@ def _scale_stored(data: Data, ranges: Ranges, used: Any, places: Any) -> tuple[A
     columns, ranged = ranges.indices.searchsorted(used)[places], np.isin(used, ranges.indices)
     if not ranged.all():
         kept = ranged[places]
-        values, columns, indptr = values[kept], columns[kept], np.append(0, kept.cumsum())[indptr]
+        values, columns, indptr = (
+            values[kept],
+            columns[kept],
+            np.concatenate([[0], kept.cumsum()])[indptr],
+        )
     scaled = np.empty(len(values))
     for start in range(0, len(values), _VALUES_AT_ONCE):
         part = slice(start, start + _VALUES_AT_ONCE)

@@ -174,7 +174,9 @@ class LocalSites:
         return sgd_epochs(
             site.X,
             site.labels,
-            request.models if columns is None else request.models[:, np.append(columns, -1)],
+            request.models
+            if columns is None
+            else request.models[:, np.concatenate([columns, [-1]])],
             self._positives[number],
             step=request.eta / site.header.n_rows,
             alpha=request.alpha,

@@ -59,7 +59,7 @@ class Coordinator:
         every = np.arange(math.prod(settings.shape)).reshape(settings.shape)
         # For each site, where the numbers of its reply belong in the flattened models.
         self.slots = [
-            (every if columns is None else every[:, np.append(columns, -1)]).ravel()
+            (every if columns is None else every[:, np.concatenate([columns, [-1]])]).ravel()
             for columns in (summary.header.columns for summary in summaries)
         ]
         self.lengths = np.array([len(slots) for slots in self.slots])

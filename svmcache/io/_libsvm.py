@@ -258,6 +258,6 @@ def _indexed(vectors: sp.csr_array, shift: int) -> sp.csr_array:
     vectors.eliminate_zeros()
     values, indices, indptr = vectors.data, vectors.indices, vectors.indptr
     if n_vectors and indices.max(initial=-1) < width - 1:
-        values, indices = np.append(values, 0), np.append(indices, width - 1)
-        indptr = np.append(indptr[:-1], len(values))
+        values, indices = np.concatenate([values, [0]]), np.concatenate([indices, [width - 1]])
+        indptr = np.concatenate([indptr[:-1], [len(values)]])
     return sp.csr_array((values, indices + shift, indptr), shape=(n_vectors, width + shift))

@@ -31,7 +31,7 @@ def make_room(X: Rows, held: Columns, *arrays: Floats) -> tuple[Rows, Columns, l
     n_features = X.shape[1]
     narrow, own = without_empty_columns(X)
     if own is None or 2 * len(held) > n_features:
-        places = np.append(held, n_features)
+        places = np.concatenate([held, [n_features]])
         return X, None, [widened(array, places, n_features + 1) for array in arrays]
     before = held.searchsorted(own)
     new = held.take(before, mode="clip") != own

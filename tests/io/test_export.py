@@ -83,7 +83,9 @@ def test_refusals():
 
 
 def through_onnx(model, rows):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    # skl2onnx can trail a new scikit-learn, and then fails to import.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    runtime = pytest.importorskip("onnxruntime")
     graph = skl2onnx.to_onnx(to_sklearn(model), rows[:1]).SerializeToString()
     return runtime.InferenceSession(graph).run(None, {"X": rows})[0].ravel()
 

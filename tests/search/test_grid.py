@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import sklearn
 from sklearn import model_selection as ms
 from sklearn.base import clone
+from sklearn.callback import FitCallback
 from sklearn.datasets import load_iris, make_classification, make_friedman1
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning, NotFittedError
@@ -287,7 +288,7 @@ def test_nested_cross_validation():
     np.testing.assert_array_equal(ours, plain)
 
 
-class Listener:
+class Listener(FitCallback):
     def __init__(self):
         self.tasks = []
 
