@@ -83,13 +83,13 @@ cdef class Binding:
     cdef void *hold(self, array, dtype) except? NULL:
         if array is None:
             return NULL
-        self.arrays.append(np.require(array, dtype, "CA"))
+        self.arrays.append(np.require(array, dtype, ["C", "A"]))
         return <void *><size_t>self.arrays[len(self.arrays) - 1].ctypes.data
 
     cdef tuple lay_out(self, features, constants, svmc_weights *weights):
         """Point C at the weights, and return the arrays that it sees in their place."""
         dense = self.c.rows.indptr == NULL
-        features = np.require(features, np.float64, "CA" if dense else "FA")
+        features = np.require(features, np.float64, ["C" if dense else "F", "A"])
         padded = np.concatenate([constants, np.zeros(SVMC_SPARE_WEIGHTS)])
         weights.features = <double *>self.hold(features if dense else features.T, np.float64)
         weights.constants = <double *>self.hold(padded, np.float64)
