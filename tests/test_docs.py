@@ -9,8 +9,8 @@ ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def code_of(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+def code_of(page, fence="python"):
+    return "\n".join(re.findall(rf"^```{fence}\n(.*?)^```", page.read_text(), re.M | re.S))
 
 
 # The tuning guide needs a file and a cluster, which tests/search gives it.
@@ -19,6 +19,12 @@ def code_of(page):
 )
 def test_examples_run(page):
     assert run_python("-c", code_of(page) + "\nprint('done')", MPLBACKEND="Agg").endswith("done\n")
+
+
+def test_the_pytorch_example_runs():
+    pytest.importorskip("torch")
+    code = code_of(ROOT / "docs" / "momentum.md", "py")
+    assert run_python("-c", code + "\nprint(len(optimizer.state))") == "2\n"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
