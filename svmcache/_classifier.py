@@ -1,6 +1,5 @@
 """What SVC and NuSVC share: labels, class weights, votes and probabilities."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from svmcache import _probability
 from svmcache._base import KernelEstimator
 from svmcache._config import Settings, wants_probabilities
-from svmcache._kernels import KernelData, take
+from svmcache._kernels import KernelData
 from svmcache._model import one_vs_rest
 from svmcache._problems import Solutions, Task, check_feasible
 from svmcache._threads import thread_count
@@ -23,8 +22,6 @@ from svmcache._validation import (
     encode_labels,
     require_two_classes,
 )
-
-_BATCH_VALUES = 2**22
 
 
 def _has_probabilities(estimator: "KernelClassifier") -> bool:
@@ -80,25 +77,13 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         each class, or with `decision_function_shape="ovo"` a value for each pair of classes,
         above zero for the first of the pair.
         """
-        self._model()
+        model, query = self._model(), self._query(X)
         n_classes = len(self.classes_)
         if n_classes == 2:
-            return self._decide(X).ravel()
+            return model.decide(*query).ravel()
         if self.decision_function_shape == "ovr":
-            return self._by_class(X, lambda decisions: one_vs_rest(decisions, n_classes))
-        return self._decide(X)
-
-    def _by_class(self, X: Any, reduce: Callable[[Floats], Floats]) -> Floats:
-        """Reduce the pairs' decisions by batches: with many classes they dwarf the answer."""
-        model, (X, intercepts, threads) = self._model(), self._query(X)
-        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        step = max(_BATCH_VALUES // len(intercepts), 128)
-        if n_rows <= step:
-            return reduce(model.decide(X, intercepts, threads))
-        batches = (np.arange(first, min(first + step, n_rows)) for first in range(0, n_rows, step))
-        return np.concatenate(
-            [reduce(model.decide(take(X, rows), intercepts, threads)) for rows in batches]
-        )
+            return model.reduce_decisions(*query, lambda part, _: one_vs_rest(part, n_classes))
+        return model.decide(*query)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class that wins most of its pairs, for each row."""
@@ -114,14 +99,14 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class in `classes_`, after a fit with `probability=True`."""
-        self._model()
+        model = self._model()
         if not len(self.probA_):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
         sigmoids = (self.probA_, self.probB_, len(self.classes_), thread_count(self.n_jobs))
-        shares = self._by_class(
-            X, lambda decisions: _probability.probabilities(decisions, *sigmoids)
+        shares = model.reduce_decisions(
+            *self._query(X), lambda part, _: _probability.probabilities(part, *sigmoids)
         )
         absent = np.asarray(self.n_support_) == 0  # classes that had no weight
         if absent.any() and not absent.all():

@@ -1,5 +1,6 @@
 """A fitted model's arrays, checked against each other and laid out for prediction."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +18,7 @@ from svmcache._problems import Dual, class_pairs
 from svmcache._validation import Floats, Rows
 
 _BLOCK_VALUES = 2**20
+_BATCH_VALUES = 2**22
 _OVERFLOW = "The decision function overflows float64 on these rows: they lie too far out."
 
 
@@ -107,6 +109,18 @@ class Model:
         if not np.isfinite(decisions).all():
             raise ValueError(_OVERFLOW)
         return decisions
+
+    def reduce_decisions(
+        self, X: Any, intercepts: Floats, threads: int, reduce: Callable[[Floats, slice], Floats]
+    ) -> Floats:
+        """Join `reduce(decisions, rows)` over batches: with many classes they dwarf the answer."""
+        n_rows = len(X) if type(X) is np.ndarray else _num_samples(X)
+        step, parts = max(_BATCH_VALUES // len(intercepts), 128), []
+        for first in range(0, n_rows, step):
+            end = min(first + step, n_rows)
+            batch = X if n_rows <= step else take(X, np.arange(first, end))
+            parts.append(reduce(self.decide(batch, intercepts, threads), slice(first, end)))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def vote(self, X: Any, intercepts: Floats, threads: int) -> NDArray[np.int32]:
         """The winning class. For one decision function, 1 where it is at least zero, else 0."""

@@ -95,13 +95,12 @@ def _decide(
     """For each of the rows, the decision values of its line of `pairs`."""
     dual = to_dual(task, solutions)
     model = Model(data.kernel, dual, data.vectors(dual.support), threads)
-    values = np.empty(pairs.shape)
-    step = max(2**20 // len(dual.intercepts), 128)
-    for first in range(0, len(rows), step):
-        batch = slice(first, first + step)
-        decisions = model.decide(take(data.X, rows[batch]), dual.intercepts, threads)
-        values[batch] = decisions[np.arange(len(decisions))[:, None], pairs[batch]]
-    return values
+    return model.reduce_decisions(
+        take(data.X, rows),
+        dual.intercepts,
+        threads,
+        lambda part, batch: part[np.arange(len(part))[:, None], pairs[batch]],
+    )
 
 
 @lru_cache(maxsize=4)

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.model_selection._validation import _fit_and_score
+from sklearn.utils.validation import _num_samples
 
 from svmcache._config import Settings, settings_of
 from svmcache.search import _gram
@@ -29,7 +30,7 @@ class _Stopped(BaseException):
 
 def _lane_bytes(X: Any) -> float:
     """What one more solve at a time costs beside its cache: copies of the rows, and a block."""
-    rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    rows = _num_samples(X)
     values = 1.5 * X.nnz if sp.issparse(X) else getattr(X, "size", rows * 100)
     return 32 * values + 200 * rows + min(rows, 4096) ** 2
 
