@@ -2,12 +2,35 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from inspect import signature
 from typing import Any
 
+from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
 FORMAT = 1
+_REQUESTS = "_metadata_request"  # where scikit-learn keeps what set_fit_request and its kin set
+
+
+def metadata_requests(model: BaseEstimator) -> dict[str, dict[str, Any]]:
+    """The arguments of the `set_{method}_request` calls that would repeat a model's requests."""
+    if _REQUESTS not in vars(model):
+        return {}
+    return {
+        method: dict(request.requests)
+        for method, request in vars(vars(model)[_REQUESTS]).items()
+        if hasattr(model, f"set_{method}_request")
+    }
+
+
+def request_metadata(model: BaseEstimator, requests: dict[str, dict[str, Any]]) -> None:
+    """Make those of the requests that the model's methods can take."""
+    for method, aliases in requests.items():
+        if setter := getattr(model, f"set_{method}_request", None):
+            accepted = signature(setter).parameters
+            with config_context(enable_metadata_routing=True):  # for this thread alone
+                setter(**{name: alias for name, alias in aliases.items() if name in accepted})
 
 
 class StoredEstimator(BaseEstimator):
@@ -36,9 +59,13 @@ class StoredEstimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         kept = {name: value for name, value in vars(self).items() if name not in self._transient}
+        kept.pop(_REQUESTS, None)
         records = {name: dict(value) for name, value in kept.items() if isinstance(value, Bunch)}
         attributes = {name: value for name, value in kept.items() if name not in records}
-        return {"format": FORMAT, "attributes": attributes, "records": records}
+        state = {"format": FORMAT, "attributes": attributes, "records": records}
+        if requests := metadata_requests(self):
+            state["requests"] = requests
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state.get("format") != FORMAT:
@@ -48,4 +75,5 @@ class StoredEstimator(BaseEstimator):
             )
         self.__dict__.update(state["attributes"])
         self.__dict__.update({name: Bunch(**fields) for name, fields in state["records"].items()})
+        request_metadata(self, state.get("requests", {}))
         self._restore()

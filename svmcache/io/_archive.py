@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import warnings
 import zipfile
 from functools import cache
 from typing import Any, BinaryIO
@@ -84,7 +83,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     """The header's claim is held against the entry before anything is allocated for it."""
     if name not in archive.NameToInfo:
         raise KeyError(name)
-    with archive.open(name) as member, warnings.catch_warnings(action="ignore"):
+    with archive.open(name) as member:
         if np.lib.format.read_magic(member) != (1, 0):
             raise ValueError(f"{name} has an unknown layout.")
         shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)

@@ -182,6 +182,6 @@ class Decoder:
         attributes, records = self._fields(node["attributes"]), self._fields(node["records"])
         check_names(kind, attributes.keys() | records.keys())
         model = kind.__new__(kind)
-        model.__setstate__({"format": node["format"], "attributes": attributes, "records": records})
+        model.__setstate__(node | {"attributes": attributes, "records": records})
         check_restored(model)
         return model

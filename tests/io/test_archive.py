@@ -1,15 +1,22 @@
 import io
 import json
+import os
 import pickle
+import subprocess
 import sys
+import tempfile
 import tracemalloc
+import warnings
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
+from sklearn import config_context
 from sklearn.datasets import load_iris
 from sklearn.model_selection import PredefinedSplit, RepeatedKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
@@ -128,6 +135,58 @@ def test_cut_or_flipped_files_never_give_another_model(path):
         except ValueError:
             continue
         assert_same_answers(model, again, X)
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1"])
+def test_saving_to_a_redirected_descriptor(path, tmp_path, name):
+    save(SVC().fit(X, y), path)
+    script = f"import os, svmcache as s; s.save(s.load({str(path)!r}), {name!r}); os.write(1, b'.')"
+    with open(tmp_path / "out", "wb") as out:
+        folder = Path(svmcache.__file__).parents[1]
+        subprocess.run([sys.executable, "-c", script], stdout=out, cwd=folder, check=True)
+    assert (tmp_path / "out").read_bytes().endswith(b".")
+    assert_same_answers(load(path), load(tmp_path / "out"), X)
+
+
+def test_a_writable_file_in_a_read_only_folder():
+    model, user = SVC().fit(X, y), os.getresuid()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model")
+        save(SVC().fit(X[::2], y[::2]), path)
+        path.chmod(0o666)
+        os.chmod(folder, 0o555)
+        if not os.getuid():  # root may write anywhere
+            os.setresuid(65534, 65534, 0)
+        try:
+            save(model, path)
+            with pytest.raises(PermissionError):
+                save(model, Path(folder, "new"))
+        finally:
+            os.setresuid(*user)
+        assert_same_answers(model, load(path), X)
+
+
+def test_metadata_requests_are_restored(path):
+    with config_context(enable_metadata_routing=True):
+        model = SVC().set_fit_request(sample_weight="w").set_score_request(sample_weight=False)
+    search = GridSearchCV(model, {"C": [1]}).fit(X, y)
+    copies = [reloaded(model, path), reloaded(search, path).best_estimator_]
+    for again in (*copies, pickle.loads(pickle.dumps(model))):
+        assert again.get_metadata_routing().fit.requests == {"sample_weight": "w"}
+        assert again.get_metadata_routing().score.requests == {"sample_weight": False}
+
+
+def test_loading_in_threads_leaves_the_warning_filters_alone(path):
+    save(SVC().fit(X, y), path)
+    load(path)
+    before = list(warnings.filters)
+
+    def filters_after_loading(_):
+        load(path)
+        return list(warnings.filters)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(seen == before for seen in pool.map(filters_after_loading, range(200)))
 
 
 def test_a_newer_format(path):
