@@ -1,7 +1,8 @@
 """Stored models, LIBSVM's files, and the way to scikit-learn's exporters.
 
 `_archive` saves and loads, `_model_file` knows the text of a LIBSVM model and `_libsvm` its
-meaning, `_export` builds scikit-learn's estimators, and `text` reads and writes rows of numbers.
+meaning, `_export` builds scikit-learn's estimators, `_portable` checks that LIBSVM's arithmetic
+can evaluate a model, and `text` reads and writes rows of numbers.
 """
 
 from importlib import import_module

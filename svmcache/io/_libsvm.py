@@ -28,6 +28,7 @@ from svmcache.io._model_file import (
     read_model_file,
     write_model_file,
 )
+from svmcache.io._portable import dense, portable_vectors
 
 # A decision of exactly zero goes to the second class, so swapping two classes would turn it. An
 # intercept of zero makes that common, on rows far from every support vector; this one does not.
@@ -43,13 +44,9 @@ class _Arrangement(NamedTuple):
     signs: Floats  # -1 for a pair whose classes changed places
 
 
-def _dense(coefficients: Any) -> Floats:
-    return coefficients.toarray() if sp.issparse(coefficients) else np.asarray(coefficients)
-
-
 def _arrange(dual: Dual, order: Indices) -> _Arrangement:
     """Put class `order[i]` in place i."""
-    n_classes, before = len(order), _dense(dual.coefficients)
+    n_classes, before = len(order), dense(dual.coefficients)
     if n_classes == 1:
         return _Arrangement(dual, order[:0], order[:0], np.empty(0))
     ends = np.cumsum(dual.counts)
@@ -195,7 +192,8 @@ def write_libsvm_model(model: Any, path: PathName, *, zero_based: bool = False) 
     """Write a fitted kernel estimator as a model file for LIBSVM, with every digit.
 
     Column 0 of X becomes index 1, or index 0 if `zero_based`. LIBSVM's labels are 32-bit integers
-    and its kernels are not callable: any other model raises ValueError.
+    and its kernels are not callable: any other model raises ValueError, as does one whose
+    predictions LIBSVM's rounding would change.
     """
     if not isinstance(model, KernelEstimator):
         raise TypeError(
@@ -209,19 +207,21 @@ def write_libsvm_model(model: Any, path: PathName, *, zero_based: bool = False) 
         raise ValueError("A LIBSVM model file cannot hold a callable kernel. Use pickle.")
     kernel_type = "polynomial" if kernel.name == "poly" else kernel.name
     header = {name: kernel[name] for name in KERNEL_PARAMETERS[kernel_type]}
-    dual = model._dual()
+    dual, vectors = model._dual(), model.support_vectors_
+    if report.get("status") != "loaded":
+        dual, vectors = portable_vectors(model)
     moved: Indices = np.arange(len(dual.support))
     header |= {"nr_class": 2, "total_sv": len(moved), "rho": -dual.intercepts}
     if is_classifier(model):
-        dual, moved = _describe_classes(model, header)
+        dual, moved = _describe_classes(model, dual, header)
     for name, word in (("sigma", "probA"), ("density_marks", "prob_density_marks")):
         if name in report:
             header[word] = report[name]
     if kernel.name == "precomputed":
         vectors = sp.csr_array(dual.support[:, None] + 1.0)
     else:
-        vectors = _indexed(sp.csr_array(model.support_vectors_)[moved], 0 if zero_based else 1)
-    file = ModelFile(model._impl, kernel_type, header, _dense(dual.coefficients).T, vectors)
+        vectors = _indexed(sp.csr_array(vectors)[moved], 0 if zero_based else 1)
+    file = ModelFile(model._impl, kernel_type, header, dense(dual.coefficients).T, vectors)
     write_model_file(file, path)
 
 
@@ -235,8 +235,8 @@ def _integer_labels(classes: NDArray[Any]) -> Indices:
     return classes.astype(np.int64)
 
 
-def _describe_classes(model: Any, header: dict[str, Any]) -> tuple[Dual, Indices]:
-    labels, order, dual = _integer_labels(model.classes_), _file_order(model), model._dual()
+def _describe_classes(model: Any, dual: Dual, header: dict[str, Any]) -> tuple[Dual, Indices]:
+    labels, order = _integer_labels(model.classes_), _file_order(model)
     if order is None:
         order = np.arange(len(labels))
         if labels.tolist() == [-1, 1]:

@@ -7,12 +7,27 @@ import scipy.sparse as sp
 from fixtures.stored_models import MODELS
 from libsvm_tools import sample
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import svm
+from sklearn import config_context, svm
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.feature_selection import RFE
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from svmcache import SVC, SVR, GridSearchCV, NuSVC, NuSVR, OneClassSVM, to_sklearn
+from svmcache import (
+    SVC,
+    SVR,
+    GridSearchCV,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    to_sklearn,
+    write_libsvm_model,
+)
+from svmcache.momentum import MomentumSVC
 
 CASES = [(SVC, (0, 1)), (SVC, (4, 2, 9)), (NuSVC, ("b", "a", "c")), (OneClassSVM, None)]
 CASES += [(SVR, None), (NuSVR, None)]
@@ -80,6 +95,87 @@ def test_refusals():
         to_sklearn(SVC())
     with pytest.raises(TypeError, match="no equivalent"):
         to_sklearn(MODELS["StructuredSVM"]())
+
+
+class FitsOnHalf(Pipeline):
+    def fit(self, X, y):
+        return super().fit(X[::2], y[::2])
+
+
+CONTAINERS = [
+    FitsOnHalf([("svc", SVC())]),
+    CalibratedClassifierCV(SVC(), cv=2),
+    OneVsRestClassifier(NuSVC()),
+    OneVsRestClassifier(GridSearchCV(SVC(), {"C": [1, 4]}, cv=2)),
+    RFE(SVC(kernel="linear"), n_features_to_select=3),
+    BaggingClassifier(SVC(), n_estimators=3, random_state=0),
+    VotingClassifier([("a", SVC()), ("b", MomentumSVC(random_state=0)), ("c", svm.SVC())]),
+    StackingClassifier([("a", SVC())], final_estimator=SVC(), cv=2),
+]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("container", CONTAINERS, ids=lambda each: type(each).__name__)
+def test_a_container_keeps_its_type_and_nothing_of_svmcache(container, nested):
+    (X, y), (T, _) = sample((4, 2, 9)), sample((4, 2, 9), seed=1)
+    model = clone(make_pipeline(StandardScaler(), container) if nested else container)
+    assert b"svmcache" not in pickle.dumps(to_sklearn(model))
+    twin = to_sklearn(model.fit(X, y))
+    assert type(twin[-1] if nested else twin) is type(container)
+    assert b"svmcache" not in pickle.dumps(twin) and b"svmcache" in pickle.dumps(model)
+    assert_same(model, twin, T)
+    assert clone(twin).fit(X, y).score(X, y) > 0.6
+
+
+def test_imbalanced_learn_s_pipeline():
+    imblearn = pytest.importorskip("imblearn", exc_type=ImportError)
+    X, y = sample((0, 1))
+    sampler = imblearn.under_sampling.RandomUnderSampler(random_state=0)
+    model = imblearn.pipeline.make_pipeline(sampler, SVC()).fit(X, y)
+    twin = to_sklearn(model)
+    assert type(twin) is type(model) and b"svmcache" not in pickle.dumps(twin)
+    assert_same(model, twin, X)
+
+
+def test_lambdas_and_metadata_requests_are_kept():
+    X, y = sample((0, 1))
+    with config_context(enable_metadata_routing=True):
+        last = SVC().set_fit_request(sample_weight="w")
+    model = make_pipeline(FunctionTransformer(lambda rows: 2 * rows), last).fit(X, y)
+    twin = to_sklearn(model)
+    assert_same(model, twin, X)
+    assert twin[-1].get_metadata_routing().fit.requests == {"sample_weight": "w"}
+
+
+def test_a_subclass_that_predicts_its_own_way_is_refused():
+    class Inverted(SVC):
+        def predict(self, X):
+            return 1 - super().predict(X)
+
+    with pytest.raises(TypeError, match="Inverted, which has its own predict"):
+        to_sklearn(make_pipeline(Inverted()).fit(*sample((0, 1))))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize(("kind", "labels"), [case for case in CASES if case[0] is not OneClassSVM])
+def test_rows_far_from_the_origin(kind, labels, kernel, form):
+    (X, y), T = sample(labels), form(sample(labels, seed=1)[0] + 1e8)
+    model = kind(kernel=kernel, gamma=0.2).fit(form(X + 1e8), y)
+    twin = to_sklearn(model)
+    if labels:
+        assert_array_equal(twin.predict(T), model.predict(T))
+    else:
+        assert_allclose(twin.predict(T), model.predict(T), 0, 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_polynomial_that_rounding_swamps_is_refused(tmp_path):
+    X, y = sample((0, 1))
+    model = SVC(kernel="poly", degree=1, gamma=1, max_iter=1000).fit(X + 1e8, y)
+    for export in (to_sklearn, lambda model: write_libsvm_model(model, tmp_path / "model")):
+        with pytest.raises(ValueError, match="Centre and scale"):
+            export(model)
 
 
 def through_onnx(model, rows):
