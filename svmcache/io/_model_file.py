@@ -3,6 +3,7 @@
 No count in a header is allocated. Each is compared with what the file holds.
 """
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ KERNEL_PARAMETERS = {
     "precomputed": (),
 }
 LARGEST_INTEGER = 2**31 - 1
+_HUGE_RHO = 1e290  # decides as infinity does, and leaves the decision values finite
 
 # In the order in which LIBSVM needs them.
 _WORDS = (
@@ -70,14 +72,29 @@ class _Header:
             raise self.error(name, f"is {quoted(word)}, not one of {', '.join(choices)}")
         return word.decode()
 
-    def take(self, name: str, count: int = 1) -> NDArray[Any]:
-        values = self._text.numbers(self._words(name, count), self.lines[name][0])
+    def take(self, name: str, count: int = 1, *, finite: bool = True) -> NDArray[Any]:
+        values = self._text.numbers(self._words(name, count), self.lines[name][0], finite=finite)
         if (least := _LEAST_INTEGER.get(name)) is not None:
             if (values != values.round().clip(least, LARGEST_INTEGER)).any():
                 raise self.error(name, f"takes whole numbers from {least} to {LARGEST_INTEGER}")
             values = values.astype(np.int64)
         self.numbers[name] = values
         return values
+
+    def take_rho(self, count: int) -> None:
+        """LIBSVM writes an infinite rho for a class of weight zero, and for one-class nu = 1."""
+        rho = self.take("rho", count, finite=False)
+        if np.isnan(rho).any():
+            raise self._text.error("expected a number, found 'nan'", self.lines["rho"][0])
+        self.numbers["rho"] = np.nan_to_num(rho, posinf=_HUGE_RHO, neginf=-_HUGE_RHO)
+
+    def take_probabilities(self, names: tuple[str, ...], count: int) -> None:
+        """LIBSVM writes NaN where it failed to fit them. Such a model still predicts."""
+        if self.lines.keys().isdisjoint(names):
+            return
+        if not np.isfinite([self.take(name, count, finite=False) for name in names]).all():
+            for name in names:
+                del self.numbers[name]
 
 
 def read_model_file(path: PathName, zero_based: bool) -> ModelFile:
@@ -93,11 +110,14 @@ def read_model_file(path: PathName, zero_based: bool) -> ModelFile:
         _take_classes(header, n_classes, total)
     elif n_classes != 2:
         raise header.error("nr_class", f"must be 2 for {svm_type}")
+    elif svm_type == "one_class":
+        header.take_rho(1)
+        header.take_probabilities(("prob_density_marks",), 10)
+        if (np.diff(header.numbers.get("prob_density_marks", ())) < 0).any():
+            raise header.error("prob_density_marks", "must not fall")
     else:
         header.take("rho")
-        name, count = ("prob_density_marks", 10) if svm_type == "one_class" else ("probA", 1)
-        if name in header.lines and (np.diff(header.take(name, count)) < 0).any():
-            raise header.error(name, "must not fall")
+        header.take_probabilities(("probA",), 1)
 
     coefficients, vectors, lines = text.rows(n_classes - 1, "a finite number as a coefficient")
     if len(lines) > total:
@@ -105,9 +125,6 @@ def read_model_file(path: PathName, zero_based: bool) -> ModelFile:
     if len(lines) < total:
         cause = f"the file ends after {len(lines)} of {total} support vectors: it is cut short"
         raise text.error(cause, lines[-1] if len(lines) else None)
-    if total and _may_be_cut(text, vectors):
-        cause = "the last line has no end, so the file may be cut short. If not, add a newline"
-        raise text.error(cause, lines[-1])
     if kernel_type == "precomputed":
         serials = vectors[:, :1].toarray().ravel()
         wrong = (serials != serials.round().clip(1, MAX_INDEX)) | (np.diff(vectors.indptr) != 1)
@@ -118,21 +135,22 @@ def read_model_file(path: PathName, zero_based: bool) -> ModelFile:
         raise text.error(
             "index 0. If the data's indices start at 0, pass zero_based=True", lines[row]
         )
+    if total and _may_be_cut(text, vectors):
+        cause = "the last line has no newline. If the file was cut short there, the model is wrong"
+        warnings.warn(str(text.error(cause, lines[-1])), stacklevel=3)
     return ModelFile(svm_type, kernel_type, header.numbers, coefficients, vectors)
 
 
 def _take_classes(header: _Header, n_classes: int, total: int) -> None:
     n_pairs = n_classes * (n_classes - 1) // 2
-    header.take("rho", n_pairs)
+    header.take_rho(n_pairs)
     if len(np.unique(header.take("label", n_classes))) < n_classes:
         raise header.error("label", "names a class twice")
     if header.take("nr_sv", n_classes).sum() != total:
         raise header.error("nr_sv", f"does not add up to the {total} of total_sv")
     if n_classes == 1 and total:
         raise header.error("total_sv", "must be 0 for a single class")
-    if "probA" in header.lines or "probB" in header.lines:
-        header.take("probA", n_pairs)
-        header.take("probB", n_pairs)
+    header.take_probabilities(("probA", "probB"), n_pairs)
 
 
 def _may_be_cut(text: Text, vectors: sp.csr_array) -> bool:

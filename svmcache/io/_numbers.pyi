@@ -7,7 +7,7 @@ MAX_INDEX: int
 class BadWord(Exception): ...
 
 def parse_rows(
-    text: bytes, start: int, line: int, n_leading: int, leading_name: str
+    text: bytes, start: int, line: int, n_leading: int, leading_name: str, finite: bool
 ) -> tuple[NDArray[Any], tuple[NDArray[Any], NDArray[Any], NDArray[Any]], NDArray[Any]]: ...
 def format_rows(
     leading: NDArray[Any],

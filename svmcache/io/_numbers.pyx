@@ -156,10 +156,22 @@ cdef int refuse(int64_t line, wanted, const char *at, const char *end) except -1
     raise BadWord(line, wanted, at[:after_word(at, end) - at])
 
 
-def parse_rows(bytes text, Py_ssize_t start, int64_t line, int64_t n_leading, leading_name):
+cdef int scan_not_finite(const char **cursor, const char *end, double *value) except -1:
+    """Read a word that spells NaN or infinity and step over it, or return 0."""
+    cdef const char *after = after_word(cursor[0], end)
+    word = cursor[0][:after - cursor[0]].lower()
+    if word[word.startswith((b"+", b"-")):] not in (b"nan", b"inf", b"infinity"):
+        return 0
+    value[0], cursor[0] = float(word), after
+    return 1
+
+
+def parse_rows(bytes text, Py_ssize_t start, int64_t line, int64_t n_leading, leading_name,
+               bint finite):
     """Parse `text[start:]`, whose first line has the number `line`.
 
-    Returns each row's `n_leading` numbers, the rest as CSR parts, and each row's line.
+    Returns each row's `n_leading` numbers, the rest as CSR parts, and each row's line. The leading
+    numbers may be NaN or infinite unless `finite`.
     """
     cdef const char *at = <const char *>text + start
     cdef const char *end = <const char *>text + len(text)
@@ -183,7 +195,8 @@ def parse_rows(bytes text, Py_ssize_t start, int64_t line, int64_t n_leading, le
         if not ends_row(at, end):
             for column in range(n_leading):
                 if not scan_number(&at, end, &leading[rows, column]):
-                    refuse(line, leading_name, at, end)
+                    if finite or not scan_not_finite(&at, end, &leading[rows, column]):
+                        refuse(line, leading_name, at, end)
                 at = after_blanks(at)
             if at[0] == c'q' and strncmp(at, b"qid:", 4) == 0:
                 at = after_blanks(after_word(at, end))

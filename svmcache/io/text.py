@@ -10,20 +10,32 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmcache._files import PathName, whole_file
+from svmcache._files import PathName, is_ordinary_file, whole_file
 from svmcache.io._numbers import MAX_INDEX, BadWord, format_rows, parse_rows
 
-__all__ = ["MAX_INDEX", "Data", "Text", "open_output", "quoted", "read_data", "write_rows"]
+__all__ = [
+    "MAX_INDEX",
+    "Data",
+    "Text",
+    "is_archive",
+    "open_output",
+    "quoted",
+    "read_data",
+    "write_rows",
+]
 
 _COMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _LINE = re.compile(rb"([^#\r\n]*)[^\r\n]*(?:\r\n?|\n|\Z)")
+_PAIR = re.compile(rb"(?:\+?\d+|qid):[^,;:]*")
 _WORDS_AT_ONCE = 2**16
+_ZIP = b"PK\x03\x04"
 
 
 def _compressor(path: PathName) -> Any:
@@ -58,7 +70,11 @@ class Text:
 
     def error(self, cause: str, line: int | None = None) -> ValueError:
         line = line or max(self.line, 1)
-        if b"\0" in self.content[:64]:
+        if self.content.startswith(_ZIP):
+            line, cause = 1, "this is a NumPy .npz or another zip archive, and not LIBSVM's text"
+            if b"manifest.npy" in self.content[:64]:
+                cause = "this is a .npz model from svmcache.save, and not LIBSVM's text"
+        elif b"\0" in self.content[:64]:
             line, cause = 1, "this is not plain text. Decompress it, or save it as ASCII or UTF-8"
         return ValueError(f"{self.name}, line {line}: {cause}")
 
@@ -72,17 +88,29 @@ class Text:
                 return words
         return []
 
-    def numbers(self, words: list[bytes], line: int | None = None) -> NDArray[np.float64]:
-        """The values of some words of a line."""
-        leading, _, _ = self._parse(b" ".join(words), 0, line or self.line, len(words), "a number")
-        return leading.ravel()
+    def peek(self, n_lines: int) -> list[list[bytes]]:
+        """The words of the next lines that have any, without taking them."""
+        lines = (found[1].split() for found in _LINE.finditer(self.content, self._at))
+        return list(islice(filter(None, lines), n_lines))
 
-    def rows(self, n_leading: int, name: str) -> tuple[NDArray[Any], sp.csr_array, NDArray[Any]]:
+    def numbers(
+        self, words: list[bytes], line: int | None = None, *, finite: bool = True
+    ) -> NDArray[np.float64]:
+        """The values of some words of a line."""
+        joined = b" ".join(words)
+        return self._parse(joined, 0, line or self.line, len(words), "a number", finite)[0].ravel()
+
+    def rows(
+        self, n_leading: int, name: str, *, finite: bool = True
+    ) -> tuple[NDArray[Any], sp.csr_array, NDArray[Any]]:
         """The remaining lines: the numbers that lead each, its pairs, and its line number.
 
-        An index is a column, so a file whose indices start at 1 leaves column 0 empty.
+        An index is a column, so a file whose indices start at 1 leaves column 0 empty. Unless
+        `finite`, a leading number may be NaN or infinite.
         """
-        leading, parts, lines = self._parse(self.content, self._at, self.line + 1, n_leading, name)
+        leading, parts, lines = self._parse(
+            self.content, self._at, self.line + 1, n_leading, name, finite
+        )
         values, indices, indptr = parts
         if len(values) < 2**31:
             indptr = indptr.astype(np.int32)
@@ -105,18 +133,60 @@ class Data(NamedTuple):
     y: NDArray[np.float64]
     lines: NDArray[np.int64]
     name: str
+    labelled: bool  # if not, y is NaN
 
     def error(self, row: int, cause: str) -> ValueError:
         return ValueError(f"{self.name}, line {self.lines[row]}: {cause}")
 
 
-def read_data(path: PathName) -> Data:
-    """Read lines of `label index:value ...`. A fault raises ValueError with the file and line."""
+def read_data(path: PathName, *, test: bool = False) -> Data:
+    """Read lines of `label index:value ...`. A fault raises ValueError with the file and line.
+
+    A `test` file may be empty, and its labels may be NaN, infinite or all left out.
+    """
     text = Text(path)
-    labels, X, lines = text.rows(1, "a finite number as the label")
-    if not len(lines):
+    head = text.peek(10)
+    labelled = not (test and head and _PAIR.fullmatch(head[0][0]))
+    try:
+        wanted = "a number as the label" if test else "a finite number as the label"
+        labels, X, lines = text.rows(int(labelled), wanted, finite=not test)
+    except ValueError:
+        if not _is_table(head):
+            raise
+        raise text.error(
+            "this looks like CSV or another table, and not LIBSVM's `label index:value ...`. "
+            "Read it with pandas.read_csv, and convert it with "
+            "sklearn.datasets.dump_svmlight_file(X, y, path, zero_based=False)"
+        ) from None
+    if not (test or len(lines)):
         raise text.error("there are no rows of data")
-    return Data(X, labels.ravel(), lines, text.name)
+    if not labelled and lines[-1] > len(lines):
+        _refuse_blank_lines(text, lines[-1])
+    y = labels.ravel() if labelled else np.full(len(lines), np.nan)
+    return Data(X, y, lines, text.name, labelled)
+
+
+def _is_table(lines: list[list[bytes]]) -> bool:
+    """Whether some line has several columns, and none has an index:value."""
+    words = [word for line in lines for word in line]
+    columns = len(words) > len(lines) or any(b"," in word or b";" in word for word in words)
+    return columns and not any(map(_PAIR.fullmatch, words))
+
+
+def _refuse_blank_lines(text: Text, last: int) -> None:
+    """Without labels, skipping what may be a row of zeros would shift every later prediction."""
+    for number, line in enumerate(text.content.splitlines()[:last], 1):
+        if not line.strip():
+            cause = "a blank line among rows without labels. Remove it, or write 1:0 for zeros"
+            raise text.error(cause, number)
+
+
+def is_archive(path: PathName) -> bool:
+    """Whether this is a file that starts as a .npz does. A pipe is left unread."""
+    if not is_ordinary_file(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(_ZIP)) == _ZIP
 
 
 @contextmanager

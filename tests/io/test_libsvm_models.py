@@ -175,10 +175,28 @@ def test_ordinary_variations(text):
     assert read(text).decision_function(rows) == read(MODEL).decision_function(rows)
 
 
+@pytest.mark.filterwarnings("error")
 def test_every_cut_is_noticed():
     for length in range(len(MODEL) - 1):
-        with pytest.raises(ValueError, match=r"model, line \d+: "):
+        with pytest.raises((ValueError, UserWarning), match=r"model, line \d+: "):
             read(MODEL[:length])
+
+
+def test_a_last_line_that_ends_in_a_digit_is_read():
+    with pytest.warns(UserWarning, match="line 12: the last line has no newline"):
+        model = read(MODEL.rstrip())
+    assert model.decision_function([[0.3, -0.2]]) == read(MODEL).decision_function([[0.3, -0.2]])
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (-1, 1), (4, 2, 9, 7), None])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_rows_far_from_the_origin_predict_in_libsvm(kernel, labels):
+    (X, y), (T, t) = sample(labels), sample(labels, seed=1)
+    model = (SVC if labels else SVR)(kernel=kernel, gamma=0.2).fit(X + 1e8, y)
+    write_data("test", T + 1e8, t)
+    write_libsvm_model(model, "model")
+    libsvm("predict", "test", "model", "out")
+    assert_allclose(np.loadtxt("out"), model.predict(T + 1e8), 0, 1e-6)
 
 
 @pytest.mark.parametrize(
