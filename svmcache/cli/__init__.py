@@ -10,16 +10,38 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn, TextIO
 
 from svmcache.cli._options import COMMANDS, overview
 
 __all__ = ["main"]
 
 
+def _discard(stream: TextIO) -> None:
+    """Its reader has gone, as `head` does. Python would complain of that again on exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def _tell(prefix: str, message: object) -> None:
     """One line on stderr, in which no text from a file or an argument can steer the terminal."""
     line = " ".join(str(message).split("\n"))
-    print(prefix + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), file=sys.stderr)
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+    try:
+        print(prefix + line, file=sys.stderr)
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _interrupt(number: int, frame: object) -> NoReturn:
+    """Unwind as Ctrl-C does, which removes unfinished files."""
+    raise KeyboardInterrupt(number)
+
+
+def _replace_closed_streams() -> None:
+    """In this order each gets its own descriptor, which an output file would otherwise take."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
 
 
 def _dispatch(arguments: Sequence[str], own_process: bool) -> int:
@@ -37,7 +59,7 @@ def _dispatch(arguments: Sequence[str], own_process: bool) -> int:
         return 0 if rest else 1
     options = COMMANDS[name].parse(rest)
     if own_process:
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # which removes unfinished files
+        signal.signal(signal.SIGTERM, _interrupt)
         gc.disable()  # importing makes many objects and no garbage
     command = import_module(f"svmcache.cli._{name}")
     if own_process:
@@ -51,15 +73,19 @@ def _dispatch(arguments: Sequence[str], own_process: bool) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, by default the one in `sys.argv`, and return its exit code."""
+    _replace_closed_streams()
     try:
         code = _dispatch(sys.argv[1:] if arguments is None else arguments, arguments is None)
         sys.stdout.flush()
         return code
-    except KeyboardInterrupt:
-        return 130
+    except KeyboardInterrupt as interrupt:
+        number = interrupt.args[0] if interrupt.args else signal.SIGINT
+        if arguments is None:  # a shell ends its loop only if the command died of the signal
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        return 128 + number
     except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain of it again on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard(sys.stdout)
         return 141
     except OSError as error:
         _tell("svmcache: ", f"{error.filename}: {error.strerror}" if error.filename else error)

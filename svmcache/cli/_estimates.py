@@ -13,6 +13,8 @@ BINS_A_SIDE = 5
 
 
 def regression_scores(predicted: NDArray[Any], targets: NDArray[Any]) -> dict[str, float]:
+    if not len(targets):
+        predicted = targets = np.full(1, np.nan)
     with np.errstate(all="ignore"):
         first, second = predicted - predicted.mean(), targets - targets.mean()
         correlation = (first * second).sum() ** 2 / ((first**2).sum() * (second**2).sum())
@@ -28,6 +30,25 @@ def laplace_scale(residuals: NDArray[Any]) -> float:
     """The mean size of the residuals that lie within five standard deviations (Lin and Weng)."""
     sizes = np.abs(residuals)
     return float(sizes[sizes <= 5 * np.sqrt(2) * sizes.mean()].mean())
+
+
+def tube_width(residuals: NDArray[Any], shares: NDArray[Any]) -> float:
+    """nu-SVR's epsilon, from each row's residual and its coefficient as a share of C.
+
+    An edge of the tube passes through its free support vectors, or else midway between the rows
+    inside and outside it.
+    """
+    edges = []
+    for distances, parts in ((residuals, shares), (-residuals, -shares)):
+        outside = parts >= 1 - 1e-9
+        free = (parts > 1e-9) & ~outside
+        if free.any():
+            edges.append(distances[free].mean())
+        elif outside.any():
+            edges.append((distances[outside].min() + distances[~outside].max()) / 2)
+        else:
+            edges.append(distances.max())
+    return max(float(np.mean(edges)), 0.0)
 
 
 def density_marks(decisions: NDArray[Any]) -> list[float] | None:

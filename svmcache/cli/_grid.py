@@ -1,30 +1,30 @@
-"""`svmcache grid`. A point is a pair of exponents, of C and of gamma; one not searched is None."""
+"""`svmcache grid`. A point has the exponents of C, gamma and epsilon; one not searched is None."""
 
+import os
 import re
+import warnings
 from collections.abc import Iterator
 from importlib.util import find_spec
-from itertools import chain, zip_longest
+from itertools import chain, compress, zip_longest
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from svmcache import GridSearchCV, plot_search
-from svmcache._files import whole_file
+from svmcache._files import is_ordinary_file, whole_file
 from svmcache.cli._paths import check_output, named_after
-from svmcache.cli._problem import Problem, blaming
+from svmcache.cli._problem import Problem, Splits, blaming
 from svmcache.io.text import Text, open_output
 
-Point: TypeAlias = tuple[Any, Any]
+Point: TypeAlias = tuple[Any, ...]
 
-_RESULT = re.compile(rb"(?:log2c=(\S+) )?(?:log2g=(\S+) )?rate=(\S+)")
+_AXES = ("log2c", "log2g", "log2p")
+_RESULT = re.compile(rb"(?:log2c=(\S+) )?(?:log2g=(\S+) )?(?:log2p=(\S+) )?rate=(\S+)")
 
 
 def run(options: SimpleNamespace) -> None:
-    if not (options.log2c or options.log2g):
-        raise ValueError("-log2c and -log2g cannot both be null")
-    if (options.log2c and options.C != 1) or (options.log2g and options.gamma):
-        raise ValueError("use -log2c and -log2g, or set one to null to fix it with -c or -g")
+    _check_options(options)
     out = options.out or named_after(options.data, ".out")
     picture = _picture_path(options)
     for path in {out, picture} - {"null"}:
@@ -35,24 +35,23 @@ def run(options: SimpleNamespace) -> None:
         rates = _read_results(path, options)
     n_resumed = len(rates)
     problem = Problem(options)
-    points = [p for p in _coarse_to_fine(options.log2c, options.log2g) if p not in rates]
+    pairs = _coarse_to_fine(options.log2c, options.log2g)
+    points = [(*pair, power) for pair in pairs for power in options.log2p or [None]]
+    points = [point for point in points if point not in rates]
     if points:
         rates |= _evaluate(problem, points, options.folds)
 
     sign, best, lines = -1 if problem.regression else 1, next(iter(rates)), []
     for place, (point, rate) in enumerate(rates.items()):
         gain = sign * (rate - rates[best])
-        if gain > 0 or (gain == 0 and point[1] == best[1] and point < best):
+        if gain > 0 or (gain == 0 and point[1:] == best[1:] and point < best):
             best = point
         source = "resumed" if place < n_resumed else "local"
-        leader = "".join(f"{name}={2.0**power}, " for name, power in _named(best, "c", "g"))
+        leader = "".join(f"{name}={2.0**power}, " for name, power in _named(best, "c", "g", "p"))
         powers = " ".join(str(power) for power in point if power is not None)
         lines.append(f"[{source}] {powers} {rate} (best {leader}rate={rates[best]})")
     if out != "null":
-        with open_output(out) as file:
-            for point, rate in rates.items():
-                powers = "".join(f"{name}={p} " for name, p in _named(point, "log2c", "log2g"))
-                file.write(f"{powers}rate={rate}\n".encode())
+        _write_results({point: rates[point] for point in points}, out, bool(options.resume))
     if not options.quiet:
         print(*lines, sep="\n")
     print(*_parameters(best).values(), rates[best])
@@ -60,12 +59,28 @@ def run(options: SimpleNamespace) -> None:
         _draw(problem, rates, best, picture)
 
 
+def _check_options(options: SimpleNamespace) -> None:
+    if not (options.log2c or options.log2g or options.log2p):
+        raise ValueError("-log2c and -log2g cannot both be null")
+    if (options.log2c and options.C != 1) or (options.log2g and options.gamma):
+        raise ValueError("use -log2c and -log2g, or set one to null to fix it with -c or -g")
+    if options.log2p and (options.svm_type != 3 or options.epsilon != 0.1):
+        raise ValueError("-log2p searches epsilon-SVR's epsilon: use it with -s 3, and without -p")
+    if options.svmtrain:
+        if os.path.basename(options.svmtrain).removesuffix(".exe") != "svm-train":
+            raise ValueError(
+                f"-svmtrain {options.svmtrain}: svmcache runs no other trainer. "
+                "Leave the option out, or use grid.py"
+            )
+        warnings.warn(f"{options.svmtrain} is not run: svmcache fits the models", stacklevel=1)
+
+
 def _named(point: Point, *names: str) -> list[tuple[str, Any]]:
     return [(name, power) for name, power in zip(names, point, strict=True) if power is not None]
 
 
 def _parameters(point: Point) -> dict[str, float]:
-    return {name: 2.0**power for name, power in _named(point, "C", "gamma")}
+    return {name: 2.0**power for name, power in _named(point, "C", "gamma", "epsilon")}
 
 
 def _picture_path(options: SimpleNamespace) -> str:
@@ -101,17 +116,28 @@ def _coarse_to_fine(log2c: Any, log2g: Any) -> Iterator[Point]:
 def _read_results(path: str, options: SimpleNamespace) -> dict[Point, float]:
     text = Text(path)
     rates: dict[Point, Any] = {}
-    searched = [bool(options.log2c), bool(options.log2g), True]
+    searched = [bool(getattr(options, axis)) for axis in _AXES]
     while words := text.words():
         found = _RESULT.fullmatch(b" ".join(words))
-        if not found or list(map(bool, found.groups())) != searched:
-            form = "log2c=... " * searched[0] + "log2g=... " * searched[1] + "rate=..."
-            raise text.error(f"expected {form}")
-        c, g, rate = (word and text.numbers([word]).item() for word in found.groups())
-        if max(abs(c or 0), abs(g or 0)) >= 1000:
+        if not found or list(map(bool, found.groups()[:-1])) != searched:
+            form = "".join(f"{axis}=... " for axis in compress(_AXES, searched))
+            raise text.error(f"expected {form}rate=...")
+        *powers, rate = (word and text.numbers([word]).item() for word in found.groups())
+        if max(abs(power or 0) for power in powers) >= 1000:
             raise text.error("an exponent is out of range")
-        rates[c, g] = rate
+        rates[tuple(powers)] = rate
     return rates
+
+
+def _write_results(rates: dict[Point, float], path: str, append: bool) -> None:
+    earlier = Text(path).content if append and is_ordinary_file(path) else b""
+    with open_output(path) as file:
+        file.write(earlier)
+        if earlier and not earlier.endswith(b"\n"):
+            file.write(b"\n")
+        for point, rate in rates.items():
+            powers = "".join(f"{name}={power} " for name, power in _named(point, *_AXES))
+            file.write(f"{powers}rate={rate}\n".encode())
 
 
 def _evaluate(problem: Problem, points: list[Point], n_folds: int) -> dict[Point, float]:
@@ -123,21 +149,35 @@ def _evaluate(problem: Problem, points: list[Point], n_folds: int) -> dict[Point
     used = estimator.get_params().keys() - inert
     settings = [tuple(item for item in _parameters(p).items() if item[0] in used) for p in points]
     distinct = list(dict.fromkeys(settings))
+    totals, ordinary = np.zeros(len(distinct)), []
+    with blaming(problem.name):
+        for training, held_out in splits:
+            if problem.fits_as_given(training):
+                ordinary.append(held_out)
+                continue
+            for place, setting in enumerate(distinct):
+                predicted = problem.predict_fold(training, held_out, **dict(setting))
+                totals[place] += (predicted == problem.y[held_out]).sum()
+        if ordinary:
+            totals += _search(problem, list(map(dict, distinct)), ordinary)
+    pooled = totals / len(problem.y)
+    found = dict(zip(distinct, abs(pooled) if problem.regression else 100 * pooled, strict=True))
+    return {p: float(f"{found[setting]:g}") for p, setting in zip(points, settings, strict=True)}
+
+
+def _search(problem: Problem, settings: list[dict[str, float]], folds: list[Any]) -> Any:
+    """Each setting's score, summed over the rows of these folds."""
     search = GridSearchCV(
-        estimator,
-        [{name: [value] for name, value in setting} for setting in distinct],
+        problem.estimator,
+        [{name: [value] for name, value in setting.items()} for setting in settings],
         scoring="neg_mean_squared_error" if problem.regression else "accuracy",
-        cv=splits,
+        cv=Splits(folds, len(problem.y)),
         refit=False,
         error_score="raise",
         verbose=problem.show_progress,
     )
-    with blaming(problem.name):
-        results = search.fit(problem.X, problem.y).cv_results_
-    scores = [results[f"split{fold}_test_score"] for fold in range(len(splits.folds))]
-    pooled = np.average(scores, axis=0, weights=[len(fold) for fold in splits.folds])
-    found = dict(zip(distinct, abs(pooled) if problem.regression else 100 * pooled, strict=True))
-    return {p: float(f"{found[setting]:g}") for p, setting in zip(points, settings, strict=True)}
+    results = search.fit(problem.X, problem.y).cv_results_
+    return sum(len(fold) * results[f"split{place}_test_score"] for place, fold in enumerate(folds))
 
 
 def _draw(problem: Problem, rates: dict[Point, float], best: Point, path: str) -> None:

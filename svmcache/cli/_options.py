@@ -164,12 +164,14 @@ _GRID = [
            "exponents of C, or null (default -5,15,2)"),
     Option("-log2g begin,end,step", "log2g", _STEPS, range(3, -16, -2),
            "exponents of gamma, or null (default 3,-15,-2)"),
+    Option("-log2p begin,end,step", "log2p", _STEPS, None,
+           "exponents of epsilon-SVR's epsilon, or null (default)"),
     Option("-v folds", "folds", _whole(2), 5, "of the cross-validation (default 5)"),
     Option("-out file", "out", _PATH, None, "all results, or null (default DATA.out)"),
     Option("-png file", "png", _PATH, None, "the heat map, or null (default DATA.png)"),
     Option("-resume [file]", "resume", _PATH, None, "keep the results in it (default DATA.out)"),
     Option("-gnuplot null", "gnuplot", _PATH, None, "draw no heat map; a path is ignored"),
-    Option("-svmtrain path", "svmtrain", _PATH, None, "ignored"),
+    Option("-svmtrain path", "svmtrain", _PATH, None, "only svm-train, and that is not run"),
     *_MODEL,
 ]  # fmt: skip
 
@@ -177,7 +179,12 @@ COMMANDS = {
     command.name: command
     for command in (
         Command("train", "Fit a model, as svm-train does", "data [model]", _TRAIN),
-        Command("predict", "Apply a model, as svm-predict does", "data model output", _PREDICT),
+        Command(
+            "predict",
+            "Apply a LIBSVM or .npz model, as svm-predict does",
+            "data model output",
+            _PREDICT,
+        ),
         Command("scale", "Scale features to standard output, as svm-scale does", "data", _SCALE),
         Command("grid", "Search C and gamma, as grid.py does", "data", _GRID),
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 
 from svmcache import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from svmcache.cli._folds import held_out_rows
@@ -22,7 +23,7 @@ def kernel_values(data: Data, width: int) -> NDArray[np.float64]:
     """Indices 1 to `width` of a file of precomputed kernel values, in which none may be absent."""
     values = data.X[:, 1 : width + 1]
     counts = np.diff(values.indptr)
-    if counts.min() < width:
+    if (counts < width).any():
         row = int((counts < width).argmax())
         cause = f"a precomputed kernel needs indices 1 to {width}, and only {counts[row]} are here"
         raise data.error(row, cause)
@@ -59,6 +60,12 @@ class Problem:
         self.labels: list[Any] = []
         if kind in (SVC, NuSVC):
             self.y, self.labels = _classes(data)
+        self.nu = options.nu if kind is NuSVC else 0.0
+        if self.nu and self.nu > (largest := _largest_nu(self.y)) * (1 + 1e-12):
+            raise ValueError(
+                f"{self.name}: The specified nu is infeasible: the classes differ so much in size "
+                f"that -n can be at most {int(largest * 1e6) / 1e6:g}"
+            )
         self.serials = None
         if _KERNELS[options.kernel] == "precomputed":
             self.serials = _serials(data)
@@ -66,12 +73,13 @@ class Problem:
         weights = self._class_weights(options.weights, kind)
         if options.folds and len(self.labels) > 2 and self.labels != sorted(self.labels):
             self._number_classes()
+        self.weights = dict(zip(self.labels, weights or [1.0] * len(self.labels), strict=True))
         parameters = vars(options) | {
             "kernel": _KERNELS[options.kernel],
             "gamma": options.gamma or 1 / max(self.largest_index, 1),
             "shrinking": bool(options.shrinking),
             "probability": bool(options.probability),
-            "class_weight": weights and dict(zip(self.labels, weights, strict=True)),
+            "class_weight": weights and self.weights,
             "random_state": options.seed,
             "n_jobs": options.jobs,
         }
@@ -112,6 +120,35 @@ class Problem:
         """Some rows, as a model that is fitted on the rows `training` takes them."""
         return self.X[rows] if self.serials is None else self.X[np.ix_(rows, training)]
 
+    def only_class(self, y: NDArray[Any]) -> Any:
+        """The class that LIBSVM always predicts if `y` has no two with weight, and else None."""
+        if not self.labels:
+            return None
+        seen = set(np.unique(y).tolist())
+        present = [label for label in self.labels if label in seen]
+        weighted = [label for label in present if self.weights[label]]
+        return None if len(weighted) > 1 else (weighted or present)[-1]
+
+    def fits_as_given(self, training: NDArray[Any]) -> bool:
+        """Whether the estimator takes these rows: they have two classes, and allow its nu."""
+        y = self.y[training]
+        return self.only_class(y) is None and not (self.nu and self.nu > _largest_nu(y))
+
+    def predict_fold(
+        self, training: NDArray[Any], held_out: NDArray[Any], **parameters: Any
+    ) -> NDArray[Any]:
+        """Fit and predict one fold. As in LIBSVM, a nu that suits all rows serves every fold."""
+        y, X = self.y[training], self.rows(held_out, training)
+        if (label := self.only_class(y)) is not None:
+            return np.full(len(held_out), label)
+        if self.nu:
+            parameters["nu"] = min(self.nu, _largest_nu(y))
+        model = clone(self.estimator).set_params(**parameters)
+        model.fit(self.rows(training, training), y)
+        if hasattr(model, "predict_proba"):
+            return model.classes_[model.predict_proba(X).argmax(axis=1)]
+        return model.predict(X)
+
 
 class Splits:
     """Training and held-out rows. The former are made on demand: leave-one-out has n of them."""
@@ -121,6 +158,11 @@ class Splits:
 
     def __iter__(self) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
         return ((np.delete(np.arange(self._n_rows), fold), fold) for fold in self.folds)
+
+
+def _largest_nu(y: NDArray[Any]) -> float:
+    sizes = np.unique(y, return_counts=True)[1]
+    return float(2 * sizes.min() / (sizes.min() + sizes.max()))
 
 
 def _classes(data: Data) -> tuple[NDArray[np.int64], list[int]]:

@@ -26,7 +26,7 @@ def run(options: SimpleNamespace) -> None:
     if options.save:
         check_output(options.save, options.data)
     ranges = read_ranges(options.restore) if options.restore else None
-    data = read_data(options.data)
+    data = read_data(options.data, test=ranges is not None)
     used, places = used_indices(data.X.indices, data.X.shape[1])
     if ranges is None:
         ranges = _measure(data.X, used, places, options.lower, options.upper)
@@ -37,20 +37,21 @@ def run(options: SimpleNamespace) -> None:
             f"left out: index {listed}",
             stacklevel=1,
         )
-    if options.targets and not ranges.labels:
+    if options.targets and not ranges.labels and len(data.y):
         lower, upper = options.targets
         ranges = ranges._replace(labels=Scaling(lower, upper, data.y.min(), data.y.max()))
 
     labels = ranges.labels.apply(data.y) if ranges.labels else data.y
-    if not np.isfinite(labels).all():
-        raise data.error(int(np.isfinite(labels).argmin()), "the label scales to no finite number")
+    if (lost := np.isfinite(data.y) & ~np.isfinite(labels)).any():
+        raise data.error(int(lost.argmax()), "the label scales to no finite number")
+    leading = labels[:, None] if data.labelled else np.empty((len(labels), 0))
     stored, zeros = _scale_stored(data, ranges, used, places)
     if options.save:
         write_ranges(ranges, options.save)
     written = 0
     with open_output("-") as output:
         for rows, block in _blocks(stored, zeros, ranges.indices):
-            write_rows(output, labels[rows, None], block, exact=False)
+            write_rows(output, leading[rows], block, exact=False)
             written += block.nnz
     if written > data.X.nnz:
         warnings.warn(
@@ -96,7 +97,7 @@ def _scale_stored(data: Data, ranges: Ranges, used: Any, places: Any) -> tuple[A
 def _blocks(stored: Any, zeros: Any, indices: Any) -> Iterator[tuple[slice, sp.csr_array]]:
     """A few rows at a time, since filling in the zeros can make sparse data very large."""
     n_rows, filled = stored.shape[0], zeros.nonzero()[0]
-    step = max(_VALUES_AT_ONCE // (len(filled) + stored.nnz // n_rows + 1), 1)
+    step = max(_VALUES_AT_ONCE // (len(filled) + stored.nnz // max(n_rows, 1) + 1), 1)
     for start in range(0, n_rows, step):
         rows = slice(start, start + step)
         block = stored[rows]

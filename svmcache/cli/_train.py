@@ -1,6 +1,7 @@
 """`svmcache train`."""
 
 import warnings
+from itertools import combinations
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,12 +18,14 @@ from svmcache.cli._estimates import (
     density_marks,
     laplace_scale,
     regression_scores,
+    tube_width,
 )
 from svmcache.cli._paths import check_output, named_after
 from svmcache.cli._problem import Problem, Splits, blaming
 from svmcache.io.text import open_output
 
 _PROBABILITY_FOLDS = 5
+_CERTAIN_SLOPE = -20  # of a sigmoid that takes a decision of 1 to a probability of nearly 1
 
 
 def run(options: SimpleNamespace) -> None:
@@ -32,8 +35,8 @@ def run(options: SimpleNamespace) -> None:
     path = options.model or named_after(options.data, ".model")
     check_output(path, options.data)
     problem = Problem(options)
-    if len(problem.labels) == 1:
-        _write_single_class(problem, options, path)
+    if (label := problem.only_class(problem.y)) is not None:
+        _write_constant_model(problem, label, options, path)
         return
     with blaming(problem.name):
         model = clone(problem.estimator).set_params(verbose=problem.show_progress)
@@ -50,30 +53,42 @@ def run(options: SimpleNamespace) -> None:
             f"the model has no probabilities: they need {BINS_A_SIDE} inliers and as many outliers",
             stacklevel=1,
         )
+    summary = [] if options.quiet or path == "-" else _summary(model, problem)
     if problem.serials is not None:
         model.support_ = problem.serials[model.support_] - 1
         model.n_features_in_ = problem.largest_index
     write_libsvm_model(model, path, zero_based=True)
-    if not options.quiet and path != "-":
-        print(*_summary(model, len(problem.y)), sep="\n")
+    for line in summary:
+        print(line)
 
 
-def _write_single_class(problem: Problem, options: SimpleNamespace, path: str) -> None:
-    (label,) = problem.labels
-    warnings.warn(f"{problem.name} has only class {label}, which is all it predicts", stacklevel=1)
+def _write_constant_model(
+    problem: Problem, label: int, options: SimpleNamespace, path: str
+) -> None:
+    """A model without support vectors, in which `label` wins each of its pairs."""
+    labels = problem.labels
+    which = f"only class {label}" + " with a weight above 0" * (len(labels) > 1)
+    if not problem.weights[label]:
+        which = f"no class with a weight above 0, and last class {label}"
+    warnings.warn(f"{problem.name} has {which}, which is all it predicts", stacklevel=1)
+    rho = [-1 if first == label else 1 for first, _ in combinations(labels, 2)]
+    header = {"nr_class": [len(labels)], "total_sv": [0], "rho": rho, "label": labels}
+    if options.probability:
+        header |= {"probA": [_CERTAIN_SLOPE] * len(rho), "probB": [0] * len(rho)}
+    header |= {"nr_sv": [0] * len(labels), "SV": []}
     lines = [f"svm_type {'nu' if options.svm_type else 'c'}_svc", "kernel_type linear"]
-    lines += ["nr_class 1", "total_sv 0", "rho", f"label {label}"]
-    lines += ["probA", "probB"] * options.probability + ["nr_sv 0", "SV", ""]
+    lines += [" ".join([name, *map(str, values)]) for name, values in header.items()] + [""]
     with open_output(path) as file:
         file.write("\n".join(lines).encode())
 
 
-def _summary(model: Any, n_rows: int) -> list[str]:
+def _summary(model: Any, problem: Problem) -> list[str]:
     """svm-train's lines. With more than two classes, only the totals."""
-    report, n_vectors = model.fit_report_, len(model.support_)
+    report, n_vectors, n_rows = model.fit_report_, len(model.support_), len(problem.y)
     lines = [f"optimization finished, #iter = {report.n_iter}"]
     if len(model.intercept_) == 1:
-        sizes = abs(sp.csr_array(model.dual_coef_).toarray().ravel())
+        coefficients = sp.csr_array(model.dual_coef_).toarray().ravel()
+        sizes = abs(coefficients)
         bounds, objective = getattr(model, "C", 1.0), report.objective
         if isinstance(model, SVC):
             bounds = bounds * model.class_weight_.repeat(model.n_support_)
@@ -81,7 +96,11 @@ def _summary(model: Any, n_rows: int) -> list[str]:
             bounds = sizes.sum() / (model.nu * n_rows)
             objective *= bounds**2  # of the C-SVC that it equals
             lines.append(f"C = {bounds:f}")
-        elif not isinstance(model, NuSVR | OneClassSVM) and not getattr(model, "class_weight", 0):
+        elif isinstance(model, NuSVR):
+            shares = np.zeros(n_rows)
+            shares[model.support_] = coefficients / model.C
+            lines.append(f"epsilon = {tube_width(problem.y - model.predict(problem.X), shares):f}")
+        elif not isinstance(model, OneClassSVM) and not getattr(model, "class_weight", 0):
             lines.append(f"nu = {sizes.sum() / (model.C * n_rows):f}")
         first, second = report.get("labels", (1, 0))
         rho = model.intercept_[0] * (-1 if first > second else 1)
@@ -100,15 +119,7 @@ def _cross_validate(problem: Problem, splits: Splits) -> NDArray[Any]:
     bar = progress(problem.show_progress, "cross-validation", len(splits.folds), "fold")
     with blaming(problem.name), bar as show:
         for done, (training, held_out) in enumerate(splits, 1):
-            y, X = problem.y[training], problem.rows(held_out, training)
-            if problem.labels and (y == y[0]).all():
-                predicted[held_out] = y[0]
-            else:
-                model = clone(problem.estimator).fit(problem.rows(training, training), y)
-                if hasattr(model, "predict_proba"):
-                    predicted[held_out] = model.classes_[model.predict_proba(X).argmax(axis=1)]
-                else:
-                    predicted[held_out] = model.predict(X)
+            predicted[held_out] = problem.predict_fold(training, held_out)
             if show:
                 show(done)
     return predicted

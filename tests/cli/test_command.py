@@ -1,9 +1,11 @@
 import os
 import pty
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from libsvm_tools import sample, write_data
 
@@ -60,6 +62,10 @@ def test_usage(run, command):
         ("grid -log2c 1,5,0 data", "-log2c must be null, or begin,end,step"),
         ("grid -log2g 1,5,-1 data", "-log2g must be"),
         ("grid -c 2 data", "use -log2c"),
+        ("grid -log2p -2,0,1 data", "-log2p searches epsilon-SVR's epsilon"),
+        ("grid -s 3 -p 1 -log2p -2,0,1 data", "-log2p searches epsilon-SVR's epsilon"),
+        ("grid -svmtrain ./train data", "-svmtrain ./train: svmcache runs no other trainer"),
+        ("train -s 1 -n 1 -v 2 data", "data: The specified nu is infeasible"),
     ],
 )
 def test_an_error_is_one_line_and_changes_no_file(run, arguments, message):
@@ -104,3 +110,48 @@ def test_progress_shows_on_a_terminal_only(run):
     assert done.stdout.decode() == summary and b"c_svc" in os.read(screen, 4096)
     os.close(screen)
     os.close(terminal)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_removes_unfinished_files_and_then_kills(run, number):
+    write_data("data", *sample((0, 1)))
+    run("train data model")
+    script = f"""
+import os, signal, svmcache.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+os.fsync = lambda _: signal.raise_signal({int(number)})  # once the output is all but complete
+svmcache.cli.main()
+"""
+    command = [sys.executable, "-c", script, "predict", "data", "model", "out"]
+    done = subprocess.run(command, capture_output=True, env=ENVIRONMENT)
+    assert (done.returncode, done.stderr) == (-number, b"")
+    assert sorted(os.listdir()) == ["data", "model"]
+
+
+@pytest.mark.parametrize("closed", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_closed_streams(run, closed):
+    write_data("data", *sample((0, 1)))
+    summary = run("train -w7 2 data expected")
+    command = ["sh", "-c", f'"$@" {closed}', "sh", *COMMAND, "train", "-w7", "2", "data", "model"]
+    done = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT)
+    assert done.returncode == 0 and done.stdout == (summary if closed == "2>&-" else "")
+    assert Path("model").read_text() == Path("expected").read_text()
+
+
+@pytest.mark.parametrize("command", ["train rows", "scale rows", "predict rows model out"])
+@pytest.mark.parametrize(
+    "table", ["1,0.5,2\n", "y,a,b\n1,2,3\n", "1;0,5;2\n", "1\t0.5\t2\n", "Title\n\n1,12:30,2\n"]
+)
+def test_csv_is_named_with_the_way_to_convert_it(run, command, table):
+    Path("rows").write_text(table)
+    run(command, code=1)
+    assert "CSV" in run.err and "dump_svmlight_file" in run.err
+
+
+def test_an_archive_as_data_is_named(run):
+    svmcache.save(svmcache.SVC(), "saved.npz")
+    np.savez("arrays.npz", X=np.eye(2))
+    run("train saved.npz", code=1)
+    assert "saved.npz, line 1: this is a .npz model from svmcache.save" in run.err
+    run("train arrays.npz", code=1)
+    assert "this is a NumPy .npz" in run.err

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from libsvm_tools import sample, write_data, write_kernel
 
@@ -57,3 +58,34 @@ def test_the_heat_map(run):
     run(f"grid {AXES} -out null data")
     assert sorted(os.listdir()) == ["data", "data.png"]
     assert Path("data.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_resuming_from_another_file_appends(run):
+    write_data("data", *sample((0, 1), 40))
+    Path("data.out").write_text("log2c=9 log2g=9 rate=50")
+    Path("other").write_text("log2c=1 log2g=0 rate=101\n")
+    run("grid -png null -log2c 1,2,1 -log2g 0,0,1 -resume other data")
+    old, new = Path("data.out").read_text().splitlines()
+    assert old == "log2c=9 log2g=9 rate=50" and new.startswith("log2c=2.0 log2g=0.0 rate=")
+
+
+def test_epsilon_is_searched(run):
+    write_data("data", *sample(None, 60))
+    arguments = "grid -q -e 1e-7 -s 3 -log2c 0,2,2 -log2g -3,-2,1 -log2p -3,1,2"
+    best = run(arguments, "data")
+    C, gamma, epsilon, rate = best.split()
+    report = run(f"train -e 1e-7 -s 3 -v 5 -c {C} -g {gamma} -p {epsilon} data")
+    assert float(rate) == pytest.approx(float(report.split("=")[1].split()[0]), 1e-4)
+    assert run(arguments, "-png null -resume data") == best
+    assert Path("data.out").read_text().count("log2p=") == 12
+
+
+@pytest.mark.parametrize(
+    ("options", "labels"),
+    [("", [1] * 11 + [2]), ("-w1 0", [1, 2] * 6), ("-s 1 -n 0.58", [1] * 17 + [2] * 7)],
+)
+def test_folds_with_one_class_or_too_few_rows_for_nu(run, options, labels):
+    write_data("data", sample(None, len(labels))[0] + np.c_[labels], np.array(labels))
+    C, gamma, rate = run(f"grid -q -e 1e-7 -png null {AXES} {options} data").split()
+    report = run(f"train -e 1e-7 -v 5 -c {C} -g {gamma} {options} data")
+    assert report == f"Cross Validation Accuracy = {float(rate):g}%\n"

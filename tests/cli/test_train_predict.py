@@ -3,11 +3,13 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from libsvm_tools import libsvm, sample, write_data, write_kernel
 from numpy.testing import assert_allclose, assert_array_equal
 
-from svmcache import OneClassSVM, read_libsvm_model
+from svmcache import SVC, SVR, GridSearchCV, OneClassSVM, read_libsvm_model, save
+from svmcache.momentum import MomentumSVC
 
 NUMBER = r"-?\d+\.?\d*(?:e[-+]\d+)?"
 CASES = [
@@ -203,3 +205,119 @@ def test_the_answers_of_the_practical_guide(run, name):
     for (options, data), answer in zip(runs, answers, strict=True):
         run("train", options, data, "model")
         assert run(f"predict {data}.t model out").split()[2] in answer.split()
+
+
+@pytest.mark.parametrize("options", ["-n 0.3", "-n 0.5 -c 0.001", "-n 1 -c 10", "-n 0.1 -t 0"])
+def test_nu_svr_prints_its_epsilon(run, options):
+    prepare(None)
+    arguments = f"-s 4 -e 1e-7 {options} train"
+    reports = run("train", arguments), libsvm("train", *arguments.split())
+    assert_same_text(*(re.search("epsilon = .*", report)[0] for report in reports), 1e-4)
+
+
+def test_cross_validation_with_nu_near_its_limit(run):
+    X, y = sample((0, 1), 100)
+    kept = (y == 0) | (np.arange(100) < 44)
+    write_data("train", X[kept] + 2 * y[kept, None], y[kept])
+    assert float(run("train -s 1 -n 0.61 -v 5 train").split()[-1].strip("%")) > 90
+
+
+@pytest.mark.parametrize(
+    ("weights", "labels"),
+    [
+        ("-w1 0", (1, -1)),
+        ("-w-1 0", (1, -1)),
+        ("-w1 0 -w2 0", (2, 1)),
+        ("-w1 0", (3, 1, 2)),
+        ("-w2 0 -w3 0", (3, 1, 2)),
+    ],
+)
+def test_a_class_of_weight_zero(run, weights, labels):
+    prepare(labels)
+    arguments = f"-q -e 1e-7 {weights} train"
+    run("train", arguments, "ours")
+    libsvm("train", *arguments.split(), "theirs")
+    assert_predictions_agree(run)
+    assert_predictions_agree(run, model="theirs")
+    assert run("train -v 3", arguments) == libsvm("train", "-v", 3, *arguments.split())
+    Path("theirs").replace("ours")
+    assert_predictions_agree(run)
+
+
+@pytest.mark.parametrize("rows", ["", "nan 1:1\n1 2:1\n-inf 1:-1\n"])
+@pytest.mark.parametrize(("options", "labels"), [("-s 0", (1, -1)), ("-s 3", None)])
+def test_an_empty_test_file_and_unknown_labels(run, options, labels, rows):
+    prepare(labels)
+    Path("test").write_text(rows)
+    run("train -b 1", options, "train ours")
+    for flag in (0, 1):
+        theirs = libsvm("predict", "-b", flag, "test", "ours", "there").replace("-nan", "nan")
+        assert run(f"predict -b {flag} test ours here") == theirs
+        assert_same_text(Path("here").read_text(), Path("there").read_text(), 2e-6)
+
+
+@pytest.mark.parametrize(("options", "labels"), [("-s 0", (1, -1)), ("-s 3", None)])
+def test_probabilities_that_are_nan_matter_only_with_b(run, options, labels):
+    prepare(labels)
+    run("train -b 1", options, "train ours")
+    Path("ours").write_text(re.sub("probA .*", "probA -nan", Path("ours").read_text()))
+    assert_predictions_agree(run, "-q")
+    run("predict -b 1 test ours here", code=1)
+    assert "the model has no probabilities" in run.err
+
+
+def test_rows_without_labels(run):
+    prepare((3, 1, 2))
+    Path("bare").write_text(re.sub(r"(?m)^\d ", "", Path("test").read_text()))
+    run("scale -s range train")
+    scaled = re.sub(r"(?m)^\d ", "", run("scale -r range test"))
+    assert run("scale -r range bare") == scaled
+    run("train train ours")
+    run("predict test ours there")
+    assert run("predict bare ours here") == ""
+    assert Path("here").read_text() == Path("there").read_text()
+    Path("bare").write_text("# rows\n1:1\n\n2:1\n")
+    run("predict bare ours here", code=1)
+    assert "bare, line 3: a blank line" in run.err
+
+
+@pytest.mark.parametrize("width", [3, 5, 7])
+@pytest.mark.parametrize(
+    ("model", "labels"),
+    [
+        (SVC(gamma=0.2), ("b", "a", "c")),
+        (SVC(kernel="linear"), (4, 2)),
+        (SVR(gamma=0.2), None),
+        (MomentumSVC(random_state=0), (4, 2)),
+        (GridSearchCV(SVC(gamma=0.2), {"C": [1, 4]}), (4, 2)),
+    ],
+)
+def test_a_saved_model(run, model, labels, width):
+    (X, y), T = sample(labels), np.tile(sample(labels, seed=1)[0], 2)[:, :width]
+    write_data("test", T, np.ones(len(T)))
+    save(model.fit(pd.DataFrame(X, columns=list("abcde")), y), "model.npz")
+    run("predict test model.npz out")
+    assert run.err == ""
+    X, T = (np.pad(rows, ((0, 0), (0, 7 - rows.shape[1]))) for rows in (X, T))
+    expected = model.fit(X, y).predict(T)
+    if labels:
+        assert Path("out").read_text().split() == list(map(str, expected))
+    else:
+        assert_allclose(np.loadtxt("out"), expected, 0, 1e-9)
+
+
+def test_a_saved_model_s_probabilities_and_refusals(run):
+    X, y = sample(("b", "a", "c"))
+    model = SVC(probability=True, random_state=0).fit(X, y)
+    save(model, "model.npz")
+    write_data("test", X, np.ones(len(X)))
+    run("predict -b 1 test model.npz out")
+    assert Path("out").read_text().startswith("labels a b c\n")
+    shares = np.loadtxt("out", skiprows=1, usecols=(1, 2, 3))
+    assert_allclose(shares, model.predict_proba(X), 0, 1e-6)
+    Path("test").write_text("1 1:1\n1 0:1\n")
+    run("predict test model.npz out", code=1)
+    assert "test, line 2: index 0" in run.err
+    save(SVC(), "model.npz")
+    run("predict test model.npz out", code=1)
+    assert "takes a fitted kernel or linear model" in run.err
