@@ -1,9 +1,11 @@
 """A fitted model's objective and true violation, recomputed in float64 from public attributes.
 
 It serves any library with scikit-learn's attributes, and shares no code with the solver.
+The KKT conditions put a floor and a ceiling on the intercept. The violation is how far the floor
+lies above the ceiling, plus how far the intercept lies outside the two.
 """
 
-from itertools import combinations
+from itertools import combinations, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from sklearn.utils import gen_batches
 class Optimality(NamedTuple):
     objective: float  # summed over pairs of classes
     violation: float  # the largest; for NuSVC, before the final rescaling
-    infeasibility: float  # how far a bound or a sum is off, over the largest coefficient
+    infeasibility: float  # how far a sign, a bound or a sum is off, over the largest coefficient
 
 
 def dense(X: Any) -> Any:
@@ -63,73 +65,108 @@ def kernel_sums(model: Any, X: Any, gamma: float, rows: Any, b: Any) -> Any:
     )
 
 
-def gap(gradient: Any, b: Any, lower: Any, upper: Any, epsilon: float, slack: float) -> float:
+def kkt_ends(gradient: Any, b: Any, lower: Any, upper: Any, epsilon: float, slack: float) -> Any:
+    """The floor and the ceiling that these rows put on the intercept."""
     up = (gradient - np.where(b >= 0, epsilon, -epsilon))[b < upper * (1 - slack)]
     down = (gradient - np.where(b > 0, epsilon, -epsilon))[b > lower * (1 - slack)]
-    return max(up.max(initial=-np.inf) - down.min(initial=np.inf), 0.0)
+    return np.array([up.max(initial=-np.inf), down.min(initial=np.inf)])
+
+
+def kkt_violation(ends: Any, bands: Any, intercept: float | None, rounding: float) -> float:
+    """The widest gap of any `ends`, plus the intercept's distance from the farthest band."""
+    gap = np.max([0.0, *(floor - ceiling for floor, ceiling in ends)])
+    if intercept is None:
+        return gap
+    if not np.isfinite(intercept):
+        return np.inf
+    outside = max(max(band.min() - intercept, intercept - band.max()) for band in bands)
+    return gap + max(outside - rounding, 0.0)
 
 
 def binary_problems(model: Any, y: Any, weights: Any) -> Any:
-    """Yield each problem's rows, their signs and their signed coefficients."""
+    """Yield each problem's rows, their signs, their signed coefficients and its intercept."""
     coefficients, support = dense(model.dual_coef_), np.asarray(model.support_).ravel()
     classes = getattr(model, "classes_", None)
+    intercepts = repeat(None) if model.intercept_ is None else dense(model.intercept_).ravel()
     if classes is None:
         b = np.zeros(len(weights))
         b[support] = coefficients.ravel()
         rows = np.flatnonzero(weights > 0)
-        yield rows, np.ones(len(rows)), b[rows]
+        yield rows, np.ones(len(rows)), b[rows], next(iter(intercepts))
         return
     labels = np.searchsorted(classes, y)
-    for first, second in combinations(range(len(classes)), 2):
+    pairs = combinations(range(len(classes)), 2)
+    for (first, second), intercept in zip(pairs, intercepts, strict=model.intercept_ is not None):
         b = np.zeros(len(y))
-        for own, line, sign in ((first, second - 1, 1), (second, first, -1)):
+        for own, line in ((first, second - 1), (second, first)):
             mine = labels[support] == own
-            b[support[mine]] = sign * abs(coefficients[line, mine])
+            b[support[mine]] = coefficients[line, mine]
         rows = np.flatnonzero(np.isin(labels, (first, second)) & (weights > 0))
         if len(set(labels[rows])) == 2:
-            yield rows, np.where(labels[rows] == first, 1.0, -1.0), b[rows]
+            # scikit-learn makes the second of two classes positive, but the first of a pair.
+            positive = second if len(classes) == 2 else first
+            yield rows, np.where(labels[rows] == positive, 1.0, -1.0), b[rows], intercept
 
 
 def optimality(
     model: Any, X: Any, y: Any = None, weights: Any = None, slack: float = 1e-9
 ) -> Optimality:
-    """A coefficient within a share `slack` of its bound counts as on it."""
+    """A coefficient within a share `slack` of its bound counts as on it.
+
+    An `intercept_` of None leaves only the coefficients to check.
+    """
     kind = type(model).__name__
     X = sp.csr_array(X, dtype=np.float64) if sp.issparse(X) else dense(X)
     if sp.issparse(X) and X.shape[0] * X.shape[1] < 3e7:
         X = dense(X)
     gamma = gamma_of(model, X)
+    center = None
     if model.kernel == "linear" and kind != "OneClassSVM" and not sp.issparse(X):
-        X = X - np.median(X, axis=0)
+        center = np.median(X, axis=0)
+        X = X - center
     weights = np.ones(X.shape[0]) if weights is None else np.maximum(weights, 0.0)
     if getattr(model, "class_weight", None) is not None:
         weights = weights * model.class_weight_[np.searchsorted(model.classes_, y)]
     objective = violation = infeasibility = 0.0
-    for rows, signs, b in binary_problems(model, y, weights):
+    for rows, signs, b, intercept in binary_problems(model, y, weights):
         bound = weights[rows] * (1 if kind in ("NuSVC", "OneClassSVM") else model.C)
         linear = signs if kind == "SVC" else np.zeros(len(rows))
         lower, upper = np.where(signs < 0, -bound, 0), np.where(signs > 0, bound, 0)
+        # What centring adds to the intercept, and the size of the terms that round in that sum.
+        shift = size = 0.0
+        if center is not None:
+            vectors, values = X[rows[b != 0]], b[b != 0]
+            shift, size = values @ vectors @ center, abs(values) @ abs(vectors) @ abs(center)
         if kind.endswith("SVR"):
             linear, lower = np.asarray(y, np.float64)[rows], -bound
+            shift, size = shift - linear.mean(), size + abs(linear.mean())
             linear = linear - linear.mean()
-        if kind == "NuSVC":
-            b = b * model.nu * bound.sum() / abs(b).sum()
+        # NuSVC divides its solution by the margin.
+        margin = model.nu * bound.sum() / abs(b).sum() if kind == "NuSVC" else 1.0
+        b = b * margin
         epsilon = model.epsilon if kind == "SVR" else 0.0
         gradient = linear - kernel_sums(model, X, gamma, rows, b)
         objective += epsilon * abs(b).sum() - b @ (linear + gradient) / 2
         if kind == "NuSVC":
-            groups = [(signs == s, b, lower, upper) for s in (1, -1)]
-        elif kind == "NuSVR" and abs(b).sum() > (1 - 1e-6) * model.nu * bound.sum():
-            zero, every = np.zeros(len(b)), slice(None)
-            groups = [
-                (every, np.maximum(b, 0), zero, upper),
-                (every, np.minimum(b, 0), lower, zero),
+            ends = [
+                kkt_ends(gradient[side], b[side], lower[side], upper[side], 0.0, slack)
+                for side in (signs > 0, signs < 0)
             ]
+            bands = [ends[0] + margin, ends[1] - margin]
+        elif kind == "NuSVR" and abs(b).sum() > (1 - 1e-6) * model.nu * bound.sum():
+            zero = np.zeros(len(b))
+            ends = [
+                kkt_ends(gradient, np.maximum(b, 0), zero, upper, 0.0, slack),
+                kkt_ends(gradient, np.minimum(b, 0), lower, zero, 0.0, slack),
+            ]
+            # These bound the two edges of the tube, and the intercept is its middle.
+            bands = [np.sort(ends).mean(axis=0)]
         else:  # a NuSVR that does not use up nu has a tube of no width
-            groups = [(slice(None), b, lower, upper)]
-        for part, values, low, high in groups:
-            found = gap(gradient[part], values[part], low[part], high[part], epsilon, slack)
-            violation = max(violation, found)
+            ends = bands = [kkt_ends(gradient, b, lower, upper, epsilon, slack)]
+        if intercept is not None:
+            intercept = (intercept + shift) * margin
+        rounding = 4 * np.finfo(float).eps * size * margin
+        violation = np.maximum(violation, kkt_violation(ends, bands, intercept, rounding))
         total = model.nu * bound.sum() if kind == "OneClassSVM" else 0.0
         off = max(abs(b.sum() - total), (b - upper).max(), (lower - b).max())
         infeasibility = max(infeasibility, off / max(abs(b).max(), 1e-300))

@@ -23,7 +23,7 @@ import scipy.sparse as sp
 import tuning
 from harness import BLAS_OVERRIDES, RESULTS, in_own_process, machine, write_csv
 from optimality import optimality
-from race_entrants import ENTRANTS, OURS, PEERS, full_parameters, measure, tile_rates
+from race_entrants import ENTRANTS, OURS, PEERS, Solution, full_parameters, measure, tile_rates
 from race_report import Record, draw, fastest, report
 from threadpoolctl import threadpool_limits
 from workloads import LARGE, WORKLOADS
@@ -72,8 +72,10 @@ def run(name: str, folder: Path, done: list[Record], options: argparse.Namespace
 
 def check(record: Record, kind: str, params: dict[str, Any], X: Any, y: Any) -> None:
     """Add the objective and the true violation of a record's solution."""
-    coefficients, support, classes = record["solution"]
-    model = type(kind, (SimpleNamespace,), {})(**params, dual_coef_=coefficients, support_=support)
+    coefficients, support, classes, intercept = Solution(*record["solution"])
+    model = type(kind, (SimpleNamespace,), {})(
+        **params, dual_coef_=coefficients, support_=support, intercept_=intercept
+    )
     if classes is not None:  # LIBSVM keeps them in order of appearance
         model.classes_ = np.arange(len(classes))
         y = (y[:, None] == np.asarray(classes)).argmax(axis=1)
@@ -98,7 +100,7 @@ def race(workload: str, options: argparse.Namespace) -> list[Record]:
 
     solved = {record["library"]: record for record in records if "solution" in record}
     if "svmcache" in solved:
-        coefficients, support, _ = solved["svmcache"]["solution"]
+        coefficients, support, *_ = solved["svmcache"]["solution"]
         allowed = full["cache_size"] + 2 * megabytes(X) + 100 * X.shape[0] / 2**20 + 64
         solved["svmcache"]["limit_mb"] = allowed + megabytes(coefficients) + megabytes(X[support])
     if options.check == "each-library":

@@ -1,5 +1,6 @@
 """The libraries in the race, and how each is measured inside its own process."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -42,6 +43,15 @@ PEERS = {
 ENTRANTS = OURS | PEERS
 
 
+class Solution(NamedTuple):
+    """A fitted model's attributes, in scikit-learn's layout and with its signs."""
+
+    coefficients: Any
+    support: Any
+    classes: Any
+    intercept: Any = None
+
+
 class Libsvm:
     """libsvm-official behind `fit` and `predict`, on CSR rows: the input that it converts fastest.
 
@@ -66,10 +76,13 @@ class Libsvm:
         predict = self.package.libsvm.svm_predict
         return np.array([predict(self.model, rows.x[row]) for row in range(rows.l)])
 
-    def solution(self) -> tuple[Any, Any, Any]:
+    def solution(self) -> Solution:
         lines = [self.model.sv_coef[at][: self.model.l] for at in range(self.model.nr_class - 1)]
         classes = self.model.get_labels() if self.kind.endswith("SVC") else None
-        return np.array(lines), np.array(self.model.get_sv_indices()) - 1, classes
+        rho = np.array(self.model.rho[: math.comb(self.model.nr_class, 2)])
+        sign = -1 if classes is not None and len(classes) == 2 else 1
+        support = np.array(self.model.get_sv_indices()) - 1
+        return Solution(sign * np.array(lines), support, classes, -sign * rho)
 
 
 def full_parameters(kind: str, params: dict[str, Any], X: Any) -> dict[str, Any]:
@@ -155,7 +168,8 @@ def measure(
     if isinstance(model, Libsvm):
         yield result, model.solution()
     else:
-        yield result, (model.dual_coef_, model.support_, getattr(model, "classes_", None))
+        classes = getattr(model, "classes_", None)
+        yield result, Solution(model.dual_coef_, model.support_, classes, model.intercept_)
 
 
 def tile_rates(budget: float) -> Iterator[dict[str, float]]:
