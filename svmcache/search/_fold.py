@@ -55,7 +55,7 @@ class Fold:
         began = time.perf_counter()
         self.study, self.number, self.turn = study, number, turn
         self._whole = job.first.estimator
-        self.train, test = map(np.asarray, study.splits[number])
+        self.train, test = study.splits[number]
         self.X, self.y = self._split(self.train)
         params = _check_method_params(study.X, study.fit_params, self.train)
         self._steps = None

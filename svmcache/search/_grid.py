@@ -3,6 +3,7 @@
 import time
 from typing import Any, Self
 
+import numpy as np
 from sklearn import model_selection
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection._search import _yield_masked_array_for_each_param
@@ -15,10 +16,16 @@ from sklearn.utils.validation import _check_method_params
 
 from svmcache._progress import progress
 from svmcache._state import StoredEstimator
+from svmcache._validation import Indices
 from svmcache.search._plan import Outcome, Study, plan
 from svmcache.search._spread import spread
 
 _COUNTS = ("warm_starts", "seeded_starts", "repeats", "n_iter", "kernel_evaluations")
+
+
+def _row_numbers(rows: Indices, chosen: Any) -> Indices:
+    """One side of a split may be a mask, or indices that count from either end."""
+    return rows[np.asarray(chosen)] if len(chosen) else rows[:0]
 
 
 class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
@@ -54,7 +61,9 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
         `groups` goes to the splitter, and other `params`, such as `sample_weight`, to the
         estimator's `fit`.
         """
-        if getattr(self, "_skl_callbacks", None):  # they expect each fit to stand alone
+        # Callbacks expect each fit to stand alone, and a subclass may choose its own candidates.
+        own_search = type(self)._run_search is not model_selection.GridSearchCV._run_search
+        if own_search or getattr(self, "_skl_callbacks", None):
             self.__dict__.pop("fit_report_", None)
             return super().fit(X, y, **params)
         began = time.perf_counter()
@@ -83,7 +92,11 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
         routed = self._get_routed_params_for_fit(_check_method_params(X, params))
         splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         self.n_splits_ = splitter.get_n_splits(X, y, **routed.splitter.split)
-        splits = list(splitter.split(X, y, **routed.splitter.split))
+        rows = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
+        splits = [
+            (_row_numbers(rows, train), _row_numbers(rows, test))
+            for train, test in splitter.split(X, y, **routed.splitter.split)
+        ]
         if len(splits) != self.n_splits_:
             raise ValueError(
                 "cv.split and cv.get_n_splits return inconsistent results. "

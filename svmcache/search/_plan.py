@@ -20,7 +20,7 @@ class Study:
 
     X: Any
     y: Any
-    splits: list[tuple[Any, Any]]
+    splits: list[tuple[Any, Any]]  # arrays of row numbers, none negative
     scorer: Any
     fit_params: dict[str, Any]
     score_params: dict[str, Any]
