@@ -4,6 +4,7 @@ import copy
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from traceback import format_exc
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from svmcache._kernels import KernelData, prepare
 from svmcache._problems import Solutions, Task, check_feasible
 from svmcache._starts import at_bound, follow_C
 from svmcache._training import conclude, solve
+from svmcache._validation import check_rows
 from svmcache.search import _gram
 from svmcache.search._fold import Fold, Part, needs_probabilities, sees_only_predictions
 from svmcache.search._plan import Candidate, Outcome, Path, Study
@@ -98,6 +100,15 @@ class Chain:
             scored = [part.X for part in parts.values()]
             room = settings.cache_bytes * settings.cache_share
             tables = _gram.for_chain(svm, data, fold.y, scored, len(self._path), room)
+            if not (tables or callable(svm.kernel)) and all(X is not None for X in scored):
+                # scikit-learn's checks swap the process's warning filters, so `predict` must not
+                # need them on several threads. What fails here fails again in the scorer.
+                with suppress(Exception):
+                    parts = {
+                        name: part._replace(X=check_rows(svm, part.X, reset=False))
+                        for name, part in parts.items()
+                    }
+                    vars(svm).pop("feature_names_in_", None)
         if tables:
             svm.kernel = "precomputed"
             vars(svm).pop("feature_names_in_", None)

@@ -1,7 +1,7 @@
 """Spreads a search's jobs over joblib's workers, or keeps them here where threads do better."""
 
 import math
-import warnings
+import pickle
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,9 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from svmcache.search._lanes import Record, run_job
 from svmcache.search._plan import Job, Outcome, Study
+
+# Dask warns of a task above 10 MB.
+_PIECE_BYTES = 2**23
 
 
 def _divide(jobs: list[Job], workers: int) -> list[Job]:
@@ -33,8 +36,8 @@ def _run_task(study: Study, job: Job) -> list[tuple[int, int, Outcome]]:
     return records
 
 
-def _identity(study: Study) -> Study:
-    return study
+def _unpickle(*pieces: bytes) -> Study:
+    return pickle.loads(b"".join(pieces))
 
 
 def _publish(client: Any, study: Study) -> Any:
@@ -42,9 +45,14 @@ def _publish(client: Any, study: Study) -> Any:
 
     Scattered data would be lost for good with the worker that held it.
     """
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(_identity, study, pure=False)
+    import cloudpickle  # comes with Dask
+
+    pickled = cloudpickle.dumps(study)
+    pieces = [
+        client.submit(bytes, pickled[start : start + _PIECE_BYTES], pure=False)
+        for start in range(0, len(pickled), _PIECE_BYTES)
+    ]
+    return client.submit(_unpickle, *pieces, pure=False)
 
 
 def spread(
@@ -63,9 +71,8 @@ def spread(
             run_job(study, job, workers, record)
         return
     shared = study if client is None else _publish(client, study)
-    parallel = Parallel(
-        n_jobs, pre_dispatch=pre_dispatch, batch_size=1, return_as="generator_unordered"
-    )
+    return_as = "generator_unordered" if backend.supports_return_generator else "list"
+    parallel = Parallel(n_jobs, pre_dispatch=pre_dispatch, batch_size=1, return_as=return_as)
     for records in parallel(delayed(_run_task)(shared, task) for task in _divide(jobs, workers)):
         for each in records:
             record(*each)

@@ -2,10 +2,13 @@
 
 import os
 import signal
+import sys
+import warnings
 from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from clusters import local_cluster
 from sklearn.datasets import make_classification
@@ -61,6 +64,27 @@ def test_a_chosen_backend_is_used(tmp_path):
     assert os.getpid() not in processes(tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["multiprocessing", "threading", "sequential"])
+def test_joblib_s_other_backends(backend):
+    with joblib.parallel_config(backend=backend):
+        search = GridSearchCV(SVC(), GRID, n_jobs=2).fit(X, y)
+    assert_same_scores(search)
+
+
+def test_threads_leave_the_warning_filters_alone():
+    frame, interval = pd.DataFrame(X, columns=list("abcdefgh")), sys.getswitchinterval()
+    expected = GridSearchCV(SVC(), GRID).fit(X, y).best_score_
+    filters = list(warnings.filters)
+    sys.setswitchinterval(1e-6)
+    try:
+        for _ in range(5):
+            assert GridSearchCV(SVC(n_jobs=4), GRID).fit(frame, y).best_score_ == expected
+            assert warnings.filters == filters
+    finally:
+        sys.setswitchinterval(interval)
+
+
 def test_a_grid_over_earlier_steps_goes_to_processes(tmp_path):
     grid = {"svc__C": GRID["C"], "standardscaler__with_std": [True, False]}
     pipeline = make_pipeline(StandardScaler(), SVC())
@@ -104,6 +128,15 @@ def test_the_guide_s_dask_example(client, tmp_path):
     )
     assert_same_scores(search)
     assert os.getpid() not in processes(tmp_path)
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_large_data_reaches_dask_without_a_warning(client):
+    wide = np.tile(X, 500)
+    search = GridSearchCV(SVC(), {"C": [1]}, cv=2, refit=False)
+    expected = search.fit(wide, y).best_score_
+    with client.as_current(), joblib.parallel_config(backend="dask", client=client):
+        assert search.fit(wide, y).best_score_ == expected
 
 
 def test_an_error_on_a_dask_worker_comes_back(client):
