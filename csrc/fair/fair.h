@@ -25,4 +25,9 @@ typedef struct {
 svmc_error svmc_sweep_sites(const svmc_runtime *runtime, svmc_site *sites, int64_t count,
                             svmc_models models, svmc_loss loss);
 
+/* The long products of L-BFGS, on the calling thread: BLAS's idle threads would spin beside those
+ * of a sweep, and its sums depend on their number. `X` is dense and holds doubles. */
+void svmc_dot_rows(svmc_isa isa, const svmc_matrix *X, const double *vector, double *products);
+void svmc_combine_rows(svmc_isa isa, const svmc_matrix *X, const double *factors, double *sums);
+
 #endif

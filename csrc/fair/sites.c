@@ -47,3 +47,13 @@ svmc_error svmc_sweep_sites(const svmc_runtime *runtime, svmc_site *sites, int64
     pool_run(&threads, sweep_site, &(sweep_job){&threads, sites, models, loss}, count, cycles);
     return pool_close(&threads);
 }
+
+void svmc_dot_rows(svmc_isa isa, const svmc_matrix *X, const double *vector, double *products)
+{
+    LOOPS_FOR(fair, isa)->dot_rows(X, vector, products);
+}
+
+void svmc_combine_rows(svmc_isa isa, const svmc_matrix *X, const double *factors, double *sums)
+{
+    LOOPS_FOR(fair, isa)->combine_rows(X, factors, sums);
+}

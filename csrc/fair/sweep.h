@@ -1,4 +1,4 @@
-/* One pass over a site's rows, compiled once for each instruction set as the table LOOPS. */
+/* Passes over rows, compiled once for each instruction set as the table LOOPS. */
 #include "loops.h"
 
 #define REAL_BYTES 8
@@ -49,6 +49,31 @@ static void sweep(pool *threads, svmc_site *site, svmc_models models, svmc_loss 
         site->gradient[at] /= (double)site->X.rows;
 }
 
+/* This much of a long vector stays in the cache while every row meets it. */
+enum { BLOCK_COLUMNS = 8192 };
+
+INLINE row_view block_of(const svmc_matrix *X, int64_t row, int64_t start)
+{
+    const double *values = (const double *)X->values + row * X->columns + start;
+    return (row_view){(const char *)values, NULL, MIN(BLOCK_COLUMNS, X->columns - start)};
+}
+
+static void dot_rows(const svmc_matrix *X, const double *vector, double *products)
+{
+    memset(products, 0, (size_t)X->rows * sizeof *products);
+    for (int64_t start = 0; start < X->columns; start += BLOCK_COLUMNS)
+        for (int64_t row = 0; row < X->rows; row++)
+            products[row] += row_dot((layout){0}, block_of(X, row, start), vector + start);
+}
+
+static void combine_rows(const svmc_matrix *X, const double *factors, double *sums)
+{
+    memset(sums, 0, (size_t)X->columns * sizeof *sums);
+    for (int64_t start = 0; start < X->columns; start += BLOCK_COLUMNS)
+        for (int64_t row = 0; row < X->rows; row++)
+            add_row((layout){0}, block_of(X, row, start), factors[row], sums + start);
+}
+
 VECTOR_END
 
-const fair_loops LOOPS = {sweep};
+const fair_loops LOOPS = {sweep, dot_rows, combine_rows};

@@ -3,7 +3,6 @@
 import sys
 import warnings
 from collections.abc import Iterable
-from functools import cache
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch, assert_all_finite
 from sklearn.utils._param_validation import Interval, StrOptions
-from threadpoolctl import ThreadpoolController
 
 from svmcache._linear import LinearClassifier, draw_seed
 from svmcache._progress import progress
@@ -31,7 +29,6 @@ from svmcache.fair._sites import (
 from svmcache.fair._solvers import HISTORY, Coordinator, Settings, power_mean
 
 _COUNT = Interval(Integral, 1, 2**31, closed="left")
-_thread_pools = cache(ThreadpoolController)
 
 
 class FairSVC(LinearClassifier):
@@ -233,9 +230,7 @@ class FairSVC(LinearClassifier):
         with progress(self.verbose, "FairSVC", None if exact else self.rounds, "round") as show:
             coordinator = Coordinator(sites, summaries, settings, show)
             if exact:
-                # The products in L-BFGS are small, and BLAS's idle threads would spin beside ours.
-                with _thread_pools().limit(limits=1, user_api="blas"):
-                    models, converged = coordinator.minimise(self.tol, self.max_iter)
+                models, converged = coordinator.minimise(self.tol, self.max_iter)
                 losses = coordinator.final_losses(models)
             else:
                 eta = coordinator.automatic_eta() if self.eta == "auto" else float(self.eta)

@@ -1,7 +1,8 @@
 """L-BFGS without bounds (Nocedal, 1980).
 
 SciPy's version handles bounds too, and on a wide model that costs it several passes over the rows
-in each iteration. Here an iteration is three products with the remembered steps.
+in each iteration. Here an iteration is three products with the remembered steps. They avoid BLAS,
+which would start threads of its own on a wide model.
 """
 
 import math
@@ -12,6 +13,7 @@ import numpy as np
 from scipy.linalg.blas import dtrsv
 
 from svmcache._validation import Floats
+from svmcache.fair._core import combine_rows, dot_rows
 
 Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]  # gives the value and the gradient
 
@@ -19,6 +21,10 @@ _REMEMBERED_STEPS = 20
 # Wolfe's conditions: a step gains this share of what the slope promised, and flattens it to this.
 _LEAST_GAIN, _MOST_SLOPE = 1e-4, 0.9
 _TRIALS = 50
+
+
+def _dot(first: Floats, second: Floats) -> float:
+    return float(dot_rows(first[None], second)[0])
 
 
 class _Curvature:
@@ -40,7 +46,7 @@ class _Curvature:
 
     def direction(self, gradient: Floats) -> Floats:
         if not self.count:
-            return -gradient / math.sqrt(gradient @ gradient)
+            return -gradient / math.sqrt(_dot(gradient, gradient))
         by_age = np.arange(max(0, self.count - _REMEMBERED_STEPS), self.count) % _REMEMBERED_STEPS
         crossed, changes = self.products[:, by_age[:, None], by_age]
         along = self._times(gradient)[by_age]
@@ -49,13 +55,13 @@ class _Curvature:
         outer = crossed.diagonal() * inner + scale * (changes @ inner - along[:, 1])
         shares = np.empty_like(along)
         shares[by_age, 0], shares[by_age, 1] = -dtrsv(crossed, outer, trans=1), scale * inner
-        return shares.ravel() @ self._vectors() - scale * gradient
+        return combine_rows(self._vectors(), shares.ravel()) - scale * gradient
 
     def _vectors(self) -> Floats:
         return self.pairs[: self.count].reshape(-1, self.pairs.shape[2])
 
     def _times(self, vector: Floats) -> Floats:
-        return (self._vectors() @ vector).reshape(-1, 2)
+        return dot_rows(self._vectors(), vector).reshape(-1, 2)
 
 
 def descend(objective: Objective, point: Floats, gtol: float, ftol: float) -> Iterator[Floats]:
@@ -86,14 +92,14 @@ def _search(
     objective: Objective, point: Floats, value: float, gradient: Floats, direction: Floats
 ) -> tuple[Floats, float, Floats] | None:
     """Return a step that meets Wolfe's strong conditions, and the value and gradient after it."""
-    slope = float(gradient @ direction)
+    slope = _dot(gradient, direction)
     short, short_slope, long, long_slope, length = 0.0, slope, math.inf, math.nan, 1.0
     for _ in range(_TRIALS):
         if not value + length * slope < value:
             break
         step = length * direction
         new_value, new_gradient = objective(point + step)
-        new_slope = float(new_gradient @ direction)
+        new_slope = _dot(new_gradient, direction)
         gains = new_value <= value + _LEAST_GAIN * length * slope
         if gains and abs(new_slope) <= -_MOST_SLOPE * slope:
             return step, new_value, new_gradient

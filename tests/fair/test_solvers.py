@@ -1,6 +1,8 @@
 import math
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -17,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from svmcache.fair import FairSVC, uniformity
 from svmcache.fair._sites import Header, Replies, Request, Summary
@@ -232,6 +235,46 @@ def test_shards_groups_and_threads_give_the_same_bits(solver):
     model.set_params(n_jobs=3).fit_shards((X[groups == k], y[groups == k]) for k in range(5))
     assert_array_equal(parameters(model), expected)
     assert_array_equal(model.classes_, ["a", "bb", "c"])
+
+
+def wide_fit():
+    """Wide enough for BLAS to share a product among threads."""
+    X = sp.random(300, 20_000, density=0.01, format="csr", random_state=0)
+    return parameters(FairSVC(tol=1e-3).fit(X, np.arange(300) % 2, np.arange(300) % 5))
+
+
+def test_fits_in_threads_neither_change_nor_feel_blas_s_threads():
+    with threadpool_limits(1):
+        expected = wide_fit()
+    with threadpool_limits(2), ThreadPoolExecutor(2) as pool:
+        before = threadpool_info()
+        fits = [pool.submit(wide_fit) for _ in range(6)]
+        while not fits[-1].done():
+            assert threadpool_info() == before
+        assert_array_equal([fit.result() for fit in fits], [expected] * 6)
+        assert threadpool_info() == before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["multiprocessing", "threading"])
+def test_a_search_in_joblib_s_workers(backend):
+    X, y, groups = unlike_groups()
+    search = GridSearchCV(FairSVC(), {"q": [0, 2]}, cv=2, n_jobs=2)
+    with config_context(enable_metadata_routing=True):
+        with joblib.parallel_config(backend):
+            found = search.fit(X, y, groups=groups).best_score_
+        assert found == search.set_params(n_jobs=1).fit(X, y, groups=groups).best_score_
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize(("shape", "labels"), [((4, 0), 4), ((0, 2), 0), ((4, 2), 3), ((4, 2), 0)])
+def test_empty_and_mis_sized_arrays_are_refused(shape, labels, solver, form):
+    X, y, model = form(np.ones(shape)), np.arange(labels) % 2, FairSVC(solver=solver)
+    with pytest.raises(ValueError):
+        model.fit(X, y, y)
+    with pytest.raises(ValueError):
+        model.fit_shards([(np.eye(2), [0, 1]), (X, y)])
 
 
 def test_groups_arrive_by_metadata_routing():
