@@ -52,8 +52,17 @@ cdef int require(bint fits) except -1:
     return 0
 
 
-def measure_rows(Call call, Matrix X, const double[::1] center):
+cdef int require_values(Matrix X) except -1:
+    if not (0 < X.c.rows < 2**31 and X.c.columns > 0):
+        raise ValueError(
+            f"X has shape {(X.c.rows, X.c.columns)}; it needs a feature, and 1 to 2**31 - 1 rows."
+        )
+    return 0
+
+
+def measure_rows(Call call not None, Matrix X not None, const double[::1] center not None):
     """Return each row's dot product with `center`, and with itself."""
+    require_values(X)
     require(center.shape[0] == X.c.columns)
     result = np.empty((2, X.c.rows))
     cdef double[:, ::1] out = result
@@ -69,10 +78,11 @@ cdef class Problem:
     cdef svmc_linear_problem c
     cdef object arrays
 
-    def __init__(self, Matrix X, const double[:, ::1] examples, const double[::1] center,
-                 bint regression, bint squared, double epsilon):
+    def __init__(self, Matrix X not None, const double[:, ::1] examples not None,
+                 const double[::1] center not None, bint regression, bint squared, double epsilon):
+        require_values(X)
         require(examples.shape[0] == X.c.rows and examples.shape[1] == 3)
-        require(center.shape[0] == X.c.columns and 0 < X.c.rows < 2**31)
+        require(center.shape[0] == X.c.columns)
         self.arrays = X, examples, center
         self.c.X = X.c
         self.c.examples = <const svmc_example *>&examples[0, 0]
@@ -87,6 +97,7 @@ cdef class Problem:
         `state` holds iterates, velocities and averages: shape (3, models, columns + 1).
         """
         require(state.shape[0] == 3 and state.shape[1] == positives.shape[0] == updates.shape[0])
+        require(state.shape[1] > 0)
         require(state.shape[2] == self.c.X.columns + 1 <= descent.features + 1 and steps >= 0)
         cdef svmc_descent settings = dict(
             descent._asdict(),

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from svmcache._bridge import Call, Matrix
 from svmcache._threads import thread_count
@@ -74,9 +75,18 @@ def sgd_epochs(
 
     Raises
     ------
+    ValueError
+        If an array is empty, or the shapes do not agree.
     FloatingPointError
         If training diverges, or X is not finite.
     """
+    laid_out = isinstance(X, np.ndarray) or (sp.issparse(X) and X.format == "csr")
+    if not laid_out or X.ndim != 2 or X.dtype.kind not in "biuf":
+        raise ValueError("X must be a 2-D array or a CSR matrix of real numbers.")
+    if np.ndim(labels) != 1 or np.ndim(positives) != 1 or np.ndim(models) != 2:
+        raise ValueError("labels and positives must have a 1-D shape, and models a 2-D one.")
+    if not (step >= 0 and alpha >= 0 and epochs >= 0):
+        raise ValueError("step, alpha and epochs must be at least 0.")
     examples = np.empty((len(labels), 3))
     examples[:] = 0, 1, 0
     examples[:, 0] = labels
