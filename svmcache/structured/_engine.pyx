@@ -61,6 +61,58 @@ CHAIN, LABEL_SET, PROGRAM = SVMC_CHAIN, SVMC_LABEL_SET, SVMC_PROGRAM
 ALWAYS_ENUMERATED = SVMC_ALWAYS_ENUMERATED
 
 
+cdef int require(bint fits, str what) except -1:
+    if not fits:
+        raise ValueError(f"The {what} do not agree in shape or range.")
+    return 0
+
+
+cdef bint within(array, int64_t count, int64_t end) except -1:
+    """Whether it holds `count` indices below `end`."""
+    return np.shape(array) == (count,) and (not count or 0 <= np.min(array) <= np.max(array) < end)
+
+
+cdef int check_task(const svmc_task *task, int64_t n_constants) except -1:
+    cdef int64_t example, parts, width = task.width
+    cdef bint fits = width > 0 and task.rows.columns > 0 and task.offsets[0] == 0
+    for example in range(task.examples):
+        parts = task.offsets[example + 1] - task.offsets[example]
+        fits &= parts == width if task.kind == SVMC_LABEL_SET else parts >= 0
+    if task.kind == SVMC_LABEL_SET:
+        fits &= task.rows.rows == task.examples and n_constants == width * (width + 1) // 2
+        fits &= width <= SVMC_ALWAYS_ENUMERATED or task.solve != NULL
+    else:
+        fits &= task.rows.rows == task.offsets[task.examples]
+        if task.kind == SVMC_CHAIN:
+            fits &= n_constants == (width + 1) * (width + 1) + width
+        else:
+            fits &= width == 1 and task.solve != NULL
+    return require(fits, "examples and weights")
+
+
+cdef int check_sets(sets, task) except -1:
+    sizes = np.diff(sets.offsets)
+    count, total, examples = len(sizes), sizes.sum(), len(task.offsets) - 1
+    variables = task.n_constants if task.kind == LABEL_SET else np.diff(task.offsets)
+    require(
+        len(sets.capacity) == count
+        and within(sets.of_example, examples, count)
+        and (sizes[sets.of_example] == variables).all()
+        and sets.offsets[0] == 0
+        and np.min(sets.capacity) > 0
+        and len(sets.required) == total
+        and within(sets.leader, total, total)
+        and (sets.leader < sizes.repeat(sizes)).all(),
+        "feasible sets and examples",
+    )
+    if sets.by_variable is not None:
+        require(
+            sets.by_variable.shape == (total, len(sets.lower)) == (total, len(sets.upper)),
+            "constraints and their limits",
+        )
+    return 0
+
+
 cdef class Binding:
     """A task as C sees it, and the owner of every array that C is given."""
 
@@ -74,11 +126,13 @@ cdef class Binding:
         self.task, self.arrays, self.call = task, [rows], Call(threads, on_poll)
         self.c.kind, self.c.rows, self.c.width = task.kind, rows.c, task.width
         self.c.examples = len(task.offsets) - 1
+        require(self.c.examples >= 0, "examples and offsets")
         self.c.offsets = <const int64_t *>self.hold(task.offsets, np.int64)
         self.c.gold = <const int32_t *>self.hold(task.gold, np.int32)
         self.c.loss = <const double *>self.hold(task.loss, np.float64)
         if task.solve is not None:
             self.c.solve, self.c.context = call_solver, <void *>self
+        check_task(&self.c, task.n_constants)
 
     cdef void *hold(self, array, dtype) except? NULL:
         if array is None:
@@ -106,11 +160,12 @@ cdef int call_solver(
 ) noexcept with gil:
     cdef Binding binding = <Binding>context
     cdef const int32_t[::1] answer
-    cdef int64_t part
+    cdef int64_t part, parts = binding.c.offsets[example + 1] - binding.c.offsets[example]
     try:
         posed = np.array(<double[:variables]><double *>coefficients) if variables else np.zeros(0)
         answer = binding.task.solve(example, posed)
-        for part in range(binding.c.offsets[example + 1] - binding.c.offsets[example]):
+        require(answer is not None and answer.shape[0] >= parts, "solver's answer and its example")
+        for part in range(parts):
             structure[part] = answer[part]
     except BaseException as exception:
         binding.call.exception = exception
@@ -135,8 +190,9 @@ def decode(task, features, constants, threads):
     return structures
 
 
-def best_subset(const double[::1] coefficients, int64_t width):
+def best_subset(const double[::1] coefficients not None, int64_t width):
     """Return the best labels under label and pair scores, or None if enumeration gives up."""
+    require(width > 0 and coefficients.shape[0] == width * (width + 1) // 2, "labels and scores")
     if width > SVMC_MOST_ENUMERATED:
         return None
     cdef Call call = Call(1)
@@ -148,7 +204,10 @@ def best_subset(const double[::1] coefficients, int64_t width):
     return np.array([best.mask >> at & 1 for at in range(width)], np.int32) if best.found else None
 
 
-cdef svmc_pass as_pass(const int64_t[::1] order, double epsilon):
+cdef svmc_pass as_pass(const int64_t[::1] order, int64_t examples, double epsilon) except *:
+    cdef int64_t at
+    for at in range(order.shape[0]):
+        require(0 <= order[at] < examples, "order and examples")
     return svmc_pass(&order[0], order.shape[0], epsilon)
 
 
@@ -164,8 +223,15 @@ cdef class Trainer(Binding):
         cdef svmc_feasible_sets c_sets
         cdef svmc_feasible_sets *chosen = NULL
         Binding.__init__(self, task, 1, on_poll)
+        parts = self.c.offsets[self.c.examples]
+        require(
+            within(task.gold, parts, task.width if task.kind == CHAIN else 2)
+            and (task.kind != PROGRAM or np.shape(task.loss) == (parts,)),
+            "examples and outputs",
+        )
         self.weights = self.zeros(&weights)
         if sets is not None:
+            check_sets(sets, task)
             memset(&c_sets, 0, sizeof(c_sets))
             chosen, c_sets.count = &c_sets, len(sets.capacity)
             c_sets.of_example = <const int64_t *>self.hold(sets.of_example, np.int64)
@@ -193,21 +259,23 @@ cdef class Trainer(Binding):
         self, order, double epsilon, double C, int64_t patience, bint frozen,
         double[::1] low, double[::1] high,
     ):
-        cdef svmc_pass visit = as_pass(order, epsilon)
+        require(low.shape[0] == high.shape[0] == self.c.examples, "gaps and examples")
+        cdef svmc_pass visit = as_pass(order, self.c.examples, epsilon)
         cdef svmc_error error
         with nogil:
             error = svmc_svm_infer(self.trainer, visit, C, patience, frozen, &low[0], &high[0])
         self.call.check(error)
 
     def sweep(self, order, double C, double[::1] gaps):
-        cdef svmc_pass visit = as_pass(order, 0)
+        require(gaps.shape[0] == self.c.examples, "gaps and examples")
+        cdef svmc_pass visit = as_pass(order, self.c.examples, 0)
         cdef svmc_error error
         with nogil:
             error = svmc_svm_sweep(self.trainer, visit, C, &gaps[0])
         self.call.check(error)
 
     def perceptron_epoch(self, order, double epsilon):
-        cdef svmc_pass visit = as_pass(order, epsilon)
+        cdef svmc_pass visit = as_pass(order, self.c.examples, epsilon)
         cdef svmc_error error
         if self.lag is None:
             self.lag = self.zeros(&self.c_lag)
