@@ -1,19 +1,17 @@
 /* The gradient is a running sum of rounded kernel rows. Each row carries a bound on its error, and
  * one that could hide a violation is computed afresh in float64. The rounds then go on from the
  * corrected values, usually still in float32: small changes make small errors. */
+#include <float.h>
 #include <math.h>
 
 #include "solver.h"
-
-/* The bound that a sample supports, over the worst error in it. */
-static const double SAMPLE_SAFETY = 5;
-enum { FEWEST_STRETCHES = 16, MOST_STRETCHES = 42 };
 
 /* float32 is for problems in which one coefficient, even at its bound, leaves it a digit. */
 bool starts_single(const solver *s)
 {
     const frame *f = s->points->frame;
     if (s->settings->force_double || !f->suits_single || s->kernel.mode == COLLAPSED ||
+        f->strip == MAX_STRIP ||
         s->count <= TINY_ROWS)
         return false;
     double heaviest = 0, lightest = INFINITY;
@@ -52,7 +50,7 @@ static int64_t list_suspects(solver *s, double rate, double tolerance)
     int64_t count = 0;
     for (int32_t id = 0; id < s->count; id++) {
         double excess =
-            s->doubt[id] * s->tolerance + rate * magnitude_of(s, id) - ALLOWED_ERROR * tolerance;
+            s->doubt[id] * s->tolerance + rate * error_scale(s->points, s->data_row[id]) - ALLOWED_ERROR * tolerance;
         s->scratch_ids[count] = id;
         count += excess > 0 && excess > slack_at(s, s->position[id]);
     }
@@ -63,58 +61,19 @@ static void coefficient_norms(const solver *s, double most, double *sum, double 
 {
     *sum = *squares = 0;
     for (int64_t id = 0; id < s->count; id++)
-        if (coefficient(s, id) != 0) {
-            double size = fabs(coefficient(s, id)) * MIN(magnitude_of(s, id), most);
+        if (summed_coefficient(s, id) != 0) {
+            double size = fabs(summed_coefficient(s, id)) * MIN(magnitude_of(s, id), most);
             *sum += size;
             *squares += size * size;
         }
 }
 
-/* The error rate measured on a sample of the suspects. Each stretch of them gives its first row,
- * its farthest and its heaviest, since errors are largest far out and near large coefficients. */
-static double sample_rate(solver *s, int64_t suspects, int stretches)
-{
-    int32_t ids[3 * MOST_STRETCHES];
-    for (int stretch = 0; stretch < stretches; stretch++) {
-        int64_t first = suspects * stretch / stretches;
-        int32_t *picks = ids + 3 * stretch;
-        picks[0] = picks[1] = picks[2] = s->scratch_ids[first];
-        for (int64_t at = first; at < suspects * (stretch + 1) / stretches; at++) {
-            int32_t id = s->scratch_ids[at];
-            if (magnitude_of(s, id) > magnitude_of(s, picks[1]))
-                picks[1] = id;
-            if (fabs(coefficient(s, id)) > fabs(coefficient(s, picks[2])))
-                picks[2] = id;
-        }
-    }
-    fresh_gradient(s, false, ids, 3 * stretches, INFINITY);
-    double rate = 0;
-    for (int at = 0; at < 3 * stretches; at++) {
-        double error = fabs(s->scratch_values[at] - s->gradient[s->position[ids[at]]]);
-        rate = fmax(rate, error / magnitude_of(s, ids[at]));
-    }
-    return SAMPLE_SAFETY * rate;
-}
-
 int64_t certify(solver *s, double tolerance)
 {
-    double rate = 0, sum, squares;
-    if (s->moved > 0) {
-        coefficient_norms(s, INFINITY, &sum, &squares);
-        /* The rounding of a row's own norm scales its whole sum, which is near the level. */
-        double level =
-            fmin(s->moved, fmax(fabs(s->ranks[0].level), fabs(s->ranks[s->groups - 1].level)));
-        rate = frame_roundoff(s->points->frame, s->kernel.single) *
-               (combined_error(s->moved, fmax(s->moved_squares, squares)) + level);
-    }
+    double rate = unit_roundoff(s->kernel.single) * s->moved;
     int64_t suspects = list_suspects(s, rate, tolerance);
-    int stretches = (int)MAX(FEWEST_STRETCHES, MIN(suspects / 100, MOST_STRETCHES));
-    if (rate > 0 && suspects > 6 * stretches) {
-        rate = sample_rate(s, suspects, stretches);
-        suspects = list_suspects(s, rate, tolerance);
-    }
     for (int64_t id = 0; rate > 0 && id < s->count; id++)
-        s->doubt[id] += (float)MIN(rate * magnitude_of(s, id) / s->tolerance, 1e30);
+        s->doubt[id] += (float)MIN(rate * error_scale(s->points, s->data_row[id]) / s->tolerance, 1e30);
     s->moved = s->moved_squares = 0;
     if (suspects && !fresh_gradient(s, false, s->scratch_ids, suspects, s->deadline))
         return -1;
@@ -134,6 +93,8 @@ void estimate_noise(solver *s)
     s->noise = 0;
     for (int64_t position = 0; position < s->active; position++) {
         double error = rate * MIN(magnitude_of(s, s->id[position]), most);
+        if (s->base_weights) /* the row's product with them */
+            error += DBL_EPSILON * (fabs(s->gradient[position]) + fabs(s->linear[s->id[position]]));
         if (error > s->noise && error + s->violation >= slack_at(s, position))
             s->noise = error;
     }

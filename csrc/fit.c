@@ -17,13 +17,17 @@ typedef struct {
     svmc_report *reports;
     svmc_support *support;
     solver *solvers;
-    _Atomic int64_t done;
+    double deadline, workers;
+    _Atomic int64_t started, done;
 } fit_job;
 
 static void run_problem(void *argument, int64_t index, int worker)
 {
     fit_job *job = argument;
     solver *s = &job->solvers[worker];
+    /* Each problem gets an equal share of the time that is left. */
+    double now = monotonic_seconds(), left = (double)(job->problems->count - job->started++);
+    s->deadline = now + (job->deadline - now) * fmin(1, job->workers / left);
     solve_problem(s, job->problems, job->twins, index, &job->support->by_worker[worker],
                   &job->support->lists[index], &job->reports[index]);
     int64_t done = ++job->done;
@@ -82,8 +86,8 @@ static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_
                                         .settings = settings,
                                         .progress = progress,
                                         .cache_bytes = cache_bytes,
-                                        .deadline = deadline,
                                         .is_one_of_many = problems->count > 1};
+    job->deadline = deadline, job->workers = cycles > 0 ? width : 1;
     pool_run(threads, run_problem, job, problems->count, cycles);
     for (int worker = 0; worker < width; worker++)
         solver_release(&job->solvers[worker]);

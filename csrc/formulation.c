@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* What the read-out needs to know of the set-up. */
@@ -11,6 +12,7 @@ typedef struct {
     const int64_t *span;
     int64_t members;
     double C, mean_target;
+    double *weights;
 } setup;
 
 static bool is_regression(svmc_formulation kind)
@@ -59,31 +61,61 @@ static void list_rows(solver *s, const setup *made, const int32_t *twins)
     }
 }
 
-/* Centres the targets, and returns their standard deviation. */
+static int compare_doubles(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
+/* The median of an evenly spaced sample. */
+static double rough_median(const double *values, int64_t count)
+{
+    double sample[31] = {0};
+    int64_t size = MIN(count, 31);
+    for (int64_t at = 0; at < size; at++)
+        sample[at] = values[(2 * at + 1) * count / (2 * size)];
+    qsort(sample, (size_t)size, sizeof *sample, compare_doubles);
+    return sample[MAX(size - 1, 0) / 2];
+}
+
+/* The mean of sizes, in which none counts for over 100 times the median of those above zero, so
+ * that an outlier cannot set it. Overwrites them. */
+static double robust_mean(double *sizes, int64_t count)
+{
+    int64_t positive = 0;
+    for (int64_t at = 0; at < count; at++)
+        if (sizes[at] > 0)
+            sizes[positive++] = sizes[at];
+    double most = 100 * rough_median(sizes, positive), sum = 0;
+    for (int64_t at = 0; at < positive; at++)
+        sum += MIN(sizes[at], most);
+    return sum / (double)count;
+}
+
+/* Centres the targets on their median, and returns how much they vary. */
 static double centre_targets(solver *s, setup *made)
 {
-    double first = s->linear[0], sum = 0, squares = 0;
-    for (int64_t member = 0; member < made->members; member++)
-        sum += s->linear[s->id_of_member[member]] - first;
-    made->mean_target = first + sum / (double)made->members;
+    double *squares = s->scratch_values;
+    made->mean_target = rough_median(s->linear, s->count);
     for (int64_t id = 0; id < s->count; id++)
         s->linear[id] -= made->mean_target;
     for (int64_t member = 0; member < made->members; member++)
-        squares += s->linear[s->id_of_member[member]] * s->linear[s->id_of_member[member]];
-    return sqrt(squares / (double)made->members);
+        squares[member] = pow(s->linear[s->id_of_member[member]], 2);
+    return sqrt(robust_mean(squares, made->members));
 }
 
 /* Roughly how much the kernel varies between rows. */
 static double kernel_spread(const solver *s)
 {
     const frame *f = s->points->frame;
-    double norms = 0;
-    for (int64_t id = 0; id < s->count; id++)
-        norms += s->points->norms[s->data_row[id]];
-    double norm = norms / (double)s->count;
-    if (f->kernel.kind == SVMC_RBF)
-        return f->direct ? 1 : fmin(1, norm);
-    return fabs(frame_diagonal(f, norm) - frame_diagonal(f, 0));
+    for (int64_t id = 0; id < s->count; id++) {
+        double norm = s->points->norms[s->data_row[id]];
+        if (f->kernel.kind == SVMC_RBF)
+            s->scratch_values[id] = fmin(1, norm * (f->direct ? f->kernel.gamma : 1));
+        else
+            s->scratch_values[id] = fabs(frame_diagonal(f, norm) - frame_diagonal(f, 0));
+    }
+    return robust_mean(s->scratch_values, s->count);
 }
 
 /* Past this size a coefficient's rounding alone would exceed the tolerance. */
@@ -179,6 +211,7 @@ static setup pose(solver *s, setup made, const int32_t *twins, int64_t index)
     if (made.kind == SVMC_ONE_CLASS) {
         s->sums[POSITIVE] = share;
         scale = share * fmin(1, kernel_spread(s));
+        s->least_margin = 1e-5 * fmin(1, scale) * fmin(1, share / settings->nu / (double)made.members);
     }
     if (made.kind == SVMC_NU_SVC) {
         double weight = share / settings->nu / (double)made.members;
@@ -202,18 +235,17 @@ static double read_out(solver *s, const setup *made, svmc_report *report)
                     margin > s->least_margin;
     double factor = rescales ? 1 / margin : 1;
     report->intercept = (first / 2 + last / 2) * factor + made->mean_target;
-    /* Within the tolerance, the offset is set so that rows on the boundary are inliers. Then at
-     * most a share nu of the rows is outside. */
     if (made->kind == SVMC_ONE_CLASS && report->status == SVMC_CONVERGED)
-        report->intercept =
-            fmax(first, s->ranks[0].best[UP]) +
-            fmin(ALLOWED_ERROR * s->tolerance, s->kernel.single ? INFINITY : 64 * s->noise);
+        report->intercept = outlier_level(s);
 
     const frame *f = s->points->frame;
-    if (f->kernel.kind == SVMC_LINEAR && f->centred_count) {
-        const double *direction = gram_direction(&s->kernel, support_terms(s));
-        if (direction) /* of the negated coefficients */
-            report->intercept += s->scan->dot(direction, f->centre, f->features) * factor;
+    if (f->kernel.kind == SVMC_LINEAR && (f->centred_count || s->base_weights)) {
+        const double *negated = negated_weights(s);
+        if (negated)
+            report->intercept += s->scan->dot(negated, f->centre, f->features) * factor;
+        report->has_weights = negated && s->base_weights;
+        for (int64_t k = 0; report->has_weights && k < f->features; k++)
+            made->weights[k] = -negated[k] * factor;
     }
     report->objective = s->objective;
     report->violation = s->violation;
@@ -265,14 +297,24 @@ void solve_problem(solver *s, const svmc_problems *problems, const int32_t *twin
                   .problems = problems,
                   .span = span,
                   .members = span[1] - span[0] + span[3] - span[2]};
+    if (problems->primal_weights)
+        made.weights = problems->primal_weights + index * problems->matrix.columns;
+    s->may_keep_weights = made.weights;
     s->groups = has_two_groups(made.kind) ? 2 : 1;
     if (twins && !s->id_of_twin && RESERVE(&s->memory, s->id_of_twin, problems->matrix.rows))
         memset(s->id_of_twin, 0, (size_t)problems->matrix.rows * sizeof *s->id_of_twin);
     (void)RESERVE(&s->memory, s->id_of_member, made.members);
-    if (!solver_reserve(s, made.members))
-        return;
-    made = pose(s, made, twins, index);
-    *report = (svmc_report){.status = solver_run(s)};
+    /* Blocks spend several cheap steps where textbook SMO takes one. So a problem that a low cap on
+     * steps cuts short is solved again in that way, which gets further. */
+    for (s->set_size = s->settings->working_set_size;; s->set_size = 2) {
+        if (!solver_reserve(s, made.members))
+            return;
+        made = pose(s, made, twins, index);
+        *report = (svmc_report){.status = solver_run(s)};
+        if (report->status != SVMC_MAX_ITER || s->set_size || s->steps > 2 * made.members ||
+            problems->starts || isfinite(s->deadline) || !solver_healthy(s))
+            break;
+    }
     if (!solver_healthy(s))
         return;
     share_out(s, &made, read_out(s, &made, report), kept, support);

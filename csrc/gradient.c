@@ -42,7 +42,7 @@ void activate(solver *s, int64_t count)
 void note_move(solver *s, int64_t id, double change)
 {
     double size = fabs(change) * magnitude_of(s, id);
-    s->moved += size;
+    s->moved += fabs(change) * error_scale(s->points, s->data_row[id]);
     s->moved_squares += size * size;
 }
 
@@ -52,14 +52,28 @@ void add_term(const solver *s, terms *t, int32_t id, double weight)
     t->weights[t->count++] = weight;
 }
 
-const terms *support_terms(solver *s)
+static const terms *support_terms(solver *s)
 {
     terms *t = &s->scratch_terms;
     t->count = 0;
     for (int32_t id = 0; id < s->count; id++)
-        if (coefficient(s, id) != 0)
-            add_term(s, t, id, -coefficient(s, id));
+        if (summed_coefficient(s, id) != 0)
+            add_term(s, t, id, -summed_coefficient(s, id));
     return t;
+}
+
+const double *negated_weights(solver *s)
+{
+    double *negated = gram_direction(&s->kernel, support_terms(s));
+    if (negated && s->base_weights)
+        s->scan->add_scaled(negated, -1, s->base_weights, s->points->frame->features);
+    return negated;
+}
+
+void forget_base(solver *s)
+{
+    scope_free(&s->memory, s->base_weights);
+    s->base_weights = NULL;
 }
 
 bool fresh_gradient(solver *s, bool single, const int32_t *ids, int64_t count, double deadline)
@@ -70,6 +84,12 @@ bool fresh_gradient(solver *s, bool single, const int32_t *ids, int64_t count, d
         s->scratch_values[at] = s->linear[ids[at]];
     }
     const int32_t *rows = ids == s->id && count == s->active ? s->row : s->scratch_rows;
+    if (s->base_weights) {
+        const double *negated = negated_weights(s);
+        if (negated)
+            gram_project(&s->kernel, negated, rows, count, s->scratch_values);
+        return true;
+    }
     s->work += (double)t->count * (double)count *
                (gram_is_linear(&s->kernel) ? 0 : frame_cost(s->points->frame, single));
     return gram_sum(&s->kernel, single, t, rows, count, deadline, s->scratch_values);
@@ -86,8 +106,8 @@ bool restart(solver *s, bool single)
     memset(s->doubt, 0, (size_t)s->count * sizeof *s->doubt);
     s->moved = s->moved_squares = 0;
     for (int64_t id = 0; id < s->count; id++)
-        if (coefficient(s, id) != 0)
-            note_move(s, id, coefficient(s, id));
+        if (summed_coefficient(s, id) != 0)
+            note_move(s, id, summed_coefficient(s, id));
     s->objective = current_objective(s);
     return true;
 }

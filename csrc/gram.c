@@ -4,12 +4,12 @@
 
 #include "pass.h"
 
-void gram_project(gram *g, const double *direction, double *sums)
+void gram_project(gram *g, const double *direction, const int32_t *columns, int64_t count, double *sums)
 {
-    project(g, direction, g->columns, g->column_count, sums);
+    project(g, direction, columns, count, sums);
 }
 
-const double *gram_direction(gram *g, const terms *t)
+double *gram_direction(gram *g, const terms *t)
 {
     int64_t features = g->points->frame->features;
     if (RESERVE(&g->memory, g->direction, features))

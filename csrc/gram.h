@@ -72,9 +72,9 @@ void gram_sweep(gram *g, const terms *t, double *sums);
 bool gram_sum(gram *g, bool single, const terms *t, const int32_t *columns, int64_t count,
               double deadline, double *sums);
 /* Linear kernel: the terms' weight vector, until the next call; NULL after a failure. */
-const double *gram_direction(gram *g, const terms *t);
+double *gram_direction(gram *g, const terms *t);
 /* Linear kernel: sums[c] += direction . column c */
-void gram_project(gram *g, const double *direction, double *sums);
+void gram_project(gram *g, const double *direction, const int32_t *columns, int64_t count, double *sums);
 
 /* One row over the columns, always cached, and valid until two more are asked for. */
 const void *gram_row(gram *g, int32_t row, int32_t key);

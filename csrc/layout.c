@@ -9,6 +9,7 @@ static const double SPARSE_DENSITY = 0.25;
 static const double FREQUENT = 1.0 / 48;
 static const double LINE_BYTES = 32 << 20;
 enum { SPARSE_FEATURES = 24, SAMPLE_ROWS = 1024 };
+enum { MOST_DENSE_LINES = 1 << 16, STREAMED_LINES = 4 * SLICE_DEPTH };
 
 bool prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros)
 {
@@ -33,7 +34,7 @@ static int count_uses(frame *f, const svmc_matrix *matrix)
 
 bool choose_layout(frame *f, scope *memory, const svmc_matrix *matrix, int64_t nonzeros)
 {
-    f->lines = f->features;
+    f->lines = !f->sparse && f->features > MOST_DENSE_LINES ? STREAMED_LINES : f->features;
     f->strip = TILE;
     f->products = (double)f->features;
     if (!f->sparse)

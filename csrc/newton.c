@@ -30,7 +30,7 @@ typedef struct {
     uint8_t *group, *counted; /* counted: the variable is in `curvature` */
     double *curvature; /* sum of ff' over unclipped variables, with f extended by its group */
     cholesky system;
-    double *slope, *direction, *part_slopes;
+    double *weights, *slope, *direction, *part_slopes;
     int32_t *switched; /* by part: variables that reached or left a bound */
     int64_t switch_counts[PARTS];
     double *batch, *transposed;
@@ -219,7 +219,7 @@ static double iterate(newton *n, double *largest_shift)
 {
     find_direction(n);
     memset(n->products, 0, (size_t)n->run * sizeof *n->products);
-    gram_project(n->features, n->direction, n->products);
+    gram_project(n->features, n->direction, n->features->columns, n->s->active, n->products);
     if (pool_failed(n->s->threads))
         return 0;
     const double levels[2] = {n->direction[n->dimension], n->direction[n->size - 1]};
@@ -229,6 +229,8 @@ static double iterate(newton *n, double *largest_shift)
     double step = search_line(n), low, high;
     n->s->scan->add_scaled(n->line.position, -step * n->reach, n->line.rate, n->count);
     n->s->scan->add_scaled(n->slope, -step, n->direction, n->dimension);
+    if (n->weights)
+        n->s->scan->add_scaled(n->weights, step, n->direction, n->dimension);
     n->s->scan->extremes(n->line.rate, n->count, &low, &high);
     *largest_shift = fmax(high, -low);
     return step;
@@ -311,9 +313,9 @@ static void run_stages(newton *n, double tolerance)
     }
 }
 
-void newton_solve(solver *s, gram *features, double tolerance)
+void newton_solve(solver *s, gram *features, double tolerance, double *weights)
 {
-    newton n = {.s = s, .features = features, .dimension = features->points->frame->features};
+    newton n = {.s = s, .weights = weights, .features = features, .dimension = features->points->frame->features};
     n.size = n.dimension + s->groups;
     n.stride = 8 * (divide_up(n.size, 8) | 1);
     n.sides = s->sides[0] == 3 ? 2 : 1;

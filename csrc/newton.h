@@ -14,7 +14,8 @@ enum { NEWTON_FEATURES = 1600 };
 double newton_cost(double variables, double features, double row_terms);
 
 /* `features` has the solver's active rows as its columns, in order, and a linear frame. Moves the
- * solver's active values, leaving their sums a rounding error off and the gradient stale. */
-void newton_solve(solver *s, gram *features, double tolerance);
+ * solver's active values, leaving their sums a rounding error off and the gradient stale.
+ * Adds the change in the weight vector to `weights`, unless that is NULL. */
+void newton_solve(solver *s, gram *features, double tolerance, double *weights);
 
 #endif

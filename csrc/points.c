@@ -37,10 +37,38 @@ double frame_roundoff(const frame *f, bool single)
     return units * 0.5 * (single ? FLT_EPSILON : DBL_EPSILON);
 }
 
-double combined_error(double sum, double squares)
+/* The most roundings that one term of a dot product with this point can pass through. */
+static double dot_roundings(const points *p, int64_t row)
 {
-    double root = sqrt(squares);
-    return fmin(sum, fmax(16 * root, sqrt(sum * root)));
+    const frame *f = p->frame;
+    if (f->sparse)
+        return (double)(p->indptr[row + 1] - p->indptr[row]);
+    return (double)(MIN(f->features, SLICE_DEPTH) + f->features / SLICE_DEPTH);
+}
+
+double error_scale(const points *p, int64_t row)
+{
+    const frame *f = p->frame;
+    double norm = fabs(p->norms[row]), outer = CHUNK + 12;
+    if (frame_is_given(f))
+        return sqrt(outer * norm);
+    double inner = dot_roundings(p, row) + 8;
+    switch (f->kernel.kind) {
+    case SVMC_RBF: return sqrt(outer + inner * (f->direct ? 1 : M_LN2 * norm));
+    case SVMC_SIGMOID: return sqrt(outer + inner * (norm + fabs(f->kernel.coef0)));
+    case SVMC_POLY: return sqrt(outer + inner * (double)f->kernel.degree) * p->magnitudes[row];
+    default: return sqrt((outer + inner) * norm);
+    }
+}
+
+bool error_bound_holds(const points *p, int64_t row)
+{
+    const frame *f = p->frame;
+    double growth = f->kernel.kind == SVMC_POLY     ? (double)f->kernel.degree
+                    : f->kernel.kind == SVMC_LINEAR ? 1
+                                                    : p->norms[row];
+    return p->norms[row] < LARGEST_SINGLE_NORM &&
+           unit_roundoff(true) * (dot_roundings(p, row) + 8) * growth < 0.1;
 }
 
 /* Over stored values [a, a_end) of `left` and [b, b_end) of `right`, each in order of feature. */
@@ -146,6 +174,7 @@ bool points_place(points *p, const frame *f, scope *memory, pool *threads,
 {
     p->frame = f;
     p->matrix = *matrix;
+    p->threads = threads;
     if (frame_is_given(f))
         return true;
     int64_t rows = matrix->rows;
@@ -246,14 +275,15 @@ bool points_create(points *p, frame *f, scope *memory, pool *threads, const svmc
             pool_fail(threads, SVMC_NO_MEMORY);
         if (pool_failed(threads) || !points_place(p, f, memory, threads, matrix))
             return false;
+        int64_t farthest = 0;
         double largest = 0;
         for (int64_t row = 0; row < matrix->rows; row++)
-            largest = p->norms[row] <= largest ? largest : fmin(p->norms[row], INFINITY);
+            if (!(p->norms[row] <= largest))
+                largest = fmin(p->norms[row], INFINITY), farthest = row;
         if (!rbf || f->direct || largest < DIRECT_NORM) {
             double size = pow(frame_magnitude(f, largest), 2);
-            bool bounded = rbf || kernel->kind == SVMC_SIGMOID;
-            f->suits_single = !f->direct && largest < LARGEST_SINGLE_NORM && size > 1e-8 &&
-                              (bounded ? size * frame_roundoff(f, true) < 1e-2 : size < 1e12);
+            f->suits_single = matrix->rows && !f->direct && largest < LARGEST_SINGLE_NORM &&
+                              size > 1e-8 && size < 1e12 && error_bound_holds(p, farthest);
             return true;
         }
         f->direct = true;

@@ -32,6 +32,7 @@ typedef struct {
 typedef struct {
     const frame *frame;
     svmc_matrix matrix;
+    pool *threads; /* of the call that placed them */
     double *norms;         /* |point|^2; for given kernel values, the diagonal */
     double *magnitudes;    /* frame_magnitude of each norm */
     bool rows_are_columns; /* given kernel values: matrix[column][source], not the reverse */
@@ -42,6 +43,9 @@ typedef struct {
 } points;
 
 static inline bool frame_is_given(const frame *f) { return f->kernel.kind >= SVMC_PRECOMPUTED; }
+
+/* Dense rows so long that a panel holds only some of their features at a time. */
+static inline bool frame_is_streamed(const frame *f) { return !f->sparse && f->lines < f->features; }
 
 /* Asks for the start of a point that will soon be read. */
 static inline void point_prefetch(const points *p, int32_t row)
@@ -66,9 +70,14 @@ double frame_diagonal(const frame *f, double norm);
 /* Rounding moves K(x, z) by about frame_roundoff * frame_magnitude(x) * frame_magnitude(z). */
 double frame_magnitude(const frame *f, double norm);
 double frame_roundoff(const frame *f, bool single);
-/* A generous estimate of how a sum's errors add up, from the sum of its terms' sizes and of their
- * squares. Errors are not independent where rows repeat, so it lies between the two norms. */
-double combined_error(double sum, double squares);
+/* The worst case: rounding moves a term K(x, z) of a weighted sum by at most its weight times
+ * unit_roundoff * error_scale(x) * error_scale(z). For RBF, error_scale(z) may be replaced by
+ * K(x, z) * error_scale(z) + RBF_ERROR_FLOOR. */
+static inline double unit_roundoff(bool single) { return 1.1 * (single ? 0x1p-24 : 0x1p-53); }
+double error_scale(const points *p, int64_t row);
+#define RBF_ERROR_FLOOR 0.16
+/* The bound is of first order. False for a point too far out for that in float32. */
+bool error_bound_holds(const points *p, int64_t row);
 
 /* layout.c */
 bool prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros);

@@ -34,8 +34,9 @@ static void sum_vectors(const predict_job *job, int64_t first, const panel *colu
     const svmc_predictor *p = job->predictor;
     const tile_loops *loops = tile_loops_for(p->isa, job->single);
     void *lines[CHUNK];
+    uint8_t in_order[CHUNK];
     for (int at = 0; at < CHUNK; at++)
-        lines[at] = bench_line(bench, loops, at);
+        lines[at] = bench_line(bench, loops, at), in_order[at] = (uint8_t)at;
     for (int64_t index = 0; index < p->chunk_count && (index % 64 < 63 || !pool_poll(job->threads));
          index++) {
         const vector_chunk *chunk = &p->chunks[index];
@@ -50,6 +51,9 @@ static void sum_vectors(const predict_job *job, int64_t first, const panel *colu
              run++)
             loops->accumulate(lines, p->picks + run->first_term, p->weights + run->first_term,
                               run->count, columns->count, bench->sums + run->function * job->width);
+        if (job->single && p->model.kernel.kind == SVMC_RBF)
+            loops->accumulate(lines, in_order, p->error_weights + chunk->first, chunk->count,
+                              columns->count, bench->errors + chunk->own * job->width);
     }
 }
 
@@ -89,23 +93,21 @@ static void elect(const predict_job *job, const panel *columns, workbench *bench
     int count = columns->count;
     bool lone = p->model.classes == 1;
     int32_t *sure = bench->votes, *unsure = sure + classes * count;
-    double magnitudes[MAX_STRIP], poison[MAX_STRIP];
+    double scales[MAX_STRIP], poison[MAX_STRIP];
     memset(poison, 0, (size_t)count * sizeof *poison);
     memset(sure, 0, (size_t)(2 * classes * count) * sizeof *sure);
     for (int column = 0; column < count; column++)
-        magnitudes[column] = !job->single ? 0
-                             : job->rows.norms[columns->rows[column]] < LARGEST_SINGLE_NORM
-                                 ? job->rows.magnitudes[columns->rows[column]]
-                                 : INFINITY;
-    double roundoff = job->single ? frame_roundoff(&p->frame, true) : 0;
+        scales[column] = !job->single ? 0
+                         : error_bound_holds(&job->rows, columns->rows[column])
+                             ? unit_roundoff(true) * error_scale(&job->rows, columns->rows[column])
+                             : INFINITY;
     for (int64_t low = 0; low < classes; low++)
         for (int64_t high = low + 1; high < classes; high++, function++) {
             const double *values = bench->sums + function * job->width;
-            double rate =
-                job->single ? p->error_rates[function] + roundoff * fabs(job->intercepts[function])
-                            : 0;
+            const double *first = bench->errors + low * job->width;
+            const double *second = bench->errors + high * job->width;
             for (int column = 0; column < count; column++) {
-                double value = values[column], error = rate * magnitudes[column];
+                double value = values[column], error = (first[column] + second[column]) * scales[column];
                 int32_t above = lone ? value >= error : value > error;
                 int32_t below = lone ? value < -error : value <= -error,
                         neither = 1 - above - below;
@@ -143,6 +145,7 @@ static void predict_panel(void *argument, int64_t tile, int worker)
     bool packs = !job->kernel_rows && !(p->directions && job->rows.matrix.indptr);
     if (!RESERVE(&bench->memory, bench->sums, p->functions * job->width) ||
         !RESERVE(&bench->memory, bench->votes, 2 * (p->model.classes + 1) * job->width) ||
+        !RESERVE(&bench->memory, bench->errors, (p->model.classes + 1) * job->width) ||
         (packs && !panel_pack(&columns, bench, loops))) {
         pool_fail(job->threads, SVMC_NO_MEMORY);
         return;
@@ -150,6 +153,10 @@ static void predict_panel(void *argument, int64_t tile, int worker)
     for (int64_t function = 0; function < p->functions; function++)
         for (int column = 0; column < columns.count; column++)
             bench->sums[function * job->width + column] = job->intercepts[function];
+    for (int64_t own = 0; job->winners && own < MAX(p->model.classes, 2); own++)
+        for (int column = 0; column < columns.count; column++)
+            bench->errors[own * job->width + column] =
+                job->single && own < p->model.classes ? p->class_errors[own] : 0;
     if (p->directions)
         sum_directions(job, &columns, bench);
     else
@@ -194,7 +201,8 @@ static void run_few_rows(predict_job *job)
 static void run_panels(predict_job *job, bool single)
 {
     svmc_predictor *p = job->predictor;
-    bool few = job->rows.matrix.rows <= FEW_ROWS && !p->directions && !frame_is_given(&p->frame);
+    bool few = job->rows.matrix.rows <= FEW_ROWS && !p->directions && !frame_is_given(&p->frame) &&
+               !frame_is_streamed(&p->frame);
     job->single = single;
     if (!job->count ||
         (!p->directions && !(job->vectors = predictor_load(p, job->threads, single, few))))
@@ -209,8 +217,9 @@ static void run_panels(predict_job *job, bool single)
                        : (double)p->model.vectors.rows * frame_cost(&p->frame, single));
     /* A small batch is cut finer, so that every thread has some of it. */
     int64_t fair = round_up(divide_up(job->count, pool_width(job->threads)), single ? 16 : 8);
+    int64_t room = MOST_SUMS / p->functions;
     job->width = (int)MIN(MIN(job->rows.frame->strip, job->count),
-                          MIN(fair, MAX(8, MOST_SUMS / p->functions / 16 * 16)));
+                          MIN(fair, MAX(2, room < 16 ? room : room / 16 * 16)));
     pool_run(job->threads, predict_panel, job, divide_up(job->count, job->width),
              row_cycles * (double)job->count);
 }
@@ -238,12 +247,12 @@ static svmc_error predict(const svmc_runtime *runtime, const svmc_matrix *rows, 
     pool_open(&threads, runtime);
     job.threads = &threads;
     job.count = rows->rows;
-    job.rows = (points){.frame = &p->plain, .matrix = *rows, .rows_are_columns = true};
+    job.rows = (points){.frame = &p->plain, .matrix = *rows, .threads = &threads, .rows_are_columns = true};
     job.benches = workbenches_create(&job.memory, pool_width(&threads),
                                      p->directions ? &p->plain : &p->frame);
     if (job.benches &&
         (p->directions || points_place(&job.rows, &p->frame, &job.memory, &threads, rows))) {
-        run_panels(&job, job.winners && p->error_rates);
+        run_panels(&job, job.winners && p->class_errors);
         if (job.single)
             settle_doubts(&job);
     }

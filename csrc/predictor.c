@@ -20,7 +20,7 @@ static int64_t lay_out(svmc_predictor *p)
         for (int64_t first = m->class_starts[own]; first < m->class_starts[own + 1];
              first += CHUNK) {
             vector_chunk chunk = {first, runs, runs,
-                                  (int)MIN(CHUNK, m->class_starts[own + 1] - first)};
+                                  (int)MIN(CHUNK, m->class_starts[own + 1] - first), (int)own};
             for (int64_t line = 0; line < MAX(m->classes - 1, 1); line++) {
                 const double *values = m->coefficients + line * m->vectors.rows + first;
                 int64_t function = line < own ? function_of(m->classes, line, own)
@@ -46,35 +46,35 @@ static int64_t lay_out(svmc_predictor *p)
     return runs;
 }
 
-static bool estimate_errors(svmc_predictor *p)
+static void bound_errors(svmc_predictor *p)
 {
-    double *squares = NULL;
-    if (!RESERVE(&p->memory, p->error_rates, p->functions) ||
-        !RESERVE(&p->memory, squares, p->functions))
-        return false;
-    memset(p->error_rates, 0, (size_t)p->functions * sizeof(double));
-    memset(squares, 0, (size_t)p->functions * sizeof(double));
-    for (const vector_chunk *chunk = p->chunks; chunk < p->chunks + p->chunk_count; chunk++)
-        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run;
-             run++)
-            for (int64_t term = run->first_term; term < run->first_term + run->count; term++) {
-                double size =
-                    fabs(p->weights[term]) * p->vectors.magnitudes[chunk->first + p->picks[term]];
-                p->error_rates[run->function] += size;
-                squares[run->function] += size * size;
-            }
-    /* The constant covers what float32 rounds to zero, and the smallest kernel value. */
-    for (int64_t at = 0; at < p->functions; at++)
-        p->error_rates[at] =
-            frame_roundoff(&p->frame, true) * combined_error(p->error_rates[at], squares[at]) +
-            1e-30;
-    scope_free(&p->memory, squares);
-    return true;
+    const svmc_model *m = &p->model;
+    if (!RESERVE(&p->memory, p->error_weights, m->vectors.rows) ||
+        !RESERVE(&p->memory, p->class_errors, m->classes))
+        return;
+    memset(p->error_weights, 0, (size_t)m->vectors.rows * sizeof(double));
+    for (int64_t line = 0; line < MAX(m->classes - 1, 1); line++)
+        for (int64_t row = 0; row < m->vectors.rows; row++)
+            p->error_weights[row] =
+                MAX(p->error_weights[row], fabs(m->coefficients[line * m->vectors.rows + row]));
+    for (int64_t own = 0; own < m->classes; own++) {
+        p->class_errors[own] = 1e-20; /* covers what float32 rounds to zero */
+        for (int64_t row = m->class_starts[own]; row < m->class_starts[own + 1]; row++) {
+            double scale = error_scale(&p->vectors, row);
+            p->class_errors[own] += p->error_weights[row] *
+                                    (m->kernel.kind == SVMC_RBF ? RBF_ERROR_FLOOR : scale);
+            p->error_weights[row] *= scale;
+        }
+    }
 }
 
 void svmc_linear_weights(const svmc_predictor *p, int64_t first, int64_t count, double *weights)
 {
     int64_t features = p->frame.features;
+    if (p->model.weights) {
+        memcpy(weights, p->model.weights + first * features, (size_t)(count * features) * sizeof *weights);
+        return;
+    }
     memset(weights, 0, (size_t)(count * features) * sizeof *weights);
     for (const vector_chunk *chunk = p->chunks; chunk < p->chunks + p->chunk_count; chunk++)
         for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run;
@@ -95,7 +95,7 @@ static bool make_directions(svmc_predictor *p)
     p->plain = (frame){.kernel = p->model.kernel,
                        .features = features,
                        .scale = 1,
-                       .lines = features,
+                       .lines = p->frame.sparse ? MIN(features, 1 << 16) : p->frame.lines,
                        .strip = TILE};
     if (!RESERVE(&p->memory, p->directions, p->functions * features) ||
         !RESERVE(&p->memory, p->direction_sources, p->functions) ||
@@ -132,7 +132,7 @@ static void prepare(svmc_predictor *p, pool *threads)
         return;
     }
     bool collapses = m->kernel.kind == SVMC_LINEAR &&
-                     (double)p->functions * (double)m->vectors.columns <= MOST_DIRECTION_VALUES;
+                     (m->weights || (double)p->functions * (double)m->vectors.columns <= MOST_DIRECTION_VALUES);
     svmc_profile profile;
     matrix_profile(threads, &m->vectors, &profile);
     if (!points_create(&p->vectors, &p->frame, &p->memory, threads, &m->vectors, profile.nonzeros,
@@ -141,7 +141,7 @@ static void prepare(svmc_predictor *p, pool *threads)
     if (collapses)
         make_directions(p);
     else if (p->frame.suits_single)
-        estimate_errors(p);
+        bound_errors(p);
 }
 
 svmc_error svmc_predictor_create(const svmc_runtime *runtime, const svmc_model *model,

@@ -7,7 +7,7 @@
 /* Up to CHUNK support vectors of one class, and the runs that sum them into decision functions. */
 typedef struct {
     int64_t first, first_run, end_run;
-    int count;
+    int count, own;
 } vector_chunk;
 
 /* The non-zero coefficients that one chunk has in one decision function. */
@@ -34,7 +34,9 @@ struct svmc_predictor {
     term_run *runs;
     uint8_t *picks;
     double *weights;
-    double *error_rates; /* by function: float32's error in it, over the row's magnitude */
+    /* For a bound on float32's error, NULL if labels need float64. By support vector: its largest
+     * coefficient times its error scale. By class: the part of the bound that all rows share. */
+    double *error_weights, *class_errors;
 
     /* Linear kernel, where it fits: a weight vector for each function, as the points to multiply.
      */

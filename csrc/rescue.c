@@ -12,10 +12,21 @@ static const double FACTOR_BYTES = 16 << 20;
 static const double CRAWL = 30;
 static const double STEP_CYCLES = 500; /* with its share of blocks and sweeps */
 
+bool can_keep_weights(const solver *s)
+{
+    return s->may_keep_weights && s->points->frame->features <= NEWTON_FEATURES;
+}
+
+static bool rounding_hides_weights(const solver *s)
+{
+    return can_keep_weights(s) && (s->base_weights || 8 * s->noise > s->tolerance);
+}
+
 static bool has_features(const solver *s)
 {
-    return gram_is_linear(&s->kernel) &&
-           s->points->frame->features <= MIN(NEWTON_FEATURES, 2 * s->count);
+    return rounding_hides_weights(s) ||
+           (gram_is_linear(&s->kernel) &&
+            s->points->frame->features <= MIN(NEWTON_FEATURES, 2 * s->count));
 }
 
 static int64_t highest_rank(const solver *s)
@@ -107,34 +118,72 @@ static bool solve_on_factor(solver *s, scope *memory, double tolerance)
     if (s->kernel.single && fresh_gradient(s, false, s->id, count, INFINITY))
         memcpy(s->gradient, s->scratch_values, (size_t)count * sizeof *s->gradient);
     if (solver_healthy(s))
-        newton_solve(s, &features, tolerance);
+        newton_solve(s, &features, tolerance, NULL);
     gram_close(&features);
     return true;
 }
 
+/* Makes `weights` the base, if the coefficients agree with them: half the squared distance between
+ * the two is a part of the duality gap. */
+static void keep_weights(solver *s, const double *weights, double tolerance)
+{
+    int64_t features = s->points->frame->features;
+    forget_base(s);
+    const double *negated = negated_weights(s);
+    double distance = 0, size = 0;
+    for (int64_t k = 0; negated && k < features; k++)
+        distance += pow(weights[k] + negated[k], 2);
+    for (int64_t id = 0; id < s->count; id++)
+        size += fabs(coefficient(s, id));
+    if (!negated || !(distance <= 0.01 * tolerance * size) ||
+        !RESERVE(&s->memory, s->base, s->count) || !RESERVE(&s->memory, s->base_weights, features))
+        return;
+    memcpy(s->base_weights, weights, (size_t)features * sizeof *weights);
+    for (int64_t id = 0; id < s->count; id++)
+        s->base[id] = coefficient(s, id);
+}
+
 static bool try_newton(solver *s, scope *memory, double tolerance)
 {
-    double *before[2] = {0};
+    double *before[2] = {0}, *weights = NULL;
     for (int side = 0; side < 2; side++) {
         if (!RESERVE(memory, before[side], s->count))
             return true;
         memcpy(before[side], s->value[side], (size_t)s->count * sizeof(double));
     }
     if (gram_is_linear(&s->kernel)) {
-        if (!(s->kernel.single ? restart(s, false) : restore(s)))
+        if (!restart(s, false))
             return false;
         survey(s);
     }
     double objective = s->objective;
+    if (has_features(s) && can_keep_weights(s)) {
+        int64_t features = s->points->frame->features;
+        const double *negated = negated_weights(s);
+        if (!negated || !RESERVE(memory, weights, features))
+            return true;
+        for (int64_t k = 0; k < features; k++)
+            weights[k] = -negated[k];
+    }
     if (!solver_healthy(s))
         return true;
     if (has_features(s))
-        newton_solve(s, &s->kernel, tolerance);
+        newton_solve(s, &s->kernel, tolerance, weights);
     else if (!solve_on_factor(s, memory, tolerance))
         return true;
 
     make_feasible(s);
-    if (restart(s, false) && s->objective <= objective + 1e-6 * fabs(objective)) {
+    forget_base(s);
+    bool in_time = restart(s, false);
+    if (in_time && weights) {
+        survey(s);
+        estimate_noise(s);
+        if (rounding_hides_weights(s)) {
+            keep_weights(s, weights, tolerance);
+            in_time = restart(s, false);
+        }
+    }
+    if (in_time && (s->base_weights || s->objective <= objective + 1e-6 * fabs(objective))) {
         for (int64_t id = 0; s->hard_margin && id < s->count; id++)
             s->hit_ceiling |= fabs(coefficient(s, id)) == s->bound[id];
         return true;

@@ -9,17 +9,17 @@ static const double MOST_STEPS = 3e7, MOST_STEPS_A_ROW = 5000;
 /* All rows are looked at early, this far from the tolerance, if that is a small share of the work.
  */
 static const double PREVIEW = 10, PREVIEW_SHARE = 0.05;
-static const double POLISH = 1e-5;
+static const double POLISH = 1e-5, STALE_START = 30;
 /* Corrections after which float32 is not worth correcting again, and float64 cannot be. */
-enum { SINGLE_CORRECTIONS = 4, MOST_CORRECTIONS = 12 };
+enum { SINGLE_CORRECTIONS = 4, MOST_CORRECTIONS = 12, LAST_RESORTS = 4 };
 enum { POLISH_STEPS_A_ROW = 40, SAMPLED_ROWS = 512 };
 
 /* What the rounds remember of one solve. Thresholds are on the solver's `work`. */
 typedef struct {
     int64_t max_steps, corrected_at;
     double next_shrink, next_rescue, next_review;
-    int corrections;
-    bool previewed, repaired, stuck;
+    int corrections, last_resorts;
+    bool previewed, repaired, stuck, ordered;
     svmc_status status;
 } course;
 
@@ -56,10 +56,13 @@ static void begin(solver *s)
     s->work = s->noise = 0;
     s->objective = NAN;
     s->hit_ceiling = false;
+    forget_base(s);
 }
 
 static double margin(const solver *s)
 {
+    if (s->groups == 1) /* one-class: from the origin */
+        return fabs(s->ranks[0].level);
     return (s->ranks[NEGATIVE].level - s->ranks[POSITIVE].level) / 2;
 }
 
@@ -119,9 +122,16 @@ static bool out_of_time(solver *s, course *c)
     return end_as(c, SVMC_MAX_TIME);
 }
 
-/* Ends before convergence, with the violation of all rows. */
+/* Ends before convergence, with the violation of all rows. Where rounding is the cause, a linear
+ * problem first gets Newton's method, which does not sum the weights from the coefficients. */
 static bool give_up(solver *s, course *c, svmc_status why)
 {
+    if (why == SVMC_PRECISION_LIMIT && can_keep_weights(s) && c->last_resorts++ < LAST_RESORTS) {
+        c->stuck = false, c->corrections = 0, c->next_review = 0;
+        bool in_time = rescue(s, wanted_violation(s));
+        s->noise = 0;
+        return in_time || out_of_time(s, c);
+    }
     if (!restore(s))
         return out_of_time(s, c);
     survey(s);
@@ -147,8 +157,18 @@ static bool review(solver *s, course *c)
     if (corrected < 0)
         return out_of_time(s, c);
     estimate_noise(s);
-    if (!corrected && s->violation <= reachable_violation(s))
-        return end_as(c, 4 * s->noise > s->tolerance ? SVMC_PRECISION_LIMIT : SVMC_CONVERGED);
+    if (!corrected && s->violation <= reachable_violation(s)) {
+        if (4 * s->noise > s->tolerance)
+            return give_up(s, c, SVMC_PRECISION_LIMIT);
+        if (s->settings->formulation == SVMC_ONE_CLASS && !c->ordered &&
+            c->max_steps == INT64_MAX && margin(s) > fmax(s->least_margin, 4 * s->violation)) {
+            c->ordered = true;
+            if (order_boundary_rows(s))
+                return true;
+        }
+        snap_to_bounds(s);
+        return end_as(c, SVMC_CONVERGED);
+    }
     c->corrections += corrected && s->steps > c->corrected_at;
     c->corrected_at = s->steps;
     c->stuck = s->kernel.single && c->corrections > SINGLE_CORRECTIONS;
@@ -171,7 +191,10 @@ static bool advance(solver *s, course *c, double tolerance)
     if (s->work >= c->next_rescue && s->steps > 0 && s->work >= rescue_cost(s)) {
         c->next_rescue = 3 * s->work;
         c->next_review = 0;
-        return rescue(s, tolerance) || out_of_time(s, c);
+        bool in_time = rescue(s, wanted_violation(s));
+        if (s->base_weights)
+            s->noise = 0;
+        return in_time || out_of_time(s, c);
     }
     if (s->settings->shrinking && s->work >= c->next_shrink) {
         c->next_shrink = s->work + 20 * (double)s->active; /* looking costs a pass over the rows */
@@ -203,12 +226,29 @@ static bool take_turn(solver *s, course *c)
     }
     if (s->steps >= c->max_steps)
         return give_up(s, c, SVMC_MAX_ITER);
-    if (isfinite(s->deadline) && monotonic_seconds() > s->deadline)
-        return out_of_time(s, c);
+    if (isfinite(s->deadline) && s->steps && monotonic_seconds() > s->deadline)
+        return end_as(c, SVMC_MAX_TIME);
     if (c->max_steps == INT64_MAX &&
         (double)s->steps > fmax(MOST_STEPS, MOST_STEPS_A_ROW * (double)s->count))
         return give_up(s, c, SVMC_STALLED);
     return advance(s, c, tolerance);
+}
+
+/* A start from another kernel or other rows can be so far out that its rounding spoils the solve.
+ * Where b = 0 is feasible, such a start is dropped. */
+static bool start(solver *s)
+{
+    if (!restart(s, starts_single(s)))
+        return false;
+    double gain = 0;
+    for (int64_t id = 0; id < s->count; id++)
+        gain += fabs(coefficient(s, id) * s->linear[id]);
+    if (gain == 0 || s->objective <= STALE_START * gain)
+        return true;
+    for (int side = 0; side < 2; side++)
+        memset(s->value[side], 0, (size_t)s->count * sizeof(double));
+    make_feasible(s);
+    return restart(s, starts_single(s));
 }
 
 svmc_status solver_run(solver *s)
@@ -218,13 +258,15 @@ svmc_status solver_run(solver *s)
         return SVMC_OVERFLOW;
     course c = {.max_steps = s->settings->max_steps < 0 ? INT64_MAX : s->settings->max_steps,
                 .next_review = 1e8};
-    for (bool going = solver_healthy(s) && (restart(s, starts_single(s)) || out_of_time(s, &c));
-         going;)
+    forget_departures(s);
+    for (bool going = solver_healthy(s) && (start(s) || out_of_time(s, &c)); going;)
         going = take_turn(s, &c);
     svmc_status status = c.status;
     if (!solver_healthy(s))
         return status;
     find_levels(s);
+    if (status == SVMC_STALLED || status == SVMC_PRECISION_LIMIT)
+        keep_best_multiple(s);
     if (s->active == s->count && status != SVMC_MAX_TIME)
         s->objective = current_objective(s);
     bool ran_out = status == SVMC_MAX_ITER || status == SVMC_MAX_TIME;

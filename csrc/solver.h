@@ -62,7 +62,7 @@ typedef struct {
 
     /* The problem, by id, set by the formulation. */
     int64_t count;
-    int groups;
+    int groups, set_size;
     int32_t *data_row;
     int32_t *id_of_member, *id_of_twin; /* the formulation's own: rows that repeat share an id */
     uint8_t *sides;                     /* a bit for each */
@@ -94,6 +94,11 @@ typedef struct {
     double objective, work; /* work: cycles by the cost model, whatever was cached */
     int64_t steps, rows_swept, shrinkable_since;
 
+    /* Linear kernel, where rounding in the sum of b * x would hide the weight vector: Newton's own
+     * weights, and by id the b that they stand for. Only changes from that b are summed. */
+    bool may_keep_weights;
+    double *base_weights, *base;
+
     scope memory;
     terms scratch_terms;
     int32_t *scratch_ids, *scratch_rows;
@@ -104,6 +109,11 @@ typedef struct {
 static inline double coefficient(const solver *s, int64_t id)
 {
     return s->value[POSITIVE][id] + s->value[NEGATIVE][id];
+}
+/* The part of b that the gradient is summed from. */
+static inline double summed_coefficient(const solver *s, int64_t id)
+{
+    return coefficient(s, id) - (s->base_weights ? s->base[id] : 0);
 }
 static inline bool has_side(const solver *s, int64_t id, int side)
 {
@@ -130,7 +140,7 @@ static inline double magnitude_of(const solver *s, int64_t id)
 {
     return s->points->magnitudes[s->data_row[id]];
 }
-static inline bool is_textbook(const solver *s) { return s->settings->working_set_size == 2; }
+static inline bool is_textbook(const solver *s) { return s->set_size == 2; }
 
 static inline bool solver_healthy(solver *s) { return pool_survives(s->threads, &s->memory); }
 
@@ -147,7 +157,8 @@ void set_offsets(solver *s, int64_t position);
 void activate(solver *s, int64_t count); /* the first `count` positions; sets their offsets */
 void note_move(solver *s, int64_t id, double change);
 void add_term(const solver *s, terms *t, int32_t id, double weight);
-const terms *support_terms(solver *s); /* -b, in scratch_terms */
+const double *negated_weights(solver *s); /* linear kernel; NULL after a failure */
+void forget_base(solver *s);
 /* The gradient of `count` rows from nothing, into scratch_values. */
 bool fresh_gradient(solver *s, bool single, const int32_t *ids, int64_t count, double deadline);
 bool restart(solver *s, bool single); /* every row active, with a fresh gradient */
@@ -183,5 +194,12 @@ bool outgrew_single(const solver *s);
 /* rescue.c: where pair steps crawl, moves far towards the optimum by Newton's method. */
 double rescue_cost(const solver *s); /* the work that pair steps get first; may be infinite */
 bool rescue(solver *s, double tolerance);
+bool can_keep_weights(const solver *s);
+
+/* ending.c: what becomes of the last coefficients. All need every row active and surveyed. */
+void snap_to_bounds(solver *s);
+void keep_best_multiple(solver *s);
+bool order_boundary_rows(solver *s); /* true if the rounds must go on */
+double outlier_level(solver *s);
 
 #endif

@@ -75,6 +75,9 @@ typedef struct {
     const int32_t *members;
     const int64_t *spans;
     const svmc_matrix *starts; /* NULL, or CSR, count x rows: coefficients, feasible or not */
+    /* NULL, or for the linear kernel room for count x columns values. A problem whose coefficients
+     * cannot carry its weight vector in float64 writes it there, and reports `has_weights`. */
+    double *primal_weights;
 } svmc_problems;
 
 /* How a solve ended. The last two leave no usable model. */
@@ -93,6 +96,7 @@ typedef enum {
  * class. Every field is eight bytes wide, so that an array of these is a NumPy record array. */
 typedef struct {
     int64_t status, support_count, steps, cache_hits, cache_misses, kernel_evaluations;
+    int64_t has_weights;
     double intercept, objective, violation;
 } svmc_report;
 
@@ -123,6 +127,7 @@ typedef struct {
     int64_t classes;
     const int64_t *class_starts; /* classes + 1 */
     const double *coefficients;  /* max(classes - 1, 1) x vectors */
+    const double *weights; /* NULL, or a linear model's own weight vector for each function */
 } svmc_model;
 
 /* Keeps pointers into the model's arrays. Several threads may predict with one at once. */

@@ -8,7 +8,7 @@ typedef struct {
     _Alignas(64) scope memory;
     char *lines, *panel_values;
     int64_t pitch; /* bytes from one of CHUNK lines to the next */
-    double *sums;
+    double *sums, *errors;
     int32_t *votes;
 } workbench;
 

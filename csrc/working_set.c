@@ -183,8 +183,8 @@ static int callable_set_size(const solver *s)
 /* A set starts small, in case few variables ever move; smaller still where a block is very dear. */
 int first_set_size(const solver *s)
 {
-    if (s->settings->working_set_size)
-        return MIN(s->settings->working_set_size, MAX_WORKING_SET);
+    if (s->set_size)
+        return MIN(s->set_size, MAX_WORKING_SET);
     if (s->points->frame->kernel.kind == SVMC_CALLABLE)
         return callable_set_size(s);
     return frame_cost(s->points->frame, true) > 50 * DEAR_KERNEL ? SMALLEST_SET : ONE_BLOCK;
@@ -211,7 +211,7 @@ static int largest_set(const solver *s)
 static void adapt_size(solver *s, int64_t moved)
 {
     working_set *set = &s->set;
-    if (s->settings->working_set_size)
+    if (s->set_size)
         return;
     if (moved > GROW_SHARE * set->size)
         set->wanted *= 2;
@@ -308,7 +308,7 @@ bool run_round(solver *s, double tolerance, int64_t max_steps)
 {
     working_set *set = &s->set;
     int64_t variables = s->active * (s->sides[0] == 3 ? 2 : 1);
-    int room = s->settings->working_set_size ? set->wanted : MAX(set->wanted, ONE_BLOCK);
+    int room = s->set_size ? set->wanted : MAX(set->wanted, ONE_BLOCK);
     bool whole = !is_textbook(s) && variables <= room;
     set->size = is_textbook(s) ? choose_pair(s)
                 : whole        ? choose_everything(s)

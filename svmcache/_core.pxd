@@ -37,6 +37,7 @@ cdef extern from "svmcache.h" nogil:
         const int32_t *members
         const int64_t *spans
         const svmc_matrix *starts
+        double *primal_weights
     ctypedef struct svmc_report:
         int64_t support_count
     ctypedef struct svmc_progress:
@@ -55,6 +56,7 @@ cdef extern from "svmcache.h" nogil:
         int64_t classes
         const int64_t *class_starts
         const double *coefficients
+        const double *weights
     ctypedef struct svmc_predictor
     svmc_error svmc_predictor_create(const svmc_runtime *, const svmc_model *, svmc_predictor **)
     void svmc_predictor_free(svmc_predictor *)

@@ -16,7 +16,7 @@ STATUSES = ("converged", "max_iter", "max_time", "stalled", "precision_limit", "
             "overflow", "no_hard_margin")
 REPORT = np.dtype(
     [(name, np.int64) for name in ("status", "support_count", "n_iter", "cache_hits",
-                                   "cache_misses", "kernel_evaluations")]
+                                   "cache_misses", "kernel_evaluations", "has_weights")]
     + [(name, np.float64) for name in ("intercept", "objective", "violation")]
 )
 
@@ -96,6 +96,7 @@ def fit(data, const double[::1] weights, const double[::1] targets, const int32_
         problems.targets = &targets[0]
     problems.count, problems.members, problems.spans = spans.shape[0], &members[0], &spans[0, 0]
     problems.starts = NULL if starts is None else &starts.c
+    problems.primal_weights = NULL
 
     reports = np.zeros(problems.count, REPORT)
     cdef unsigned char[::1] raw = reports.view(np.uint8)
@@ -131,7 +132,7 @@ cdef class Predictor:
         cdef Call call = Call(threads)
         cdef svmc_model model = svmc_model(kernel_from(kernel), vectors.c, &support[0],
                                            class_starts.shape[0] - 1, &class_starts[0],
-                                           &coefficients[0, 0])
+                                           &coefficients[0, 0], NULL)
         self.arrays = vectors, support, class_starts, coefficients
         self.features = vectors.c.columns
         with nogil:

@@ -83,7 +83,7 @@ def test_race_checks_every_library_and_skips_missing_data(tmp_path, capsys):
 def test_check_exposes_a_fit_that_stopped_early():
     X, y = load_iris(return_X_y=True)
     model = SVC(tol=0.5, working_set_size=2).fit(X, y)
-    record = {"solution": (model.dual_coef_, model.support_, model.classes_)}
+    record = {"solution": (model.dual_coef_, model.support_, model.classes_, model.intercept_)}
     race.check(record, "SVC", race.full_parameters("SVC", {}, X), X, y)
     assert record["violation"] == pytest.approx(model.fit_report_.violation)
     assert record["violation"] > 0.1

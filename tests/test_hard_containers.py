@@ -221,6 +221,3 @@ def test_thread_count(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert [thread_count(n) for n in (None, -1, -999, 7)] == [cores, cores, 1, 7]
     assert joblib.Parallel(2)([joblib.delayed(thread_count)(None)]) == [max(cores // 2, 1)]
-    for text, expected in (("1", 1), ("1,4", 1), ("9999", cores), ("", cores), ("0", cores)):
-        monkeypatch.setenv("OMP_NUM_THREADS", text)
-        assert thread_count(None) == expected

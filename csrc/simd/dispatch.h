@@ -9,6 +9,7 @@ enum {
     TILE = 64,        /* columns that share a line of a panel */
     MAX_STRIP = 1024, /* columns in a panel */
     CHUNK = 48,       /* kernel rows summed in `real` before the sum moves to float64 */
+    SLICE_DEPTH = 256, /* features summed from zero, before their sum joins a dot product */
     MAX_WORKING_SET = 2048,
     SUM_LANES = 16,
 };

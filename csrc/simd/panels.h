@@ -54,11 +54,12 @@ INLINE real *panel_line(const panel *columns, int64_t line, int column)
            (unsigned)column % TILE;
 }
 
-static void pack_dense(const panel *columns)
+/* Fills the panel's lines with the features from `start` on. */
+static void pack_dense(const panel *columns, int64_t start)
 {
     enum { SPAN = 256 };
     _Alignas(64) real staged[LANES][SPAN + LANES];
-    int64_t features = columns->points->frame->features;
+    int64_t features = MIN(columns->points->frame->lines, columns->points->frame->features - start);
     for (int column = 0; column < columns->count; column += LANES)
         for (int64_t first = 0; first < features; first += SPAN) {
             int count = (int)MIN(SPAN, features - first);
@@ -67,7 +68,7 @@ static void pack_dense(const panel *columns)
                 if (first == 0 && column + lane + LANES < columns->count)
                     point_prefetch(columns->points, columns->rows[column + lane + LANES]);
                 if (column + lane < columns->count)
-                    load_features(columns->points, columns->rows[column + lane], first, count,
+                    load_features(columns->points, columns->rows[column + lane], start + first, count,
                                   staged[lane]);
                 else
                     memset(staged[lane], 0, (size_t)count * sizeof(real));
@@ -146,7 +147,10 @@ static void pack_sparse(const panel *columns)
 static void pack(const panel *columns)
 {
     const points *p = columns->points;
-    (p->frame->sparse ? pack_sparse : pack_dense)(columns);
+    if (p->frame->sparse)
+        pack_sparse(columns);
+    else if (!frame_is_streamed(p->frame))
+        pack_dense(columns, 0);
     for (int column = 0; p->frame->kernel.kind == SVMC_RBF && column < whole_vectors(columns->count); column++)
         *panel_line(columns, 0, column) = column < columns->count ? (real)(-0.5 * p->norms[columns->rows[column]]) : 0;
 }

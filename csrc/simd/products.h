@@ -4,7 +4,6 @@
 enum {
     BLOCK_ROWS = 6,
     BLOCK_VECTORS = VECTOR_BYTES == 64 ? 4 : 2, /* with BLOCK_ROWS, fills the registers */
-    DEPTH_BYTES = 4096, /* a slice of the panel this deep stays in the second-level cache */
 };
 
 typedef struct {
@@ -22,7 +21,7 @@ INLINE void multiply_block(const source *left, void *const *out, const slice *s,
     UNROLL for (int r = 0; r < rows; r++) {
         values[r] = (const real *)left[r].values + s->first;
         UNROLL for (int v = 0; v < vectors; v++)
-            sums[r][v] = s->add ? load((real *)out[r] + column + v * LANES) : splat(0);
+            sums[r][v] = splat(0);
     }
     for (int64_t k = 0, depth = s->depth, stride = s->stride; k < depth; k++, right += stride) {
         vec across[BLOCK_VECTORS];
@@ -36,7 +35,8 @@ INLINE void multiply_block(const source *left, void *const *out, const slice *s,
     }
     UNROLL for (int r = 0; r < rows; r++) {
         real *line = (real *)out[r] + column;
-        UNROLL for (int v = 0; v < vectors; v++) store(line + v * LANES, sums[r][v]);
+        UNROLL for (int v = 0; v < vectors; v++)
+            store(line + v * LANES, s->add ? sums[r][v] + load(line + v * LANES) : sums[r][v]);
     }
 }
 
@@ -54,8 +54,8 @@ INLINE void multiply_slices(const source *left, int count, const real *right, in
                             int64_t depth, int columns, bool add, void *const *out, bool subtract)
 {
     columns = whole_vectors(columns);
-    for (int64_t first = 0; first < depth; first += DEPTH_BYTES / REAL_BYTES) {
-        slice s = {right, stride, first, MIN(DEPTH_BYTES / REAL_BYTES, depth - first), add || first > 0};
+    for (int64_t first = 0; first < depth; first += SLICE_DEPTH) {
+        slice s = {right, stride, first, MIN(SLICE_DEPTH, depth - first), add || first > 0};
         int r = 0;
         for (; r + BLOCK_ROWS <= count; r += BLOCK_ROWS)
             multiply_rows(left + r, out + r, &s, columns, BLOCK_ROWS, subtract);
@@ -70,6 +70,29 @@ static void multiply(const source *rows, int count, const void *right, int64_t s
                      int columns, bool add, void *const *out)
 {
     multiply_slices(rows, count, right, stride, depth, columns, add, out, false);
+}
+
+/* Dot products with a dense panel or, with `subtract`, squared distances. */
+INLINE void multiply_dense(const source *rows, int count, const panel *columns, void *const *out,
+                           bool subtract)
+{
+    const frame *f = columns->points->frame;
+    source rest[CHUNK];
+    for (int64_t first = 0; first < f->features; first += f->lines) {
+        if (frame_is_streamed(f)) {
+            if (pool_poll(columns->points->threads))
+                return;
+            pack_dense(columns, first);
+        }
+        for (int r = 0; first && r < count; r++)
+            rest[r].values = (const real *)rows[r].values + first;
+        const real *lines = (real *)columns->values + TILE;
+        int64_t depth = MIN(f->lines, f->features - first);
+        if (subtract)
+            multiply_slices(first ? rest : rows, count, lines, TILE, depth, columns->count, first, out, true);
+        else
+            multiply(first ? rest : rows, count, lines, TILE, depth, columns->count, first, out);
+    }
 }
 
 enum { MEETINGS = 1024, BURST = 8 };
@@ -172,8 +195,7 @@ static void direct_distances(const points *from, const source *rows, int count, 
 {
     const frame *f = from->frame;
     if (!f->sparse) {
-        multiply_slices(rows, count, (real *)columns->values + TILE, TILE, f->features,
-                        columns->count, false, out, true);
+        multiply_dense(rows, count, columns, out, true);
         return;
     }
     multiply_sparse(rows, count, columns, out);

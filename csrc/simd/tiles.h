@@ -82,8 +82,7 @@ static void evaluate(const points *from, const source *rows, int count, const pa
     else if (f->sparse)
         multiply_sparse(rows, count, columns, out);
     else
-        multiply(rows, count, (real *)columns->values + TILE, TILE, f->features, columns->count,
-                 false, out);
+        multiply_dense(rows, count, columns, out, false);
 
     for (int first = 0; !frame_is_given(f) && first < columns->count; first += TILE)
         if (first + TILE <= columns->count)

@@ -56,6 +56,8 @@ def test_the_twin_predicts_the_same(kind, labels, kernel, form):
     model = kind(kernel=kernel, degree=2, coef0=0.5, gamma=0.05)
     if labels:
         model.set_params(probability=True, random_state=0)
+    if kind is OneClassSVM:  # whose linear form needs rows away from the origin
+        X, T = X + 2, T + 2
     twin = to_sklearn(model.fit(form(X), y))
     assert type(twin) is getattr(svm, kind.__name__)
     assert_same(model, pickle.loads(pickle.dumps(twin)), form(T))
@@ -67,6 +69,7 @@ def test_the_twin_predicts_the_same(kind, labels, kernel, form):
 @pytest.mark.parametrize(("kind", "labels"), CASES)
 def test_precomputed_and_callable_kernels(kind, labels):
     (X, y), (T, _) = sample(labels), sample(labels, 30, seed=1)
+    X, T = X + 2, T + 2
     model = kind(kernel="precomputed").fit(dot(X, X), y)
     assert_same(model, to_sklearn(model), dot(T, X))
     model = kind(kernel=dot).fit(X, y)
@@ -172,7 +175,7 @@ def test_rows_far_from_the_origin(kind, labels, kernel, form):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_polynomial_that_rounding_swamps_is_refused(tmp_path):
     X, y = sample((0, 1))
-    model = SVC(kernel="poly", degree=1, gamma=1, max_iter=1000).fit(X + 1e8, y)
+    model = NuSVC(kernel="poly", degree=1, gamma=1, max_iter=1000).fit(X + 1e8, y)
     for export in (to_sklearn, lambda model: write_libsvm_model(model, tmp_path / "model")):
         with pytest.raises(ValueError, match="Centre and scale"):
             export(model)
