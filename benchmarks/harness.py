@@ -82,7 +82,7 @@ def in_own_process(
 
 def machine(*packages: str) -> str:
     """The processor, and the versions of those packages that are installed."""
-    from svmcache._bridge import ISA
+    from svmcache._engine.bridge import ISA
 
     processor = platform.processor() or platform.machine()
     with suppress(OSError, KeyError):

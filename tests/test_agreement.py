@@ -9,7 +9,8 @@ from optimality import optimality
 from samples import ESTIMATORS, assert_optimal, curved, dense, problem_for, run_python, values
 from sklearn.datasets import load_digits, load_iris
 
-from svmcache import SVC, NuSVC, _bridge
+from svmcache import SVC, NuSVC
+from svmcache._engine import bridge
 
 SHAPES = {
     "dense": {"n": 300, "d": 5},
@@ -109,10 +110,10 @@ def test_cache_saves_kernel_evaluations_and_changes_nothing():
     assert_optimal(small, X, y)
 
 
-@pytest.mark.parametrize("isa", _bridge.ISA_NAMES[: _bridge.ISA_NAMES.index(_bridge.ISA)])
+@pytest.mark.parametrize("isa", bridge.ISA_NAMES[: bridge.ISA_NAMES.index(bridge.ISA)])
 def test_lower_instruction_sets(isa):
     assert (
-        run_python("-c", "from svmcache._bridge import ISA; print(ISA)", SVMCACHE_ISA=isa)
+        run_python("-c", "from svmcache._engine.bridge import ISA; print(ISA)", SVMCACHE_ISA=isa)
         == isa + "\n"
     )
     files = [__file__, __file__.replace("agreement", "prediction")]

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import ESTIMATORS, assert_optimal, curved, dense, problem_for, values
 
 from svmcache import SVC, SVR, NuSVR
-from svmcache._threads import thread_count
+from svmcache._engine.threads import thread_count
 
 X, SCORE, Y = curved(200, 30, density=0.2)
 

@@ -57,8 +57,11 @@ def test_a_fit_that_stops_early_does_not_claim_to_have_converged(capfd):
 
 
 def test_the_bar_is_closed_when_a_fit_raises(capfd):
+    def kernel(A, B):  # it passes the first, small calls
+        return A @ B.T if len(A) * len(B) < 50 else 1 / 0
+
     with pytest.raises(ZeroDivisionError):
-        SVC(kernel=lambda A, B: 1 / 0, verbose=True).fit(X, y)
+        SVC(kernel=kernel, cache_size=0.01, verbose=True).fit(X, y)
     assert capfd.readouterr().err.endswith("\n")
 
 

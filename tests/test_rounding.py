@@ -3,7 +3,6 @@
 import numpy as np
 import promise
 import pytest
-import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import assert_optimal, curved
 
@@ -51,7 +50,7 @@ def test_balanced_bounds_give_the_middle_intercept(C):
 
 
 def test_one_far_row_does_not_set_the_scale():
-    X, score, y = curved(600, noise=0.1)
+    X, score, _ = curved(600, noise=0.1)
     X[0, 3] = 1e7
     assert NuSVC().fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) > 0.9
     X[0, 3] = 1e5

@@ -10,10 +10,10 @@ from clusters import local_cluster
 from samples import run_python
 from threadpoolctl import threadpool_limits
 
-from svmcache._threads import thread_count
+from svmcache._engine.threads import thread_count
 
 CORES = joblib.cpu_count()
-IMPORT = "from svmcache._threads import thread_count"
+IMPORT = "from svmcache._engine.threads import thread_count"
 DASK = "from clusters import local_cluster\nwith local_cluster(1): pass"
 
 pytestmark = pytest.mark.skipif(CORES < 2, reason="one core cannot show a limit")

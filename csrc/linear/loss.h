@@ -1,15 +1,9 @@
 /* The losses of linear models. */
-#ifndef SVMC_LINEAR_LOSS_H
-#define SVMC_LINEAR_LOSS_H
+#pragma once
 
 #include <math.h>
-#include <stdbool.h>
 
-typedef struct {
-    bool regression, squared;
-    double epsilon;   /* half the width of the regression tube */
-    double smoothing; /* an unsquared loss is a parabola over this much excess */
-} svmc_loss;
+#include "linear.h"
 
 /* The target of a row in the model that sets the label `positive` against the rest. */
 static inline double target_of(const svmc_loss *loss, double label, double positive)
@@ -42,5 +36,3 @@ static inline double slope_at(const svmc_loss *loss, double excess, double score
         return sign * 2 * excess;
     return excess < loss->smoothing ? sign * excess / loss->smoothing : sign;
 }
-
-#endif

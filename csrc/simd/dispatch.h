@@ -1,145 +1,31 @@
-/* The hot loops, as one table for each instruction set and width. `real` below means the table's
- * width, float or double. */
-#ifndef SVMC_DISPATCH_H
-#define SVMC_DISPATCH_H
+/* The one way to choose an instruction set. The build compiles each file named *_loops.c once for
+ * every set, and each time it defines a table of functions with DEFINE_LOOPS. */
+#pragma once
 
-#include "points.h"
+#include "runtime.h"
 
-enum {
-    TILE = 64,        /* columns that share a line of a panel */
-    MAX_STRIP = 1024, /* columns in a panel */
-    CHUNK = 48,       /* kernel rows summed in `real` before the sum moves to float64 */
-    SLICE_DEPTH = 256, /* features summed from zero, before their sum joins a dot product */
-    MAX_WORKING_SET = 2048,
-    SUM_LANES = 16,
-};
+#define DECLARE_LOOPS(type, name) \
+    extern const type svmc_##name##_baseline, svmc_##name##_avx2, svmc_##name##_avx512
 
-/* A point whose kernel row is wanted. */
+#ifdef __x86_64__
+#define LOOPS_FOR(name, isa) \
+    ((isa) == SVMC_AVX512 ? &svmc_##name##_avx512 \
+     : (isa) == SVMC_AVX2 ? &svmc_##name##_avx2 \
+                          : &svmc_##name##_baseline)
+#else
+#define LOOPS_FOR(name, isa) (&svmc_##name##_baseline)
+#endif
+
+/* Operations on float64 vectors, and on one row of any matrix. All but `logistic` give the same
+ * bits on every instruction set. */
 typedef struct {
-    const void *values;
-    int32_t frequent, count; /* sparse frames: the first `frequent` values have lines */
-    int32_t row;
-    double norm;
-} source;
-
-/* Up to a frame's `strip` of points, one in each vector lane. Each tile of them is lines of TILE
- * reals: -norm / 2, then the frame's lines. A sparse panel ends with an index of its rare values.
- */
-typedef struct {
-    const points *points;
-    const int32_t *rows;
-    int count;
-    void *values;
-} panel;
-
-static inline int64_t panel_rare_values(const panel *columns)
-{
-    int64_t count = 0;
-    for (int at = 0; at < columns->count; at++)
-        count += columns->points->indptr[columns->rows[at] + 1] -
-                 columns->points->rare_starts[columns->rows[at]];
-    return count;
-}
-
-/* A power of two, with few features to a bucket. */
-static inline int64_t panel_buckets(const panel *columns)
-{
-    const frame *f = columns->points->frame;
-    int64_t wanted = MIN(3 * panel_rare_values(columns), f->features), buckets = 2;
-    while (buckets < wanted || (wanted && buckets < MIN(MAX_STRIP, f->features)))
-        buckets *= 2;
-    return buckets;
-}
-
-/* A working set's own problem. Arrays have room for `stride` items, a multiple of 16. */
-typedef struct {
-    int size, stride, groups;
-    void *kernel; /* size x stride reals */
-    void *work;   /* 6 x stride reals */
-    double scale; /* a power of two near the violation, so that float32 holds the gradient well */
-    double *gradient; /* less its group's level, over `scale` */
-    double *coefficients, *lower, *upper;
-    uint8_t *group;
-} block;
-
-typedef struct {
-    int width; /* bytes in a real */
-    /* A source's values: a real for each feature, or two reals' room for each sparse value. */
-    void (*load)(const points *p, int64_t row, void *out);
-    void (*pack)(const panel *columns);
-    /* out[r][c] (+)= sum over k < depth of rows[r].values[k] * right[k * stride + c], with
-     * `columns` rounded up to whole vectors. */
-    void (*multiply)(const source *rows, int count, const void *right, int64_t stride,
-                     int64_t depth, int columns, bool add, void *const *out);
-    /* out[r][c] = K(rows[r], column c), with the same bits in whichever tile the pair meets. */
-    void (*evaluate)(const points *from, const source *rows, int count, const panel *columns,
-                     void *const *out);
-    /* sums[c] += sum over t of weights[t] * lines[picks[t]][c] */
-    void (*accumulate)(void *const *lines, const uint8_t *picks, const double *weights, int count,
-                       int columns, double *sums);
-    /* out[c] = line[positions[c]], then zeros to a whole vector. `out` may be at or before `line`
-     * if the positions rise. */
-    void (*gather)(const void *line, const int32_t *positions, int64_t count, void *out);
-    /* Pair steps until the violation is at most tolerance * scale; returns how many. */
-    int64_t (*smo)(block *b, double tolerance, int64_t max_steps);
-} tile_loops;
-
-typedef struct {
-    double count[SUM_LANES], sum[SUM_LANES], squares[SUM_LANES];
-} lane_sums;
-
-static inline void lane_sums_add(lane_sums *sums, int lane, double value, double shift)
-{
-    double deviation = value != 0 ? value - shift : 0;
-    sums->count[lane] += value != 0 ? 1 : 0;
-    sums->sum[lane] += deviation;
-    sums->squares[lane] += deviation * deviation;
-}
-
-/* The best `sign * (gradient + offset)` in each bucket of positions, and where it is. */
-typedef struct {
-    double *best;
-    int64_t *where;
-} buckets;
-
-/* A line search over variables clip(position - step * rate, lower, upper). */
-typedef struct {
-    double *position, *rate, *lower, *upper, *origin;
-} ramps;
-
-/* Passes over float64 arrays, which are padded to whole tiles with values that never win. */
-typedef struct {
-    int lanes;
-    void (*profile)(const svmc_matrix *dense, int64_t from, int64_t to, double shift,
-                    lane_sums *sums);
-    void (*symmetry)(const svmc_matrix *square, int64_t first_row, svmc_symmetry *found);
-    void (*norms)(points *p, int64_t first_row, int64_t end_row);
-    void (*add_point)(const points *p, int64_t row, double weight, double *sum);
-    /* A bucket is one lane of `depth` vectors in a row. `from` starts a bucket. */
-    void (*rank)(const double *gradient, const double *up, const double *down, int64_t from,
-                 int64_t to, int depth, const buckets ends[2]);
-    /* The largest value, and the smallest finite one. */
-    void (*extremes)(const double *values, int64_t count, double *smallest, double *largest);
-    int64_t (*count_above)(const double *values, int64_t count, double threshold);
-    /* Sets `keep` where a variable could rise from above `low` or fall from below `high`, and
-     * returns how many are set. */
-    int64_t (*mark_needed)(const double *gradient, const double *up, const double *down,
-                           int64_t count, double low, double high, uint8_t *keep);
-    /* The position whose fall, paired with a rise at `top`, gains most; -1 if none gains. */
-    int64_t (*partner)(const double *gradient, const double *down, const double *diagonal,
-                       const void *line, bool single, int64_t from, int64_t to, double top,
-                       double top_diagonal, double *gain);
     double (*dot)(const double *left, const double *right, int64_t count);
     void (*add_scaled)(double *sum, double weight, const double *values, int64_t count);
-    /* Adds sum((value - origin) * rate) to `pull`, and rate^2 over unclipped values to `stiffness`.
-     */
-    void (*ramp_sums)(const ramps *r, int64_t from, int64_t to, double step, double *pull,
-                      double *stiffness);
-    /* x becomes 1 / (1 + exp(x)). `values` has room for whole vectors. */
-    void (*logistic)(double *values, int64_t count);
-} scan_loops;
-
-const tile_loops *tile_loops_for(svmc_isa isa, bool single);
-const scan_loops *scan_loops_for(svmc_isa isa);
-
-#endif
+    /* A sparse row meets the weight of column j at weights[j * step]. */
+    double (*row_dot)(const svmc_matrix *X, int64_t row, const double *weights, int64_t step);
+    void (*add_row)(const svmc_matrix *X, int64_t row, double weight, double *sum, int64_t step);
+    /* These two need room for whole vectors. The largest value, and the smallest finite one. */
+    void (*extremes)(const double *values, int64_t count, double *smallest, double *largest);
+    void (*logistic)(double *values, int64_t count); /* x becomes 1 / (1 + exp(x)) */
+} vector_loops;
+DECLARE_LOOPS(vector_loops, vector);

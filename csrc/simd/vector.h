@@ -1,10 +1,9 @@
 /* The thin vector layer on which every hot loop is written once.
  *
- * A stub defines VECTOR_BYTES (64: AVX-512, 32: AVX2 + FMA, 16: SSE2 or NEON) and REAL_BYTES (4 or
- * 8), includes this header and its loop bodies, and ends with VECTOR_END. Everything in between is
- * compiled for that instruction set, so include system headers first. */
-#ifndef SVMC_VECTOR_H
-#define SVMC_VECTOR_H
+ * The build defines SVMC_ISA_NAME and VECTOR_BYTES (64: AVX-512, 32: AVX2 + FMA, 16: SSE2 or NEON).
+ * A file may set REAL_BYTES to 4. It includes this header and ends with DEFINE_LOOPS. Everything in
+ * between is compiled for that instruction set, so include other headers first. */
+#pragma once
 
 #include <float.h>
 #include <math.h>
@@ -15,6 +14,14 @@
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
+#endif
+
+#ifndef REAL_BYTES
+#define REAL_BYTES 8
+#endif
+#ifndef __x86_64__ /* only the baseline is ever called */
+#undef VECTOR_BYTES
+#define VECTOR_BYTES 16
 #endif
 
 #define PRAGMA(text) _Pragma(#text)
@@ -33,6 +40,10 @@ TARGET("avx2,fma")
 #else
 #define VECTOR_END
 #endif
+
+#define JOIN(name, isa) svmc_##name##_##isa
+#define LOOPS_NAME(name, isa) JOIN(name, isa)
+#define DEFINE_LOOPS(type, name) VECTOR_END const type LOOPS_NAME(name, SVMC_ISA_NAME)
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL PRAGMA(GCC unroll 16)
@@ -115,6 +126,8 @@ INLINE vec larger(vec a, vec b) { return choose((ivec)(a > b), a, b); }
 INLINE vec smaller(vec a, vec b) { return choose((ivec)(a < b), a, b); }
 #endif
 
+INLINE vec magnitude(vec x) { return larger(x, -x); }
+INLINE int whole_vectors(int count) { return (count + LANES - 1) / LANES * LANES; }
 INLINE vec plus(vec a, vec b) { return a + b; }
 
 #define FOLD_STEP(combine, value, bit) \
@@ -194,5 +207,3 @@ INLINE vec power_of_two(vec power)
     powers_of_two(&power, 1);
     return power;
 }
-
-#endif

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-int64_t most_terms(const svmc_task *task, int64_t parts)
+int64_t svmc_most_terms(const svmc_task *task, int64_t parts)
 {
     return task->kind == SVMC_CHAIN ? 6 * parts + 2 : parts + count_variables(task, parts);
 }
@@ -11,7 +11,7 @@ int64_t most_terms(const svmc_task *task, int64_t parts)
 static void append(difference *psi, int64_t row, int64_t label, int32_t sign)
 {
     if (sign)
-        psi->terms[psi->count++] = (term){(int32_t)row, (int32_t)label, sign};
+        psi->terms[psi->count++] = (psi_term){(int32_t)row, (int32_t)label, sign};
 }
 
 static void chain_difference(const svmc_task *task, int64_t first, int64_t tokens,
@@ -20,7 +20,8 @@ static void chain_difference(const svmc_task *task, int64_t first, int64_t token
     const int32_t *gold = task->gold + first;
     int64_t edge = task->width, gold_before = edge, before = edge;
     for (int64_t token = 0; token <= tokens; token++) {
-        int64_t right = token < tokens ? gold[token] : edge, label = token < tokens ? labels[token] : edge;
+        int64_t right = token < tokens ? gold[token] : edge,
+                label = token < tokens ? labels[token] : edge;
         if (label != right) {
             append(psi, first + token, right, 1);
             append(psi, first + token, label, -1);
@@ -36,7 +37,8 @@ static void chain_difference(const svmc_task *task, int64_t first, int64_t token
     }
 }
 
-void find_difference(const svmc_task *task, int64_t example, const int32_t *structure, difference *psi)
+void svmc_find_difference(const svmc_task *task, int64_t example, const int32_t *structure,
+                          difference *psi)
 {
     int64_t first = task->offsets[example], parts = count_parts(task, example), pair = parts;
     const int32_t *gold = task->gold + first;
@@ -55,33 +57,9 @@ void find_difference(const svmc_task *task, int64_t example, const int32_t *stru
         append(psi, example, part, sign);
         append(psi, CONSTANT, part, sign);
         for (int64_t other = 0; other < part; other++)
-            append(psi, CONSTANT, pair++, (gold[part] & gold[other]) - (structure[part] & structure[other]));
+            append(psi, CONSTANT, pair++,
+                   (gold[part] & gold[other]) - (structure[part] & structure[other]));
     }
-}
-
-/* In both of these, sparse rows meet the weight of feature j at weights[j * step]. */
-static inline double row_dot(const scorer *model, int64_t row, const double *weights, int64_t step)
-{
-    const svmc_matrix *rows = &model->task.rows;
-    const double *values = rows->values;
-    if (!rows->indptr)
-        return model->loops->dot(values + row * rows->columns, weights, rows->columns);
-    double sum = 0;
-    for (int64_t at = rows->indptr[row]; at < rows->indptr[row + 1]; at++)
-        sum += values[at] * weights[rows->indices[at] * step];
-    return sum;
-}
-
-static inline void row_add(const scorer *model, int64_t row, double scale, double *weights, int64_t step)
-{
-    const svmc_matrix *rows = &model->task.rows;
-    const double *values = rows->values;
-    if (!rows->indptr) {
-        model->loops->add_scaled(weights, values + row * rows->columns, scale, rows->columns);
-        return;
-    }
-    for (int64_t at = rows->indptr[row]; at < rows->indptr[row + 1]; at++)
-        weights[rows->indices[at] * step] += scale * values[at];
 }
 
 static void row_clear(const svmc_matrix *rows, int64_t row, double *weights)
@@ -99,22 +77,25 @@ static double *label_weights(const svmc_task *task, svmc_weights weights, int64_
     return weights.features + label * (task->rows.indptr ? 1 : task->rows.columns);
 }
 
-static inline double term_score(const scorer *model, term of)
+static inline double term_score(const scorer *model, psi_term of)
 {
     if (of.row == CONSTANT)
         return model->weights.constants[of.label];
-    return row_dot(model, of.row, label_weights(&model->task, model->weights, of.label), model->task.width);
+    return model->vector->row_dot(&model->task.rows, of.row,
+                                  label_weights(&model->task, model->weights, of.label),
+                                  model->task.width);
 }
 
-static inline void term_add(const scorer *model, term of, double scale, svmc_weights to)
+static inline void term_add(const scorer *model, psi_term of, double scale, svmc_weights to)
 {
     if (of.row == CONSTANT)
         to.constants[of.label] += scale;
     else if (scale != 0)
-        row_add(model, of.row, scale, label_weights(&model->task, to, of.label), model->task.width);
+        model->vector->add_row(&model->task.rows, of.row, scale,
+                               label_weights(&model->task, to, of.label), model->task.width);
 }
 
-double difference_dot(const scorer *model, const difference *psi)
+double svmc_difference_dot(const scorer *model, const difference *psi)
 {
     double sum = 0;
     for (int64_t at = 0; at < psi->count; at++)
@@ -122,36 +103,41 @@ double difference_dot(const scorer *model, const difference *psi)
     return sum;
 }
 
-void difference_add(const scorer *model, const difference *psi, double scale, svmc_weights to)
+void svmc_difference_add(const scorer *model, const difference *psi, double scale, svmc_weights to)
 {
     for (int64_t at = 0; at < psi->count; at++)
         term_add(model, psi->terms[at], scale * psi->terms[at].sign, to);
 }
 
-void term_scores(const scorer *model, const term *terms, int64_t count, double *scores)
+void svmc_term_scores(const scorer *model, const psi_term *terms, int64_t count, double *scores)
 {
     for (int64_t at = 0; at < count; at++)
         scores[at] = term_score(model, terms[at]);
 }
 
-void terms_add(const scorer *model, const term *terms, int64_t count, const double *factors, svmc_weights to)
+void svmc_terms_add(const scorer *model, const psi_term *terms, int64_t count,
+                    const double *factors, svmc_weights to)
 {
     for (int64_t at = 0; at < count; at++)
         term_add(model, terms[at], factors[at], to);
 }
 
 /* Terms with different keys touch different weights. */
-static int64_t block_key(term of) { return of.row == CONSTANT ? -1 - (int64_t)of.label : of.label; }
-
-int compare_terms(const void *left, const void *right)
+static int64_t block_key(psi_term of)
 {
-    const term *a = left, *b = right;
-    int64_t order = block_key(*a) != block_key(*b) ? block_key(*a) - block_key(*b) : a->row - b->row;
+    return of.row == CONSTANT ? -1 - (int64_t)of.label : of.label;
+}
+
+int svmc_compare_terms(const void *left, const void *right)
+{
+    const psi_term *a = left, *b = right;
+    int64_t order =
+        block_key(*a) != block_key(*b) ? block_key(*a) - block_key(*b) : a->row - b->row;
     return (order > 0) - (order < 0);
 }
 
-void term_overlaps(const scorer *model, const term *terms, int64_t count, const double *factors,
-                   double *zeros, double *overlaps)
+void svmc_term_overlaps(const scorer *model, const psi_term *terms, int64_t count,
+                        const double *factors, double *zeros, double *overlaps)
 {
     for (int64_t start = 0, end = 0; start < count; start = end) {
         if (terms[start].row == CONSTANT) {
@@ -162,10 +148,11 @@ void term_overlaps(const scorer *model, const term *terms, int64_t count, const 
         for (; end < count && block_key(terms[end]) == block_key(terms[start]); end++) {
             any |= factors[end] != 0;
             if (factors[end] != 0)
-                row_add(model, terms[end].row, factors[end], zeros, 1);
+                model->vector->add_row(&model->task.rows, terms[end].row, factors[end], zeros, 1);
         }
         for (int64_t at = start; at < end; at++)
-            overlaps[at] = any ? row_dot(model, terms[at].row, zeros, 1) : 0;
+            overlaps[at] =
+                any ? model->vector->row_dot(&model->task.rows, terms[at].row, zeros, 1) : 0;
         for (int64_t at = start; at < end; at++)
             if (factors[at] != 0)
                 row_clear(&model->task.rows, terms[at].row, zeros);

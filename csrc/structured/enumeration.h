@@ -10,9 +10,9 @@ enum { MOST_NODES = 1 << (SVMC_ALWAYS_ENUMERATED - TABLED), NODES_BETWEEN_POLLS 
 typedef struct {
     int64_t width, nodes;
     pool *threads;
-    const double *pairs[MOST_LABELS];    /* pairs[a][b] for b < a */
+    const double *pairs[MOST_LABELS];      /* pairs[a][b] for b < a */
     double with_table[MOST_LABELS][TABLE]; /* a label's pair scores with each tabled subset */
-    double hope[MOST_LABELS];            /* the most that its tabled and later pairs can add */
+    double hope[MOST_LABELS];              /* the most that its tabled and later pairs can add */
     double best;
     uint64_t best_mask;
 } subset_search;
@@ -35,7 +35,8 @@ INLINE void subset_sums(const double *values, int64_t count, double *sums)
 static void extend_subset(subset_search *search, const double *table, double score, uint64_t mask,
                           const double *gains, int64_t next)
 {
-    if (++search->nodes > MOST_NODES || (search->nodes % NODES_BETWEEN_POLLS == 0 && pool_poll(search->threads)))
+    if (++search->nodes > MOST_NODES ||
+        (search->nodes % NODES_BETWEEN_POLLS == 0 && svmc_pool_poll(search->threads)))
         search->best = INFINITY; /* which cuts every branch */
     vec tops = load(table);
     UNROLL for (int at = LANES; at < TABLE; at += LANES) tops = larger(load(table + at), tops);

@@ -2,18 +2,21 @@
 
 #include <math.h>
 
-#include "memory.h"
+#include "base/memory.h"
 
 enum { TOKENS_BETWEEN_POLLS = 32, EXAMPLES_PER_TASK = 16 };
 
-static int64_t token_stride(const svmc_task *task) { return round_up(task->width, SVMC_SPARE_WEIGHTS); }
+static int64_t token_stride(const svmc_task *task)
+{
+    return round_up(task->width, SVMC_SPARE_WEIGHTS);
+}
 
 static bool stopped_at(const scorer *model, int64_t token)
 {
-    return (token + 1) % TOKENS_BETWEEN_POLLS == 0 && pool_poll(model->threads);
+    return (token + 1) % TOKENS_BETWEEN_POLLS == 0 && svmc_pool_poll(model->threads);
 }
 
-int64_t most_parts(const svmc_task *task)
+int64_t svmc_most_parts(const svmc_task *task)
 {
     int64_t most = 0;
     for (int64_t example = 0; example < task->examples; example++)
@@ -21,23 +24,25 @@ int64_t most_parts(const svmc_task *task)
     return most;
 }
 
-int64_t count_scores(const svmc_task *task, int64_t parts)
+int64_t svmc_count_scores(const svmc_task *task, int64_t parts)
 {
     return task->kind == SVMC_CHAIN ? parts * token_stride(task) : count_variables(task, parts);
 }
 
-void score_example(const scorer *model, int64_t example, bool with_loss, double *scores)
+void svmc_score_example(const scorer *model, int64_t example, bool with_loss, double *scores)
 {
     const svmc_task *task = &model->task;
     const double *weights = model->weights.features;
     int64_t first = task->offsets[example], parts = count_parts(task, example), width = task->width;
     if (task->kind == SVMC_CHAIN) {
         int64_t stride = token_stride(task);
-        for (int64_t token = 0; token < parts && !stopped_at(model, token); token++, scores += stride) {
+        for (int64_t token = 0; token < parts && !stopped_at(model, token);
+             token++, scores += stride) {
             for (int lane = 1; lane <= SVMC_SPARE_WEIGHTS; lane++)
                 scores[stride - lane] = 0;
             model->loops->score_row(&task->rows, first + token, weights, width, scores);
-            model->loops->add_scaled(scores, model->weights.constants + first_intercept(task), 1, stride);
+            model->vector->add_scaled(scores, 1, model->weights.constants + first_intercept(task),
+                                      stride);
             if (with_loss)
                 scores[task->gold[first + token]] -= 1;
         }
@@ -52,7 +57,8 @@ void score_example(const scorer *model, int64_t example, bool with_loss, double 
             model->loops->score_row(&task->rows, first + part, weights, 1, scores + part);
     }
     for (int64_t part = 0; with_loss && part < parts; part++)
-        scores[part] += (1 - 2 * task->gold[first + part]) * (task->loss ? task->loss[first + part] : 1);
+        scores[part] +=
+            (1 - 2 * task->gold[first + part]) * (task->loss ? task->loss[first + part] : 1);
 }
 
 /* The forward pass keeps no back pointers: finding the one that matters again costs less. */
@@ -65,7 +71,8 @@ static void viterbi(const scorer *model, int64_t tokens, double *scores, int32_t
     for (int64_t token = 1; token < tokens; token++) {
         if (stopped_at(model, token))
             return;
-        model->loops->advance(scores + (token - 1) * stride, transitions, width, scores + token * stride);
+        model->loops->advance(scores + (token - 1) * stride, transitions, width,
+                              scores + token * stride);
     }
     for (int64_t token = tokens - 1, next = width; token >= 0; next = labels[token--]) {
         double best = -INFINITY;
@@ -79,15 +86,15 @@ static void viterbi(const scorer *model, int64_t tokens, double *scores, int32_t
     }
 }
 
-void solve_example(const scorer *model, int64_t example, double *scores, int32_t *structure)
+void svmc_solve_example(const scorer *model, int64_t example, double *scores, int32_t *structure)
 {
     const svmc_task *task = &model->task;
     int64_t parts = count_parts(task, example);
-    if (pool_poll(model->threads))
+    if (svmc_pool_poll(model->threads))
         return;
     if (task->solve) {
         if (task->solve(task->context, example, scores, count_variables(task, parts), structure))
-            pool_fail(model->threads, SVMC_INTERRUPTED);
+            svmc_pool_fail(model->threads, SVMC_INTERRUPTED);
     } else if (task->kind == SVMC_CHAIN) {
         viterbi(model, parts, scores, structure);
     } else {
@@ -101,12 +108,13 @@ svmc_error svmc_best_subset(const double *coefficients, int64_t width, svmc_subs
                             const svmc_runtime *runtime)
 {
     pool threads;
-    pool_open(&threads, runtime);
+    svmc_pool_open(&threads, runtime);
     *best = LOOPS_FOR(structured, runtime->isa)->best_subset(coefficients, width, &threads);
-    return pool_close(&threads);
+    return svmc_pool_close(&threads);
 }
 
-void expand_structure(const svmc_task *task, int64_t parts, const int32_t *structure, double *z)
+void svmc_expand_structure(const svmc_task *task, int64_t parts, const int32_t *structure,
+                           double *z)
 {
     for (int64_t part = 0; part < parts; part++)
         *z++ = structure[part];
@@ -129,8 +137,8 @@ static void decode_some(void *argument, int64_t index, int worker)
     double *scores = job->scores + worker * job->scores_per_worker;
     int64_t end = MIN(task->examples, (index + 1) * EXAMPLES_PER_TASK);
     for (int64_t example = index * EXAMPLES_PER_TASK; example < end; example++) {
-        score_example(&job->model, example, false, scores);
-        solve_example(&job->model, example, scores, job->structures + task->offsets[example]);
+        svmc_score_example(&job->model, example, false, scores);
+        svmc_solve_example(&job->model, example, scores, job->structures + task->offsets[example]);
     }
 }
 
@@ -142,17 +150,16 @@ svmc_error svmc_decode(const svmc_task *task, svmc_weights weights, int32_t *str
     int64_t tasks = divide_up(task->examples, EXAMPLES_PER_TASK);
     svmc_runtime allowed = *runtime;
     allowed.threads = task->solve ? 1 : (int)MIN(runtime->threads, tasks);
-    pool_open(&threads, &allowed);
+    svmc_pool_open(&threads, &allowed);
     decoding job = {
-        .model = {*task, weights, LOOPS_FOR(structured, runtime->isa), &threads},
-        .scores_per_worker = round_up(count_scores(task, most_parts(task)), SVMC_SPARE_WEIGHTS),
+        .model = {*task, weights, LOOPS_FOR(structured, runtime->isa),
+                  LOOPS_FOR(vector, runtime->isa), &threads},
+        .scores_per_worker =
+            round_up(svmc_count_scores(task, svmc_most_parts(task)), SVMC_SPARE_WEIGHTS),
         .structures = structures,
     };
     double cycles = 30.0 * (double)task->offsets[task->examples] * (double)task->width;
-    if (RESERVE(&memory, job.scores, job.scores_per_worker * pool_width(&threads)))
-        pool_run(&threads, decode_some, &job, tasks, cycles);
-    else
-        pool_fail(&threads, SVMC_NO_MEMORY);
-    scope_release(&memory);
-    return pool_close(&threads);
+    if (RESERVE(&memory, job.scores, job.scores_per_worker * svmc_pool_width(&threads)))
+        svmc_pool_run(&threads, decode_some, &job, tasks, cycles);
+    return pool_finish(&threads, &memory);
 }

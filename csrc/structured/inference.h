@@ -1,6 +1,5 @@
 /* Exact inference on one example. */
-#ifndef SVMC_STRUCTURED_INFERENCE_H
-#define SVMC_STRUCTURED_INFERENCE_H
+#pragma once
 
 #include "loops.h"
 
@@ -9,6 +8,7 @@ typedef struct {
     svmc_task task;
     svmc_weights weights;
     const structured_loops *loops;
+    const vector_loops *vector;
     pool *threads;
 } scorer;
 
@@ -24,19 +24,22 @@ static inline int64_t count_variables(const svmc_task *task, int64_t parts)
 }
 
 /* Where a chain's intercepts start among the constant weights. */
-static inline int64_t first_intercept(const svmc_task *task) { return (task->width + 1) * (task->width + 1); }
+static inline int64_t first_intercept(const svmc_task *task)
+{
+    return (task->width + 1) * (task->width + 1);
+}
 
-int64_t most_parts(const svmc_task *task);
+int64_t svmc_most_parts(const svmc_task *task);
 /* How many scores an example with this many parts needs. */
-int64_t count_scores(const svmc_task *task, int64_t parts);
+int64_t svmc_count_scores(const svmc_task *task, int64_t parts);
 
 /* Scores each token's labels, or each variable. `with_loss` folds in the loss, less a constant. */
-void score_example(const scorer *model, int64_t example, bool with_loss, double *scores);
+void svmc_score_example(const scorer *model, int64_t example, bool with_loss, double *scores);
 
-/* Finds the structure with the highest score, or fails the pool. A chain's scores are overwritten. */
-void solve_example(const scorer *model, int64_t example, double *scores, int32_t *structure);
+/* Finds the structure with the highest score, or fails the pool. A chain's scores are overwritten.
+ */
+void svmc_solve_example(const scorer *model, int64_t example, double *scores, int32_t *structure);
 
 /* The values of all variables under a structure, which is their prefix. */
-void expand_structure(const svmc_task *task, int64_t parts, const int32_t *structure, double *z);
-
-#endif
+void svmc_expand_structure(const svmc_task *task, int64_t parts, const int32_t *structure,
+                           double *z);

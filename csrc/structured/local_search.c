@@ -38,30 +38,31 @@ static bool try_swap(point at, int64_t off, int64_t on)
     return false;
 }
 
-void local_search(const svmc_feasible_sets *sets, int64_t set, const double *coefficients, double *z,
-                  search_room room)
+void svmc_local_search(const svmc_feasible_sets *sets, int64_t set, const double *coefficients,
+                       double *z, search_scratch scratch)
 {
     int64_t first = sets->offsets[set], size = sets->offsets[set + 1] - first;
     const int32_t *leader = sets->leader + first;
-    point at = {sets, sets->by_variable.indptr + first, room.totals};
+    point at = {sets, sets->by_variable.indptr + first, scratch.totals};
     for (int64_t entry = at.starts[0]; entry < at.starts[size]; entry++)
         at.totals[sets->by_variable.indices[entry]] = 0;
     for (int32_t variable = 0; variable < size; variable++)
-        room.chosen[variable] = NONE;
+        scratch.chosen[variable] = NONE;
     for (int32_t variable = 0; variable < size; variable++)
         if (z[variable] != 0)
-            shift(at, room.chosen[leader[variable]] = variable, 1);
+            shift(at, scratch.chosen[leader[variable]] = variable, 1);
 
     bool moved = true;
     for (int pass = 0; moved && pass < MOST_PASSES; pass++) {
         moved = false;
         for (int32_t variable = 0; variable < size; variable++) {
-            int32_t off = room.chosen[leader[variable]], on = off == variable ? NONE : variable;
-            double gain = (on == NONE ? 0 : coefficients[on]) - (off == NONE ? 0 : coefficients[off]);
+            int32_t off = scratch.chosen[leader[variable]], on = off == variable ? NONE : variable;
+            double gain =
+                (on == NONE ? 0 : coefficients[on]) - (off == NONE ? 0 : coefficients[off]);
             if (gain > 0 && try_swap(at, off, on))
-                room.chosen[leader[variable]] = on, moved = true;
+                scratch.chosen[leader[variable]] = on, moved = true;
         }
     }
     for (int32_t variable = 0; variable < size; variable++)
-        z[variable] = room.chosen[leader[variable]] == variable;
+        z[variable] = scratch.chosen[leader[variable]] == variable;
 }

@@ -1,16 +1,13 @@
 /* Improves a feasible point of a 0-1 program by changing one group at a time. */
-#ifndef SVMC_STRUCTURED_LOCAL_SEARCH_H
-#define SVMC_STRUCTURED_LOCAL_SEARCH_H
+#pragma once
 
 #include "structured.h"
 
 typedef struct {
-    double *totals;  /* room for every constraint of every set */
-    int32_t *chosen; /* room for the variables of the largest set */
-} search_room;
+    double *totals;  /* scratch for every constraint of every set */
+    int32_t *chosen; /* scratch for the variables of the largest set */
+} search_scratch;
 
 /* Moves `z` uphill within the feasible set. */
-void local_search(const svmc_feasible_sets *sets, int64_t set, const double *coefficients, double *z,
-                  search_room room);
-
-#endif
+void svmc_local_search(const svmc_feasible_sets *sets, int64_t set, const double *coefficients,
+                       double *z, search_scratch scratch);

@@ -1,26 +1,22 @@
 /* The vector loops, compiled once for each instruction set. */
-#ifndef SVMC_STRUCTURED_LOOPS_H
-#define SVMC_STRUCTURED_LOOPS_H
+#pragma once
 
-#include "linear/dispatch.h"
+#include "simd/dispatch.h"
 #include "structured.h"
-#include "threads.h"
+#include "base/pool.h"
 
 typedef struct {
-    double (*dot)(const double *a, const double *b, int64_t count);
-    void (*add_scaled)(double *to, const double *from, double scale, int64_t count);
     /* scores[label] = the row's product with that label's weights. */
     void (*score_row)(const svmc_matrix *rows, int64_t row, const double *weights, int64_t width,
                       double *scores);
-    /* One step of Viterbi: adds to each score the best way to reach its label. `scores` has room
+    /* One step of Viterbi: adds to each score the best way to reach its label. `scores` has scratch
      * for `width` rounded up to SVMC_SPARE_WEIGHTS. */
-    void (*advance)(const double *previous, const double *transitions, int64_t width, double *scores);
+    void (*advance)(const double *previous, const double *transitions, int64_t width,
+                    double *scores);
     svmc_subset (*best_subset)(const double *coefficients, int64_t width, pool *threads);
     /* Whether (2 z - 1) (solved - posed) <= epsilon |posed| for every variable. */
     bool (*reusable)(const double *z, const double *solved, const double *posed, double epsilon,
                      int64_t count);
 } structured_loops;
 
-extern const structured_loops structured_baseline, structured_avx2, structured_avx512;
-
-#endif
+DECLARE_LOOPS(structured_loops, structured);

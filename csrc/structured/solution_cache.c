@@ -18,12 +18,13 @@ static double *entry_at(const solution_cache *cache, int64_t set, int64_t number
     return cache->rings[set] + number % cache->sets.capacity[set] * 2 * set_size(cache, set);
 }
 
-bool solution_cache_open(solution_cache *cache, scope *memory, const svmc_feasible_sets *sets,
-                         int64_t examples, const structured_loops *loops)
+bool svmc_solution_cache_open(solution_cache *cache, scope *memory, const svmc_feasible_sets *sets,
+                              int64_t examples, svmc_isa isa)
 {
-    *cache = (solution_cache){.sets = *sets, .loops = loops};
-    if (!RESERVE(memory, cache->rings, sets->count) || !RESERVE(memory, cache->stored, sets->count) ||
-        !RESERVE(memory, cache->latest, examples))
+    *cache = (solution_cache){
+        .sets = *sets, .loops = LOOPS_FOR(structured, isa), .vector = LOOPS_FOR(vector, isa)};
+    if (!RESERVE(memory, cache->rings, sets->count) ||
+        !RESERVE(memory, cache->stored, sets->count) || !RESERVE(memory, cache->latest, examples))
         return false;
     for (int64_t example = 0; example < examples; example++)
         cache->latest[example] = -1;
@@ -36,12 +37,13 @@ bool solution_cache_open(solution_cache *cache, scope *memory, const svmc_feasib
             return false;
     }
     return RESERVE(memory, cache->residual, largest) && RESERVE(memory, cache->tops, largest) &&
-           RESERVE(memory, cache->slopes, largest) && RESERVE(memory, cache->improved, 2 * largest) &&
+           RESERVE(memory, cache->slopes, largest) &&
+           RESERVE(memory, cache->improved, 2 * largest) &&
            RESERVE(memory, cache->search.chosen, largest) &&
            RESERVE(memory, cache->search.totals, sets->by_variable.columns);
 }
 
-double *solution_cache_add(solution_cache *cache, int64_t example, const double *coefficients)
+double *svmc_solution_cache_add(solution_cache *cache, int64_t example, const double *coefficients)
 {
     int64_t set = cache->sets.of_example[example], size = set_size(cache, set);
     double *entry = entry_at(cache, set, cache->latest[example] = cache->stored[set]++);
@@ -82,33 +84,38 @@ static tangent least_bound(solution_cache *cache, int64_t set, const double *sol
     for (int step = 0; step < LINE_SEARCH_STEPS && left.slope < 0; step++) {
         double multiple = MAX(1, 2 * left.multiple);
         if (right.slope >= 0)
-            multiple = (right.value - left.value + left.slope * left.multiple - right.slope * right.multiple) /
+            multiple = (right.value - left.value + left.slope * left.multiple -
+                        right.slope * right.multiple) /
                        (left.slope - right.slope);
-        if (multiple <= left.multiple || multiple == right.multiple || !(multiple <= LARGEST_MULTIPLE))
+        if (multiple <= left.multiple || multiple == right.multiple ||
+            !(multiple <= LARGEST_MULTIPLE))
             break;
         tangent next = bound_at(cache, set, solved, optimum, multiple);
         least = next.value < least.value ? next : least;
-        *(next.slope < 0 ? &left : &right) = next;
+        if (next.slope < 0)
+            left = next;
+        else
+            right = next;
     }
     return least;
 }
 
-/* Bounds the optimum of the coefficients by taking a multiple of each entry off them in turn. */
+/* Bounds the optimum of the coefficients by taking a multiple of each entry off them in which. */
 static double upper_bound(solution_cache *cache, int64_t set, const double *coefficients,
                           const double *const entries[2])
 {
     int64_t size = set_size(cache, set);
     double taken = 0, bound = INFINITY;
     memcpy(cache->residual, coefficients, (size_t)size * sizeof *coefficients);
-    for (int turn = 0; turn < 2; turn++) {
-        const double *entry = entries[turn];
+    for (int which = 0; which < 2; which++) {
+        const double *entry = entries[which];
         if (!entry)
             continue;
-        double optimum = cache->loops->dot(entry, entry + size, size);
+        double optimum = cache->vector->dot(entry, entry + size, size);
         tangent least = least_bound(cache, set, entry, optimum);
         bound = taken + least.value;
         taken += least.multiple * optimum;
-        cache->loops->add_scaled(cache->residual, entry, -least.multiple, size);
+        cache->vector->add_scaled(cache->residual, -least.multiple, entry, size);
     }
     return bound;
 }
@@ -123,20 +130,22 @@ static const double *improve(solution_cache *cache, int64_t set, const double *c
         double *z = cache->improved + start * size;
         for (int64_t at = 0; at < size; at++)
             z[at] = start ? hint[at] : cached[at];
-        local_search(&cache->sets, set, coefficients, z, cache->search);
-        double reached = cache->loops->dot(coefficients, z, size);
+        svmc_local_search(&cache->sets, set, coefficients, z, cache->search);
+        double reached = cache->vector->dot(coefficients, z, size);
         if (reached > *score)
             best = z, *score = reached;
     }
     return best;
 }
 
-cached_answer solution_cache_find(solution_cache *cache, int64_t example, const double *coefficients,
-                                  const int32_t *hint, double epsilon)
+cached_answer svmc_solution_cache_find(solution_cache *cache, int64_t example,
+                                       const double *coefficients, const int32_t *hint,
+                                       double epsilon)
 {
     int64_t set = cache->sets.of_example[example], size = set_size(cache, set);
     int64_t end = cache->stored[set], oldest = MAX(0, end - cache->sets.capacity[set]);
-    const double *own = cache->latest[example] >= oldest ? entry_at(cache, set, cache->latest[example]) : NULL;
+    const double *own =
+        cache->latest[example] >= oldest ? entry_at(cache, set, cache->latest[example]) : NULL;
     const double *best = NULL;
     double best_score = -INFINITY;
     bool hit = isinf(epsilon);
@@ -144,7 +153,7 @@ cached_answer solution_cache_find(solution_cache *cache, int64_t example, const 
         const double *entry = number == end ? own : entry_at(cache, set, number);
         if (!entry)
             continue;
-        double score = cache->loops->dot(coefficients, entry + size, size);
+        double score = cache->vector->dot(coefficients, entry + size, size);
         if (score > best_score)
             best = entry, best_score = score;
         hit = hit || cache->loops->reusable(entry + size, entry, coefficients, epsilon, size);

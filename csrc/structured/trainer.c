@@ -11,18 +11,20 @@ svmc_trainer *svmc_trainer_open(const svmc_task *task, svmc_weights weights,
         return NULL;
     *trainer = (svmc_trainer){
         .runtime = *runtime,
-        .model = {*task, weights, LOOPS_FOR(structured, runtime->isa), NULL},
+        .model = {*task, weights, LOOPS_FOR(structured, runtime->isa),
+                  LOOPS_FOR(vector, runtime->isa), NULL},
         .amortized = sets != NULL,
         /* calloc leaves the pages of unused hashed features untouched. */
-        .room.zeros = calloc((size_t)task->rows.columns, sizeof(double)),
+        .scratch.zeros = calloc((size_t)task->rows.columns, sizeof(double)),
     };
     scope *memory = &trainer->memory;
-    int64_t parts = most_parts(task);
-    if (!trainer->room.zeros || !RESERVE(memory, trainer->working_sets, task->examples) ||
-        !RESERVE(memory, trainer->scores, count_scores(task, parts)) ||
+    int64_t parts = svmc_most_parts(task);
+    if (!trainer->scratch.zeros || !RESERVE(memory, trainer->working_sets, task->examples) ||
+        !RESERVE(memory, trainer->scores, svmc_count_scores(task, parts)) ||
         !RESERVE(memory, trainer->structure, parts) ||
-        !RESERVE(memory, trainer->psi.terms, most_terms(task, parts)) ||
-        (sets && !solution_cache_open(&trainer->cache, memory, sets, task->examples, trainer->model.loops))) {
+        !RESERVE(memory, trainer->psi.terms, svmc_most_terms(task, parts)) ||
+        (sets &&
+         !svmc_solution_cache_open(&trainer->cache, memory, sets, task->examples, runtime->isa))) {
         svmc_trainer_close(trainer);
         return NULL;
     }
@@ -34,55 +36,57 @@ void svmc_trainer_close(svmc_trainer *trainer)
 {
     if (!trainer)
         return;
-    scope_release(&trainer->memory);
-    free(trainer->room.zeros);
+    svmc_scope_release(&trainer->memory);
+    free(trainer->scratch.zeros);
     free(trainer);
 }
 
 svmc_tally svmc_trainer_tally(const svmc_trainer *trainer) { return trainer->tally; }
 
-cached_answer ask_cache(svmc_trainer *trainer, int64_t example, double epsilon)
+cached_answer svmc_ask_cache(svmc_trainer *trainer, int64_t example, double epsilon)
 {
     if (!trainer->amortized)
         return (cached_answer){0};
     const svmc_task *task = &trainer->model.task;
     const int32_t *gold = task->gold + task->offsets[example];
-    cached_answer answer = solution_cache_find(&trainer->cache, example, trainer->scores, gold, epsilon);
+    cached_answer answer =
+        svmc_solution_cache_find(&trainer->cache, example, trainer->scores, gold, epsilon);
     if (answer.z) {
         for (int64_t part = 0; part < count_parts(task, example); part++)
             trainer->structure[part] = (int32_t)answer.z[part];
-        find_difference(task, example, trainer->structure, &trainer->psi);
+        svmc_find_difference(task, example, trainer->structure, &trainer->psi);
     }
     return answer;
 }
 
-bool ask_solver(svmc_trainer *trainer, int64_t example)
+bool svmc_ask_solver(svmc_trainer *trainer, int64_t example)
 {
     const svmc_task *task = &trainer->model.task;
-    solve_example(&trainer->model, example, trainer->scores, trainer->structure);
+    svmc_solve_example(&trainer->model, example, trainer->scores, trainer->structure);
     if (pool_failed(trainer->model.threads))
         return false;
     trainer->tally.solver_calls++;
     if (trainer->amortized)
-        expand_structure(task, count_parts(task, example), trainer->structure,
-                         solution_cache_add(&trainer->cache, example, trainer->scores));
-    find_difference(task, example, trainer->structure, &trainer->psi);
+        svmc_expand_structure(task, count_parts(task, example), trainer->structure,
+                              svmc_solution_cache_add(&trainer->cache, example, trainer->scores));
+    svmc_find_difference(task, example, trainer->structure, &trainer->psi);
     return true;
 }
 
-void count_hit(svmc_trainer *trainer, cached_answer answer)
+void svmc_count_hit(svmc_trainer *trainer, cached_answer answer)
 {
     trainer->tally.cache_hits++;
     trainer->tally.guesses += answer.slack > 0;
 }
 
-svmc_error run_pass(svmc_trainer *trainer, svmc_pass pass, visitor *visit, void *job)
+svmc_error svmc_visit_examples(svmc_trainer *trainer, svmc_pass pass, visitor *visit, void *job)
 {
     pool threads;
-    pool_open(&threads, &trainer->runtime);
+    svmc_pool_open(&threads, &trainer->runtime);
     trainer->model.threads = &threads;
-    for (int64_t at = 0; at < pass.count && !(at % 8 ? pool_failed : pool_poll)(&threads); at++)
+    for (int64_t at = 0; at < pass.count && !(at % 8 ? pool_failed : svmc_pool_poll)(&threads);
+         at++)
         visit(trainer, pass.order[at], job);
     trainer->model.threads = NULL;
-    return pool_close(&threads);
+    return svmc_pool_close(&threads);
 }

@@ -1,6 +1,5 @@
 /* What the SVM and the perceptron share: inference, through the cache where there is one. */
-#ifndef SVMC_STRUCTURED_TRAINER_H
-#define SVMC_STRUCTURED_TRAINER_H
+#pragma once
 
 #include "solution_cache.h"
 #include "working_set.h"
@@ -18,17 +17,15 @@ struct svmc_trainer {
     double *scores;
     int32_t *structure;
     difference psi;
-    working_room room;
+    working_scratch scratch;
 };
 
 /* Both of these read `scores` and, given an answer, leave its difference in `psi`. */
-cached_answer ask_cache(svmc_trainer *trainer, int64_t example, double epsilon);
-bool ask_solver(svmc_trainer *trainer, int64_t example); /* false if the call must stop */
+cached_answer svmc_ask_cache(svmc_trainer *trainer, int64_t example, double epsilon);
+bool svmc_ask_solver(svmc_trainer *trainer, int64_t example); /* false if the call must stop */
 
-void count_hit(svmc_trainer *trainer, cached_answer answer);
+void svmc_count_hit(svmc_trainer *trainer, cached_answer answer);
 
 /* Calls `visit` on each example of the pass, until one fails or the caller interrupts. */
 typedef void visitor(svmc_trainer *trainer, int64_t example, void *job);
-svmc_error run_pass(svmc_trainer *trainer, svmc_pass pass, visitor *visit, void *job);
-
-#endif
+svmc_error svmc_visit_examples(svmc_trainer *trainer, svmc_pass pass, visitor *visit, void *job);

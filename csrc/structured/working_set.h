@@ -1,12 +1,11 @@
 /* The structures that one example holds in the dual.
  *
  * They mostly disagree with gold in the same places, so each is a vector over their distinct terms,
- * and a visit reads and writes each term's weights once. */
-#ifndef SVMC_STRUCTURED_WORKING_SET_H
-#define SVMC_STRUCTURED_WORKING_SET_H
+ * and a visit reads and writes each psi_term's weights once. */
+#pragma once
 
 #include "difference.h"
-#include "memory.h"
+#include "base/memory.h"
 
 typedef struct {
     double loss, alpha;
@@ -18,20 +17,18 @@ typedef struct working_set {
     constraint *constraints;
     double *gram;    /* count x count, the products of the structures' psi */
     double *factors; /* count x n_terms */
-    term *terms;     /* in the order of compare_terms; their signs mean nothing */
+    psi_term *terms; /* in the order of svmc_compare_terms; their signs mean nothing */
 } working_set;
 
 /* Room for work on any working set made so far. */
 typedef struct {
     double *by_term, *violations, *steps;
-    term *merged;
+    psi_term *merged;
     int64_t *origins, *kept;
     double *zeros; /* as many as a row has columns */
-} working_room;
+} working_scratch;
 
-/* Replaces `*held`, which may be NULL, by a set without the structures idle for more than `patience`
- * visits and with `psi`, whose terms it reorders. False when out of memory. */
-bool working_set_renew(working_set **held, difference *psi, int64_t patience, const scorer *model,
-                       working_room *room, scope *memory);
-
-#endif
+/* Replaces `*held`, which may be NULL, by a set without the structures idle for more than
+ * `patience` visits and with `psi`, whose terms it reorders. False when out of memory. */
+bool svmc_working_set_renew(working_set **held, difference *psi, int64_t patience,
+                            const scorer *model, working_scratch *scratch, scope *memory);

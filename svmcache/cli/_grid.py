@@ -11,11 +11,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from svmcache import GridSearchCV, plot_search
-from svmcache._files import is_ordinary_file, whole_file
+from svmcache._engine.rows import is_sparse, to_scipy
+from svmcache._estimators.classes import BY_FORMULATION
+from svmcache.cli._experiment import Experiment, Splits, blaming
 from svmcache.cli._paths import check_output, named_after
-from svmcache.cli._problem import Problem, Splits, blaming
+from svmcache.io._files import is_ordinary_file, whole_file
 from svmcache.io.text import Text, open_output
+from svmcache.search import GridSearchCV, plot_search
 
 Point: TypeAlias = tuple[Any, ...]
 
@@ -34,14 +36,15 @@ def run(options: SimpleNamespace) -> None:
         path = named_after(options.data, ".out") if options.resume is True else options.resume
         rates = _read_results(path, options)
     n_resumed = len(rates)
-    problem = Problem(options)
+    options.probability = 0
+    experiment = Experiment(options)
     pairs = _coarse_to_fine(options.log2c, options.log2g)
     points = [(*pair, power) for pair in pairs for power in options.log2p or [None]]
     points = [point for point in points if point not in rates]
     if points:
-        rates |= _evaluate(problem, points, options.folds)
+        rates |= _evaluate(experiment, points, options.folds)
 
-    sign, best, lines = -1 if problem.regression else 1, next(iter(rates)), []
+    sign, best, lines = -1 if experiment.regression else 1, next(iter(rates)), []
     for place, (point, rate) in enumerate(rates.items()):
         gain = sign * (rate - rates[best])
         if gain > 0 or (gain == 0 and point[1:] == best[1:] and point < best):
@@ -56,7 +59,7 @@ def run(options: SimpleNamespace) -> None:
         print(*lines, sep="\n")
     print(*_parameters(best).values(), rates[best])
     if picture != "null":
-        _draw(problem, rates, best, picture)
+        _draw(experiment, rates, best, picture)
 
 
 def _check_options(options: SimpleNamespace) -> None:
@@ -140,53 +143,70 @@ def _write_results(rates: dict[Point, float], path: str, append: bool) -> None:
             file.write(f"{powers}rate={rate}\n".encode())
 
 
-def _evaluate(problem: Problem, points: list[Point], n_folds: int) -> dict[Point, float]:
+def _evaluate(experiment: Experiment, points: list[Point], n_folds: int) -> dict[Point, float]:
     """Each point's accuracy in percent, or mean squared error, over all held-out rows."""
-    estimator, splits = problem.estimator, problem.splits(n_folds)
-    if hasattr(estimator, "probability"):
-        estimator.set_params(probability=False)
-    inert = {"gamma"} if estimator.kernel in ("linear", "precomputed") else set()
-    used = estimator.get_params().keys() - inert
+    splits, used = experiment.splits(n_folds), _estimator(experiment).get_params().keys()
+    used -= {"gamma"} - experiment.data.kernel.parameters.keys()
     settings = [tuple(item for item in _parameters(p).items() if item[0] in used) for p in points]
     distinct = list(dict.fromkeys(settings))
     totals, ordinary = np.zeros(len(distinct)), []
-    with blaming(problem.name):
-        for training, held_out in splits:
-            if problem.fits_as_given(training):
-                ordinary.append(held_out)
-                continue
-            for place, setting in enumerate(distinct):
-                predicted = problem.predict_fold(training, held_out, **dict(setting))
-                totals[place] += (predicted == problem.y[held_out]).sum()
-        if ordinary:
-            totals += _search(problem, list(map(dict, distinct)), ordinary)
-    pooled = totals / len(problem.y)
-    found = dict(zip(distinct, abs(pooled) if problem.regression else 100 * pooled, strict=True))
+    for training, held_out in splits:
+        if (
+            experiment.only_class(training) is None
+            and experiment.usable_nu(training) == experiment.settings.nu
+        ):
+            ordinary.append(held_out)
+            continue
+        for place, setting in enumerate(distinct):  # a fold that the estimator would refuse
+            predicted = experiment.predict_fold(training, held_out, **dict(setting))
+            totals[place] += (predicted == experiment.y[held_out]).sum()
+    if ordinary:
+        with blaming(experiment.name):
+            totals += _search(experiment, list(map(dict, distinct)), ordinary)
+    pooled = totals / len(experiment.y)
+    found = dict(zip(distinct, abs(pooled) if experiment.regression else 100 * pooled, strict=True))
     return {p: float(f"{found[setting]:g}") for p, setting in zip(points, settings, strict=True)}
 
 
-def _search(problem: Problem, settings: list[dict[str, float]], folds: list[Any]) -> Any:
+def _estimator(experiment: Experiment) -> Any:
+    kernel, options = experiment.data.kernel, experiment.options
+    estimator = BY_FORMULATION[experiment.settings.formulation](n_jobs=options.jobs)
+    parameters = vars(options) | {
+        "kernel": kernel.name,
+        "gamma": kernel.gamma,
+        "probability": False,
+    }
+    parameters |= {
+        "shrinking": bool(options.shrinking),
+        "class_weight": dict(enumerate(experiment.class_weights)),
+    }
+    return estimator.set_params(
+        **{name: parameters[name] for name in estimator.get_params().keys() & parameters.keys()}
+    )
+
+
+def _search(experiment: Experiment, settings: list[dict[str, float]], folds: list[Any]) -> Any:
     """Each setting's score, summed over the rows of these folds."""
     search = GridSearchCV(
-        problem.estimator,
+        _estimator(experiment),
         [{name: [value] for name, value in setting.items()} for setting in settings],
-        scoring="neg_mean_squared_error" if problem.regression else "accuracy",
-        cv=Splits(folds, len(problem.y)),
+        scoring="neg_mean_squared_error" if experiment.regression else "accuracy",
+        cv=Splits(folds, len(experiment.y)),
         refit=False,
         error_score="raise",
-        verbose=problem.show_progress,
+        verbose=experiment.show_progress,
     )
-    results = search.fit(problem.X, problem.y).cv_results_
+    X = experiment.data.X
+    results = search.fit(to_scipy(X) if is_sparse(X) else X, experiment.y).cv_results_
     return sum(len(fold) * results[f"split{place}_test_score"] for place, fold in enumerate(folds))
 
 
-def _draw(problem: Problem, rates: dict[Point, float], best: Point, path: str) -> None:
-    import matplotlib
+def _draw(experiment: Experiment, rates: dict[Point, float], best: Point, path: str) -> None:
+    from matplotlib.figure import Figure
 
-    matplotlib.use("agg")
-    scores = np.array(list(rates.values())) * (-1 if problem.regression else 1)
-    name = "neg_mean_squared_error" if problem.regression else "accuracy (%)"
-    search = GridSearchCV(problem.estimator, {}, scoring=name)
+    scores = np.array(list(rates.values())) * (-1 if experiment.regression else 1)
+    name = "neg_mean_squared_error" if experiment.regression else "accuracy (%)"
+    search = GridSearchCV(_estimator(experiment), {}, scoring=name)
     search.best_index_ = list(rates).index(best)
     search.cv_results_ = {
         "params": [_parameters(point) for point in rates],
@@ -194,4 +214,6 @@ def _draw(problem: Problem, rates: dict[Point, float], best: Point, path: str) -
         "rank_test_score": (-scores).argsort().argsort() + 1,
     }
     with whole_file(path) as file:
-        plot_search(search).figure.savefig(file, format="png")
+        plot_search(search, ax=Figure((9.2, 6), layout="constrained").subplots()).figure.savefig(
+            file, format="png"
+        )

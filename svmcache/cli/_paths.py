@@ -2,7 +2,7 @@
 
 import os
 
-from svmcache._files import check_writable
+from svmcache.io._files import check_writable
 
 
 def named_after(data: str, suffix: str) -> str:

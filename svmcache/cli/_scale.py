@@ -9,10 +9,15 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmcache._indices import used_indices
+from svmcache._engine.rows import (
+    Csr,
+    batches,
+    keep_entries,
+    without_empty_columns,
+)
 from svmcache.cli._paths import check_output
 from svmcache.cli._ranges import Ranges, Scaling, read_ranges, write_ranges
-from svmcache.io.text import Data, open_output, read_data, write_rows
+from svmcache.io.text import open_output, read_data, write_rows
 
 _VALUES_AT_ONCE = 2**16
 
@@ -27,9 +32,9 @@ def run(options: SimpleNamespace) -> None:
         check_output(options.save, options.data)
     ranges = read_ranges(options.restore) if options.restore else None
     data = read_data(options.data, test=ranges is not None)
-    used, places = used_indices(data.X.indices, data.X.shape[1])
+    narrow, used = without_empty_columns(data.X)
     if ranges is None:
-        ranges = _measure(data.X, used, places, options.lower, options.upper)
+        ranges = _measure(narrow, used, options.lower, options.upper)
     elif len(unseen := np.setdiff1d(used, ranges.indices, assume_unique=True)):
         listed = ", ".join(map(str, unseen[:5])) + ", ..." * (len(unseen) > 5)
         warnings.warn(
@@ -45,61 +50,51 @@ def run(options: SimpleNamespace) -> None:
     if (lost := np.isfinite(data.y) & ~np.isfinite(labels)).any():
         raise data.error(int(lost.argmax()), "the label scales to no finite number")
     leading = labels[:, None] if data.labelled else np.empty((len(labels), 0))
-    stored, zeros = _scale_stored(data, ranges, used, places)
+    stored, zeros = _scale_stored(data.name, narrow, used, ranges)
     if options.save:
         write_ranges(ranges, options.save)
     written = 0
     with open_output("-") as output:
         for rows, block in _blocks(stored, zeros, ranges.indices):
             write_rows(output, leading[rows], block, exact=False)
-            written += block.nnz
-    if written > data.X.nnz:
+            written += len(block.data)
+    if written > len(data.X.data):
         warnings.warn(
-            f"the {data.X.nnz} stored values became {written}. Use -l 0 to keep data sparse",
+            f"the {len(data.X.data)} stored values became {written}. Use -l 0 to keep data sparse",
             stacklevel=1,
         )
 
 
-def _measure(X: sp.csr_array, used: Any, places: Any, lower: float, upper: float) -> Ranges:
-    never_absent = np.bincount(places, minlength=len(used)) == X.shape[0]
+def _measure(X: Csr, used: Any, lower: float, upper: float) -> Ranges:
+    never_absent = np.bincount(X.indices, minlength=len(used)) == X.shape[0]
     least, greatest = (np.where(never_absent, start, 0) for start in (np.inf, -np.inf))
-    np.minimum.at(least, places, X.data)
-    np.maximum.at(greatest, places, X.data)
+    np.minimum.at(least, X.indices, X.data)
+    np.maximum.at(greatest, X.indices, X.data)
     varies = least < greatest
     features = Scaling(lower, upper, least[varies], greatest[varies])
     return Ranges(used[varies].astype(np.int32), features, None)
 
 
-def _scale_stored(data: Data, ranges: Ranges, used: Any, places: Any) -> tuple[Any, NDArray[Any]]:
+def _scale_stored(name: str, X: Csr, used: Any, ranges: Ranges) -> tuple[Any, NDArray[Any]]:
     """The scaled values, with a column for each feature that has a range, and what zeros become."""
-    values, indptr = data.X.data, data.X.indptr
-    columns, ranged = ranges.indices.searchsorted(used)[places], np.isin(used, ranges.indices)
-    if not ranged.all():
-        kept = ranged[places]
-        values, columns, indptr = (
-            values[kept],
-            columns[kept],
-            np.concatenate([[0], kept.cumsum()])[indptr],
-        )
-    scaled = np.empty(len(values))
-    for start in range(0, len(values), _VALUES_AT_ONCE):
-        part = slice(start, start + _VALUES_AT_ONCE)
+    columns, ranged = ranges.indices.searchsorted(used), np.isin(used, ranges.indices)
+    X = keep_entries(X, ranged[X.indices], columns[X.indices], len(ranges.indices))
+    values, columns, scaled = X.data, X.indices, np.empty(len(X.data))
+    for part in batches(len(values), 1, _VALUES_AT_ONCE):
         scaled[part] = ranges.features.apply(values[part], columns[part])
     zeros = ranges.features.apply(np.zeros(len(ranges.indices)))
     with np.errstate(over="ignore"):
         finite = np.isfinite(zeros) & np.isfinite(ranges.features.greatest - ranges.features.least)
     finite[columns[~np.isfinite(scaled)]] = False
     if not finite.all():
-        raise ValueError(f"{data.name}: scaling index {ranges.indices[finite.argmin()]} overflows")
-    return sp.csr_array((scaled, columns, indptr), shape=(len(data.y), len(zeros))), zeros
+        raise ValueError(f"{name}: scaling index {ranges.indices[finite.argmin()]} overflows")
+    return sp.csr_array((scaled, columns, X.indptr), shape=X.shape), zeros
 
 
-def _blocks(stored: Any, zeros: Any, indices: Any) -> Iterator[tuple[slice, sp.csr_array]]:
+def _blocks(stored: Any, zeros: Any, indices: Any) -> Iterator[tuple[slice, Csr]]:
     """A few rows at a time, since filling in the zeros can make sparse data very large."""
     n_rows, filled = stored.shape[0], zeros.nonzero()[0]
-    step = max(_VALUES_AT_ONCE // (len(filled) + stored.nnz // max(n_rows, 1) + 1), 1)
-    for start in range(0, n_rows, step):
-        rows = slice(start, start + step)
+    for rows in batches(n_rows, len(filled) + stored.nnz // max(n_rows, 1), _VALUES_AT_ONCE):
         block = stored[rows]
         height = block.shape[0]
         if len(filled) and block.nnz < height * len(zeros):
@@ -108,5 +103,12 @@ def _blocks(stored: Any, zeros: Any, indices: Any) -> Iterator[tuple[slice, sp.c
             covered = sp.csr_array((zeros[block.indices], block.indices, block.indptr), block.shape)
             block = (fill - covered) + block  # exact, since every sum has a zero in it
         block.eliminate_zeros()
-        parts = block.data, indices[block.indices]
-        yield rows, sp.csr_array((*parts, block.indptr), (height, indices.max(initial=0) + 1))
+        yield (
+            rows,
+            Csr(
+                block.data,
+                indices[block.indices],
+                block.indptr,
+                (height, indices.max(initial=0) + 1),
+            ),
+        )

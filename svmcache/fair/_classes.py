@@ -3,19 +3,21 @@
 import sys
 import warnings
 from collections.abc import Iterable
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch, assert_all_finite
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from svmcache._linear import LinearClassifier, draw_seed
-from svmcache._progress import progress
-from svmcache._threads import N_JOBS_CONSTRAINT, thread_count
-from svmcache._validation import Indices, check_rows, encode_labels, require_two_classes
+from svmcache._engine.progress import progress
+from svmcache._engine.rows import Indices
+from svmcache._engine.threads import thread_count
+from svmcache._estimators.base import NOT_NEGATIVE, POSITIVE, all_or_nothing, declared, parameter
+from svmcache._estimators.linear import LinearClassifier, draw_seed
+from svmcache._estimators.validation import check_rows, encode_labels, require_two_classes
+from svmcache._sklearn import Interval, StrOptions
 from svmcache.fair._sites import (
     Federation,
     LocalSites,
@@ -26,11 +28,12 @@ from svmcache.fair._sites import (
     sites_from_groups,
     summarise,
 )
-from svmcache.fair._solvers import HISTORY, Coordinator, Settings, power_mean
+from svmcache.fair._solvers import HISTORY, Coordinator, FairObjective, power_mean
 
 _COUNT = Interval(Integral, 1, 2**31, closed="left")
 
 
+@declared("svmcache.fair")
 class FairSVC(LinearClassifier):
     """A linear SVM that weights badly served groups up: q-FFL (Li et al., 2020).
 
@@ -86,80 +89,39 @@ class FairSVC(LinearClassifier):
         federated solver's `eta`. What does not apply is None.
     """
 
-    __module__ = "svmcache.fair"
+    q: float = parameter(1.0, NOT_NEGATIVE, kw_only=False)
+    alpha: float = parameter(1e-4, POSITIVE)
+    loss: str = parameter("squared_hinge", StrOptions({"squared_hinge", "hinge"}))
+    group_weight: str = parameter("size", StrOptions({"size", "uniform"}))
+    solver: str = parameter("lbfgs", StrOptions({"lbfgs", "q-fedsgd", "q-fedavg"}))
+    tol: float = parameter(1e-6, NOT_NEGATIVE)
+    max_iter: int = parameter(10_000, _COUNT)
+    rounds: int = parameter(100, _COUNT)
+    groups_per_round: int | None = parameter(None, None, _COUNT)
+    local_epochs: int = parameter(5, _COUNT)
+    eta: float | str = parameter("auto", StrOptions({"auto"}), POSITIVE)
+
     __metadata_request__fit = {"groups": True}
-    _parameter_constraints = {
-        "q": [Interval(Real, 0, None, closed="left")],
-        "alpha": [Interval(Real, 0, None, closed="neither")],
-        "loss": [StrOptions({"squared_hinge", "hinge"})],
-        "group_weight": [StrOptions({"size", "uniform"})],
-        "fit_intercept": ["boolean"],
-        "solver": [StrOptions({"lbfgs", "q-fedsgd", "q-fedavg"})],
-        "tol": [Interval(Real, 0, None, closed="left")],
-        "max_iter": [_COUNT],
-        "rounds": [_COUNT],
-        "groups_per_round": [None, _COUNT],
-        "local_epochs": [_COUNT],
-        "eta": [StrOptions({"auto"}), Interval(Real, 0, None, closed="neither")],
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS_CONSTRAINT,
-        "verbose": ["verbose"],
-    }
 
-    def __init__(
-        self,
-        q: float = 1.0,
-        *,
-        alpha: float = 1e-4,
-        loss: str = "squared_hinge",
-        group_weight: str = "size",
-        fit_intercept: bool = True,
-        solver: str = "lbfgs",
-        tol: float = 1e-6,
-        max_iter: int = 10_000,
-        rounds: int = 100,
-        groups_per_round: int | None = None,
-        local_epochs: int = 5,
-        eta: float | str = "auto",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.q = q
-        self.alpha = alpha
-        self.loss = loss
-        self.group_weight = group_weight
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.rounds = rounds
-        self.groups_per_round = groups_per_round
-        self.local_epochs = local_epochs
-        self.eta = eta
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
+    @all_or_nothing
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Train on rows that each belong to one of `groups`. Without them, all rows are one."""
-        self._validate_params()
-        with self._all_or_nothing():
-            X = check_rows(self, X, reset=True)
-            self.classes_, labels = encode_labels(self, y, X.shape[0])
-            require_two_classes(self.classes_)
-            if groups is None and self.q:
-                warnings.warn(
-                    "FairSVC got no groups, so q has no effect. Inside a search or a pipeline, "
-                    "call sklearn.set_config(enable_metadata_routing=True) to pass them on.",
-                    stacklevel=2,
-                )
-            self.groups_, members = _encode_groups(groups, len(labels))
-            sites = list(sites_from_groups(X, labels, self.classes_, members))
-            summaries = [summarise(site, *self._needs()) for site in sites]
-            self._solve(self._local(sites), summaries)
+        X = check_rows(self, X, reset=True)
+        self.classes_, labels = encode_labels(self, y, X.shape[0])
+        require_two_classes(self.classes_)
+        if groups is None and self.q:
+            warnings.warn(
+                "FairSVC got no groups, so q has no effect. Inside a search or a pipeline, "
+                "call sklearn.set_config(enable_metadata_routing=True) to pass them on.",
+                stacklevel=3,
+            )
+        self.groups_, members = _encode_groups(groups, len(labels))
+        sites = list(sites_from_groups(X, labels, self.classes_, members))
+        summaries = [summarise(site, *self._needs()) for site in sites]
+        self._solve(self._local(sites), summaries)
         return self
 
+    @all_or_nothing
     def fit_shards(self, shards: Iterable[Any]) -> Self:
         """Train on one `(X, y)` for each site.
 
@@ -167,25 +129,23 @@ class FairSVC(LinearClassifier):
         on one worker. Rows then stay on their worker. That is no guarantee of privacy: updates and
         losses can reveal them.
         """
-        self._validate_params()
         shards = list(shards)
         if not shards:
             raise ValueError("fit_shards needs at least one shard.")
-        with self._all_or_nothing():
-            self.groups_ = np.arange(len(shards))
-            if _are_futures(shards):
-                from svmcache.fair._dask import RemoteSites
+        self.groups_ = np.arange(len(shards))
+        if _are_futures(shards):
+            from svmcache.fair._dask import RemoteSites
 
-                remote = RemoteSites(shards)
-                summaries = remote.summaries(*self._needs())
-                self._agree_on(summaries)
-                remote.classes = self.classes_
-                self._solve(remote, summaries)
-            else:
-                sites = [site_from_shard(shard) for shard in shards]
-                summaries = [summarise(site, *self._needs()) for site in sites]
-                self._agree_on(summaries)
-                self._solve(self._local(sites), summaries)
+            remote = RemoteSites(shards)
+            summaries = remote.summaries(*self._needs())
+            self._agree_on(summaries)
+            remote.classes = self.classes_
+            self._solve(remote, summaries)
+        else:
+            sites = [site_from_shard(shard) for shard in shards]
+            summaries = [summarise(site, *self._needs()) for site in sites]
+            self._agree_on(summaries)
+            self._solve(self._local(sites), summaries)
         return self
 
     def _needs(self) -> tuple[bool, bool]:
@@ -218,7 +178,7 @@ class FairSVC(LinearClassifier):
         require_two_classes(self.classes_)
 
     def _solve(self, sites: Federation, summaries: list[Summary]) -> None:
-        settings = Settings(
+        settings = FairObjective(
             q=self.q,
             alpha=self.alpha,
             squared=self.loss == "squared_hinge",
@@ -263,7 +223,7 @@ class FairSVC(LinearClassifier):
             message = (
                 f"L-BFGS had not converged after {self.max_iter:,} iterations. Raise max_iter."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def _encode_groups(groups: Any, n_rows: int) -> tuple[NDArray[Any], Indices]:

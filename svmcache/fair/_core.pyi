@@ -1,5 +1,5 @@
-from svmcache._bridge import Call, Matrix
-from svmcache._validation import Floats, Indices
+from svmcache._engine.bridge import Call, Matrix
+from svmcache._engine.rows import Floats, Indices
 
 class SiteView:
     def __init__(
@@ -9,5 +9,4 @@ class SiteView:
 def sweep_sites(
     call: Call, views: list[SiteView], models: Floats, squared: bool, smoothing: float
 ) -> tuple[Floats, Floats]: ...
-def dot_rows(rows: Floats, vector: Floats) -> Floats: ...
-def combine_rows(rows: Floats, factors: Floats) -> Floats: ...
+def multiply(rows: Floats, vector: Floats, transposed: bool = False) -> Floats: ...

@@ -1,14 +1,14 @@
-"""The binding of csrc/fair: arrays in, arrays out, the GIL released."""
+"""The binding of csrc/linear/fair.c: arrays in, arrays out, the GIL released."""
 
 import numpy as np
 
 from libc.stdint cimport int64_t
-from libc.string cimport memset
 
-from svmcache._bridge cimport Call, Matrix, svmc_error, svmc_isa, svmc_matrix, svmc_runtime
+from svmcache._engine.bridge cimport Call, Matrix, require
+from svmcache._engine.bridge cimport svmc_error, svmc_isa, svmc_matrix, svmc_runtime
 
 
-cdef extern from "fair/fair.h" nogil:
+cdef extern from "linear.h" nogil:
     ctypedef struct svmc_loss:
         bint regression, squared
         double epsilon, smoothing
@@ -24,8 +24,7 @@ cdef extern from "fair/fair.h" nogil:
         int64_t count, features
     svmc_error svmc_sweep_sites(
         const svmc_runtime *, svmc_site *, int64_t count, svmc_models, svmc_loss)
-    void svmc_dot_rows(svmc_isa, const svmc_matrix *, const double *vector, double *products)
-    void svmc_combine_rows(svmc_isa, const svmc_matrix *, const double *factors, double *sums)
+    void svmc_multiply_rows(svmc_isa, const svmc_matrix *, bint transposed, const double *, double *)
 
 
 cdef Call one_thread = Call(1)
@@ -41,10 +40,8 @@ cdef class SiteView:
     def __init__(self, Matrix X not None, const int64_t[::1] columns,
                  const double[::1] labels not None, const double[::1] positives not None):
         cdef int64_t at
-        if not (X.c.rows and X.c.columns and positives.shape[0]):
-            raise ValueError("A site needs at least one row, one feature and one model.")
-        if labels.shape[0] != X.c.rows or (columns is not None and columns.shape[0] != X.c.columns):
-            raise ValueError("A site's rows, labels and columns do not agree in shape.")
+        require(X.c.rows and X.c.columns and positives.shape[0] and labels.shape[0] == X.c.rows, "site's rows and labels")
+        require(columns is None or columns.shape[0] == X.c.columns, "site's columns")
         self.arrays = X, columns, labels, positives
         self.models = positives.shape[0]
         self.c.X = X.c
@@ -53,8 +50,7 @@ cdef class SiteView:
         self.last_feature = X.c.columns - 1
         if columns is not None:
             for at in range(X.c.columns):
-                if columns[at] <= (columns[at - 1] if at else -1):
-                    raise ValueError("A site's columns must rise, and not be negative.")
+                require(columns[at] > (columns[at - 1] if at else -1), "site's columns")
             self.c.columns = &columns[0]
             self.last_feature = columns[X.c.columns - 1]
 
@@ -69,10 +65,8 @@ def sweep_sites(Call call, list views, const double[:, ::1] models, bint squared
     cdef SiteView view
     for at in range(count):
         view = views[at]
-        if view is None or view.models != shared.count or view.last_feature >= shared.features or (
-            view.c.columns == NULL and view.c.X.columns != shared.features
-        ):
-            raise ValueError("A site and the model do not agree in shape.")
+        require(view is not None and view.models == shared.count and view.last_feature < shared.features
+                and (view.c.columns != NULL or view.c.X.columns == shared.features), "site and the model")
         sites[at] = view.c
         size += shared.count * (view.c.X.columns + 1)
     result = np.empty(count), np.empty(size)
@@ -89,32 +83,12 @@ def sweep_sites(Call call, list views, const double[:, ::1] models, bint squared
     return result
 
 
-cdef svmc_matrix as_matrix(const double[:, ::1] rows) noexcept:
-    cdef svmc_matrix X
-    memset(&X, 0, sizeof(X))
-    X.rows, X.columns, X.values = rows.shape[0], rows.shape[1], &rows[0, 0]
-    return X
-
-
-def dot_rows(const double[:, ::1] rows not None, const double[::1] vector not None):
-    """Return `rows @ vector`, without BLAS."""
-    if rows.shape[1] != vector.shape[0]:
-        raise ValueError("The rows and the vector do not agree in shape.")
-    cdef svmc_matrix X = as_matrix(rows)
-    result = np.empty(X.rows)
-    cdef double[::1] products = result
+def multiply(const double[:, ::1] rows not None, const double[::1] vector not None, bint transposed=False):
+    """Return `rows @ vector`, or `rows.T @ vector`, without BLAS."""
+    require(rows.shape[not transposed] == vector.shape[0], "rows and the vector")
+    cdef svmc_matrix X = svmc_matrix(rows.shape[0], rows.shape[1], &rows[0, 0], False, NULL, NULL)
+    result = np.empty(rows.shape[transposed])
+    cdef double[::1] out = result
     with nogil:
-        svmc_dot_rows(one_thread.c.isa, &X, &vector[0], &products[0])
-    return result
-
-
-def combine_rows(const double[:, ::1] rows not None, const double[::1] factors not None):
-    """Return `factors @ rows`, without BLAS."""
-    if rows.shape[0] != factors.shape[0]:
-        raise ValueError("The rows and their factors do not agree in shape.")
-    cdef svmc_matrix X = as_matrix(rows)
-    result = np.empty(X.columns)
-    cdef double[::1] sums = result
-    with nogil:
-        svmc_combine_rows(one_thread.c.isa, &X, &factors[0], &sums[0])
+        svmc_multiply_rows(one_thread.c.isa, &X, transposed, &vector[0], &out[0])
     return result

@@ -10,7 +10,7 @@ import numpy as np
 from distributed import KilledWorker, futures_of
 from numpy.typing import NDArray
 
-from svmcache._validation import Indices
+from svmcache._engine.rows import Indices
 from svmcache.fair._sites import (
     LocalSites,
     Replies,

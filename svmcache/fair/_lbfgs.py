@@ -12,8 +12,8 @@ from typing import TypeAlias
 import numpy as np
 from scipy.linalg.blas import dtrsv
 
-from svmcache._validation import Floats
-from svmcache.fair._core import combine_rows, dot_rows
+from svmcache._engine.rows import Floats
+from svmcache.fair._core import multiply
 
 Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]  # gives the value and the gradient
 
@@ -24,7 +24,7 @@ _TRIALS = 50
 
 
 def _dot(first: Floats, second: Floats) -> float:
-    return float(dot_rows(first[None], second)[0])
+    return float(multiply(first[None], second)[0])
 
 
 class _Curvature:
@@ -55,13 +55,13 @@ class _Curvature:
         outer = crossed.diagonal() * inner + scale * (changes @ inner - along[:, 1])
         shares = np.empty_like(along)
         shares[by_age, 0], shares[by_age, 1] = -dtrsv(crossed, outer, trans=1), scale * inner
-        return combine_rows(self._vectors(), shares.ravel()) - scale * gradient
+        return multiply(self._vectors(), shares.ravel(), transposed=True) - scale * gradient
 
     def _vectors(self) -> Floats:
         return self.pairs[: self.count].reshape(-1, self.pairs.shape[2])
 
     def _times(self, vector: Floats) -> Floats:
-        return dot_rows(self._vectors(), vector).reshape(-1, 2)
+        return multiply(self._vectors(), vector).reshape(-1, 2)
 
 
 def descend(objective: Objective, point: Floats, gtol: float, ftol: float) -> Iterator[Floats]:

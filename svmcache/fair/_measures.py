@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import entr
 from sklearn.utils import Bunch
 
-from svmcache._validation import Floats
+from svmcache._engine.rows import Floats
 
 
 def _best_first(values: Any, greater_is_better: bool) -> Floats:

@@ -13,9 +13,10 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
-from svmcache._bridge import Call, Matrix
-from svmcache._linear import positive_labels, without_empty_columns
-from svmcache._validation import Floats, Indices, Rows, check_rows, encode_labels
+from svmcache._engine.bridge import Call, Matrix
+from svmcache._engine.rows import Floats, Indices, Rows
+from svmcache._estimators.linear import narrowed, positive_labels
+from svmcache._estimators.validation import check_rows, encode_labels
 from svmcache.fair._core import SiteView, sweep_sites
 from svmcache.momentum import sgd_epochs
 
@@ -82,7 +83,7 @@ class Shard(BaseEstimator):
 
 
 def _site(X: Rows, labels: Indices, classes: NDArray[Any], names: Any) -> Site:
-    narrow, columns = without_empty_columns(X)
+    narrow, columns = narrowed(X)
     header = Header(X.shape[0], X.shape[1], names, classes, columns)
     return Site(header, narrow, labels.astype(np.float64))
 
@@ -92,7 +93,6 @@ def site_from_shard(shard: Any) -> Site:
         raise ValueError(f"Each shard must be a pair (X, y); got a {type(shard).__name__}.")
     checker = Shard()
     X = check_rows(checker, shard[0], reset=True)
-    Matrix(X)  # refuses indices out of range
     classes, labels = encode_labels(checker, shard[1], X.shape[0])
     return _site(X, labels, classes, getattr(checker, "feature_names_in_", None))
 
@@ -101,7 +101,6 @@ def sites_from_groups(
     X: Rows, labels: Indices, classes: NDArray[Any], members: Indices
 ) -> Iterator[Site]:
     """Yield a site for each group number in `members`, keeping the order of its rows."""
-    Matrix(X)  # refuses indices out of range
     if (members[1:] < members[:-1]).any():
         order = np.argsort(members, kind="stable")
         X, labels = X[order], labels[order]

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from svmcache._progress import Show
-from svmcache._validation import Floats, Indices
+from svmcache._engine.progress import Show
+from svmcache._engine.rows import Floats, Indices
 from svmcache.fair._lbfgs import descend
 from svmcache.fair._sites import Federation, Replies, Request, Summary
 
@@ -25,7 +25,7 @@ _RUNAWAY_LOSS = 1e9
 
 
 @dataclass(frozen=True)
-class Settings:
+class FairObjective:
     q: float
     alpha: float
     squared: bool
@@ -47,7 +47,11 @@ class Coordinator:
     """Holds no rows: it knows the sites by their summaries and replies."""
 
     def __init__(
-        self, sites: Federation, summaries: list[Summary], settings: Settings, show: Show | None
+        self,
+        sites: Federation,
+        summaries: list[Summary],
+        settings: FairObjective,
+        show: Show | None,
     ) -> None:
         self.sites, self.summaries, self.settings, self.show = sites, summaries, settings, show
         self.sizes = np.array([summary.header.n_rows for summary in summaries])
@@ -203,7 +207,7 @@ class Coordinator:
                     f"Sites {newly_lost} were lost after {len(self.history)} rounds, and are left "
                     "out until their data is back.",
                     RuntimeWarning,
-                    stacklevel=5,
+                    stacklevel=6,
                 )
         return replies
 

@@ -1,32 +1,36 @@
 """Stored models, LIBSVM's files, and the way to scikit-learn's exporters.
 
-`_archive` saves and loads, `_model_file` knows the text of a LIBSVM model and `_libsvm` its
-meaning, `_export` builds scikit-learn's estimators, `_portable` checks that LIBSVM's arithmetic
-can evaluate a model, and `text` reads and writes rows of numbers.
+These need NumPy alone:
+text         rows of numbers in LIBSVM's text
+_libsvm      LIBSVM's model files
+_portable    the check that LIBSVM's arithmetic can evaluate a model
+_archive     saved files
+_files       writing a file whole
+
+These turn files into estimators, and estimators into scikit-learn's:
+_estimators, _export
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from svmcache._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from svmcache.io._archive import load, save
-    from svmcache.io._export import to_sklearn
-    from svmcache.io._libsvm import LibsvmNuSVC, LibsvmSVC, read_libsvm_model, write_libsvm_model
+    from svmcache.io._archive import load_model as load_model
+    from svmcache.io._estimators import *  # noqa: F403
+    from svmcache.io._export import to_sklearn as to_sklearn
 
-__all__ = [
-    "LibsvmNuSVC",
-    "LibsvmSVC",
-    "load",
-    "read_libsvm_model",
-    "save",
-    "to_sklearn",
-    "write_libsvm_model",
-]
-
-
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that `text` comes without scikit-learn.
-    if name not in __all__:
-        raise AttributeError(f"module 'svmcache.io' has no attribute {name!r}")
-    home = {"save": "_archive", "load": "_archive", "to_sklearn": "_export"}.get(name, "_libsvm")
-    return getattr(import_module(f"svmcache.io.{home}"), name)
+_HOMES = {
+    "_archive": ["load_model"],
+    "_estimators": [
+        "save",
+        "load",
+        "read_libsvm_model",
+        "write_libsvm_model",
+        "LibsvmSVC",
+        "LibsvmNuSVC",
+    ],
+    "_export": ["to_sklearn"],
+}
+__all__ = sorted(name for names in _HOMES.values() for name in names)
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

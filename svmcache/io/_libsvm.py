@@ -1,228 +1,185 @@
-"""Between LIBSVM's models and the estimators, whose classes are sorted and whose signs differ.
+"""LIBSVM's model files: a header of named lines, then a line for each support vector.
 
-What a file says and an estimator has no attribute for stays in `fit_report_`, which the next fit
-replaces: `labels` in the file's order, a regressor's `sigma`, and one-class `density_marks`.
+No count in a header is allocated. Each is compared with what the file holds.
 """
 
+import warnings
+from dataclasses import replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
-from sklearn.utils import Bunch
-from sklearn.utils.validation import check_is_fitted
 
-from svmcache._base import KernelEstimator, _as_sparse
-from svmcache._classes import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-from svmcache._classifier import KernelClassifier
-from svmcache._files import PathName
-from svmcache._model import Model
-from svmcache._problems import Dual, class_pairs, pair_number
-from svmcache._validation import Floats, Indices
-from svmcache.io._model_file import (
-    KERNEL_PARAMETERS,
-    LARGEST_INTEGER,
-    ModelFile,
-    read_model_file,
-    write_model_file,
-)
-from svmcache.io._portable import dense, portable_vectors
+from svmcache._engine.core import FORMULATIONS, KERNELS
+from svmcache._engine.kernels import Kernel
+from svmcache._engine.model import KernelModel
+from svmcache._engine.rows import Csr, Indices, column_range, keep_entries, to_csr, to_dense
+from svmcache.io._files import PathName
+from svmcache.io.text import MAX_INDEX, Text, open_output, quoted, row_with_index_0, write_rows
 
+# In the order of svm-train's option -t, each with svmcache's name for it.
+KERNEL_TYPES = {
+    "linear": "linear",
+    "polynomial": "poly",
+    "rbf": "rbf",
+    "sigmoid": "sigmoid",
+    "precomputed": "precomputed",
+}
+LARGEST_INTEGER = 2**31 - 1
+_HUGE_RHO = 1e290  # decides as infinity does, and leaves the decision values finite
 # A decision of exactly zero goes to the second class, so swapping two classes would turn it. An
 # intercept of zero makes that common, on rows far from every support vector; this one does not.
 _ALMOST_ZERO = 1e-290
 
-
-class _Arrangement(NamedTuple):
-    """A classifier with its classes in another order."""
-
-    dual: Dual
-    vectors: Indices  # where each support vector was
-    pairs: Indices  # where each pair of classes was
-    signs: Floats  # -1 for a pair whose classes changed places
+# In the order in which LIBSVM needs them.
+_WORDS = (
+    *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho"),
+    *("label", "probA", "probB", "prob_density_marks", "nr_sv"),
+)
+_LEAST_INTEGER = {"degree": 0, "nr_class": 1, "total_sv": 0, "nr_sv": 0, "label": -(2**31)}
 
 
-def _arrange(dual: Dual, order: Indices) -> _Arrangement:
-    """Put class `order[i]` in place i."""
-    n_classes, before = len(order), dense(dual.coefficients)
-    if n_classes == 1:
-        return _Arrangement(dual, order[:0], order[:0], np.empty(0))
-    ends = np.cumsum(dual.counts)
-    vectors, blocks = [], []
-    for place, own in enumerate(order):
-        others = np.delete(order, place)
-        turned = (np.arange(n_classes - 1) < place) != (others < own)
-        members = np.arange(ends[own] - dual.counts[own], ends[own])
-        block = before[np.ix_(others - (others > own), members)]
-        vectors.append(members)
-        blocks.append(np.where(turned[:, None], -block, block))
-    first, second = (order[side] for side in class_pairs(n_classes))
-    pairs = pair_number(n_classes, np.minimum(first, second), np.maximum(first, second))
-    signs, moved = np.where(first < second, 1.0, -1.0), np.concatenate(vectors)
-    intercepts = signs * dual.intercepts[pairs]
-    after = Dual(dual.support[moved], dual.counts[order], np.hstack(blocks), intercepts)
-    return _Arrangement(after, moved, pairs, signs)
+class _Header:
+    def __init__(self, text: Text) -> None:
+        self._text = text
+        self.lines: dict[str, tuple[int, list[bytes]]] = {}
+        while (words := text.words()) != [b"SV"]:
+            if not words:
+                raise text.error("the file ends before the line 'SV': it is cut short, or no model")
+            name = words[0].decode(errors="replace")
+            if name not in _WORDS:
+                raise text.error(f"{quoted(words[0])} is not a header word of a LIBSVM model")
+            if name in self.lines:
+                raise text.error(f"a second {name} line")
+            self.lines[name] = text.line, words[1:]
+
+    def error(self, name: str, cause: str) -> ValueError:
+        return self._text.error(f"{name} {cause}", self.lines[name][0])
+
+    def _words(self, name: str, count: int) -> list[bytes]:
+        if name not in self.lines:
+            raise self._text.error(f"the header ends without a {name} line")
+        words = self.lines[name][1]
+        if len(words) != count:
+            raise self.error(name, f"has {len(words)} values, and needs {count}")
+        return words
+
+    def choice(self, name: str, choices: Any) -> str:
+        (word,) = self._words(name, 1)
+        if word.decode(errors="replace") not in choices:
+            raise self.error(name, f"is {quoted(word)}, not one of {', '.join(choices)}")
+        return word.decode()
+
+    def take(self, name: str, count: int = 1, *, finite: bool = True) -> NDArray[Any]:
+        values = self._text.numbers(self._words(name, count), self.lines[name][0], finite=finite)
+        if (least := _LEAST_INTEGER.get(name)) is not None:
+            if (values != values.round().clip(least, LARGEST_INTEGER)).any():
+                raise self.error(name, f"takes whole numbers from {least} to {LARGEST_INTEGER}")
+            values = values.astype(np.int64)
+        return values
+
+    def intercepts(self, count: int) -> NDArray[Any]:
+        """LIBSVM writes an infinite rho for a class of weight zero, and for one-class nu = 1."""
+        rho = self.take("rho", count, finite=False)
+        if np.isnan(rho).any():
+            raise self._text.error("expected a number, found 'nan'", self.lines["rho"][0])
+        return -np.nan_to_num(rho, posinf=_HUGE_RHO, neginf=-_HUGE_RHO)
+
+    def probabilities(self, names: tuple[str, ...], count: int) -> Any:
+        """None if absent, or NaN as LIBSVM writes where it failed. Such a model still predicts."""
+        if self.lines.keys().isdisjoint(names):
+            return None
+        values = np.array([self.take(name, count, finite=False) for name in names])
+        return values if np.isfinite(values).all() else None
 
 
-def _file_order(model: Any) -> Indices | None:
-    labels = model.fit_report_.get("labels")
-    if labels is None or sorted(labels) != model.classes_.tolist():
-        return None
-    return model.classes_.searchsorted(labels)
+def _classifier_fields(header: _Header, n_classes: int, total: int) -> dict[str, Any]:
+    n_pairs = n_classes * (n_classes - 1) // 2
+    intercepts, classes = header.intercepts(n_pairs), header.take("label", n_classes)
+    if len(set(classes.tolist())) < n_classes:
+        raise header.error("label", "names a class twice")
+    if (counts := header.take("nr_sv", n_classes)).sum() != total:
+        raise header.error("nr_sv", f"does not add up to the {total} of total_sv")
+    if n_classes == 1 and total:
+        raise header.error("total_sv", "must be 0 for a single class")
+    sigmoids = header.probabilities(("probA", "probB"), n_pairs)
+    if n_classes == 1:  # which wins a constant decision
+        intercepts, sigmoids = np.array([-1.0]), None if sigmoids is None else np.zeros((2, 1))
+    fields = {"intercepts": intercepts, "classes": classes, "counts": counts.astype(np.int32)}
+    return fields | {"sigmoids": sigmoids, "vote_order": np.arange(n_classes)}
 
 
-class _FileOrderVotes(KernelClassifier):
-    _transient: Any = (*KernelClassifier._transient, "_voter")
-
-    def _vote(self, X: Any) -> Any:
-        model, order = self._model(), _file_order(self)
-        if order is None:
-            return super()._vote(X)
-        X, intercepts, threads = self._query(X)
-        if vars(self).get("_voter", (None,))[0] is not model:
-            moved = _arrange(self._dual(), order)
-            vectors = self.support_vectors_
-            vectors = vectors if self.kernel_.name == "precomputed" else vectors[moved.vectors]
-            self._voter = model, moved, Model(self.kernel_, moved.dual, vectors, threads)
-        _, moved, voter = self._voter
-        return order[voter.vote(X, moved.signs * intercepts[moved.pairs], threads)]
+def _other_fields(header: _Header, formulation: str, total: int) -> dict[str, Any]:
+    fields: dict[str, Any] = {"counts": np.array([total], np.int32)}
+    if formulation != "one_class":
+        fields["intercepts"], sigma = -header.take("rho"), header.probabilities(("probA",), 1)
+        return fields | {"sigma": None if sigma is None else sigma.item()}
+    fields["intercepts"] = header.intercepts(1)
+    if (marks := header.probabilities(("prob_density_marks",), 10)) is not None:
+        if (np.diff(marks) < 0).any():
+            raise header.error("prob_density_marks", "must not fall")
+        fields["density_marks"] = marks[0].tolist()
+    return fields
 
 
-class LibsvmSVC(_FileOrderVotes, SVC):
-    """An SVC from a model file with three or more unsorted labels.
-
-    Until it is fitted again, a tied vote goes to the label that the file lists first, as in LIBSVM.
-    """
-
-    __module__ = "svmcache.io"
-
-
-class LibsvmNuSVC(_FileOrderVotes, NuSVC):
-    """A NuSVC that breaks ties as `LibsvmSVC` does."""
-
-    __module__ = "svmcache.io"
-
-
-_CLASSES: dict[str, Any] = {kind._impl: kind for kind in (SVC, NuSVC, OneClassSVM, SVR, NuSVR)}
-
-
-def read_libsvm_model(
-    path: PathName, n_features: int | None = None, *, zero_based: bool = False
-) -> Any:
-    """Read a LIBSVM model file as a fitted estimator, which takes dense and sparse rows.
-
-    Parameters
-    ----------
-    path : str or path
-    n_features : int, default=None
-        LIBSVM does not record the width of its data, so the model is as wide as its largest
-        index, or as this if that is more. For a precomputed kernel, the number of training rows.
-    zero_based : bool, default=False
-        Whether column 0 of X is index 0 in the file, and not index 1.
-
-    A file that is cut short or inconsistent raises ValueError, with its name and the line.
-    """
-    file = read_model_file(path, zero_based)
-    header, vectors, n_vectors = file.header, file.vectors, len(file.coefficients)
-    name = "poly" if file.kernel_type == "polynomial" else file.kernel_type
-    kernel = Bunch(name=name, gamma=0.0, degree=3, coef0=0.0)
-    parameters = {word: header[word].item() for word in KERNEL_PARAMETERS[file.kernel_type]}
-    kernel.update(parameters, function=None)
-    kind, labels = _CLASSES[file.svm_type], header.get("label", ())
-    if len(labels) > 2 and (np.diff(labels) < 0).any():
-        kind = LibsvmSVC if kind is SVC else LibsvmNuSVC
-    model = kind(kernel=kernel.name, **parameters)
-    model.kernel_, model.fit_report_ = kernel, Bunch(status="loaded")
-
-    support = np.arange(n_vectors, dtype=np.int32)
-    if kernel.name == "precomputed":
-        support = vectors.data.astype(np.int32) - 1
-        width = max(int(support.max(initial=0)) + 1, n_features or 1)
-        model.shape_fit_ = (width, width)
+def read_model(
+    path: PathName, n_features: int | None = None, zero_based: bool = False
+) -> KernelModel:
+    """The classes stay in the file's order."""
+    text = Text(path)
+    header = _Header(text)
+    formulation = header.choice("svm_type", FORMULATIONS)
+    name = KERNEL_TYPES[header.choice("kernel_type", KERNEL_TYPES)]
+    kernel = Kernel(name, **{word: header.take(word).item() for word in KERNELS[name]})
+    if kernel.gamma < 0:
+        raise header.error("gamma", "is negative")
+    n_classes, total = header.take("nr_class").item(), header.take("total_sv").item()
+    if formulation.endswith("svc"):
+        fields = _classifier_fields(header, n_classes, total)
+    elif n_classes == 2:
+        fields = _other_fields(header, formulation, total)
     else:
-        shift = 0 if zero_based else 1
-        width = max(vectors.shape[1] - shift, n_features or 1)
-        model.shape_fit_ = (n_vectors, width)
-        parts = (vectors.data, vectors.indices - shift, vectors.indptr)
-        vectors = sp.csr_array(parts, shape=model.shape_fit_)
-    counts = np.asarray(header.get("nr_sv", [n_vectors]), np.int32)
-    dual = Dual(support, counts, np.ascontiguousarray(file.coefficients.T), -header["rho"])
-    model.n_iter_ = 0
-    if len(labels):
-        dual, moved = _adopt_classes(model, dual, header)
-        vectors = vectors[moved]
-    elif "probA" in header:
-        model.fit_report_["sigma"] = header["probA"].item()
-    elif "prob_density_marks" in header:
-        model.fit_report_["density_marks"] = header["prob_density_marks"].tolist()
+        raise header.error("nr_class", f"must be 2 for {formulation}")
 
-    model.support_, model.n_support_, model.dual_coef_, model.intercept_ = dual
-    model.support_vectors_ = np.empty((0, 0))
-    if kernel.name != "precomputed":
-        model.support_ = support
-        model.support_vectors_, model.dual_coef_ = map(_as_sparse, (vectors, dual.coefficients))
-    model.n_features_in_, model.fit_status_ = int(width), 0
-    model._restore()
-    return model
-
-
-def _adopt_classes(model: Any, dual: Dual, header: dict[str, Any]) -> tuple[Dual, Indices]:
-    labels = header["label"]
-    order = labels.argsort()
-    dual, vectors, pairs, signs = _arrange(dual, order)
-    if len(labels) == 1:  # the only class wins a constant decision
-        dual = dual._replace(coefficients=np.empty((1, 0)), intercepts=np.array([-1.0]))
-    elif len(labels) == 2:
-        dual = dual._replace(coefficients=-dual.coefficients, intercepts=-dual.intercepts)
-        if order[0] and not dual.intercepts[0]:
-            dual.intercepts[0] = -_ALMOST_ZERO
-    model.classes_, model.class_weight_ = labels[order], np.ones(len(labels))
-    model.n_iter_ = np.zeros(len(pairs), np.int64)
-    model.fit_report_["labels"] = labels.tolist()
-    model.probability = "probA" in header
-    model.probA_ = model.probB_ = np.empty(0)
-    if model.probability:
-        model.probA_, model.probB_ = header["probA"][pairs], signs * header["probB"][pairs]
-    return dual, vectors
-
-
-def write_libsvm_model(model: Any, path: PathName, *, zero_based: bool = False) -> None:
-    """Write a fitted kernel estimator as a model file for LIBSVM, with every digit.
-
-    Column 0 of X becomes index 1, or index 0 if `zero_based`. LIBSVM's labels are 32-bit integers
-    and its kernels are not callable: any other model raises ValueError, as does one whose
-    predictions LIBSVM's rounding would change.
-    """
-    if not isinstance(model, KernelEstimator):
-        raise TypeError(
-            "write_libsvm_model takes an SVC, NuSVC, SVR, NuSVR or OneClassSVM of svmcache and "
-            f"then a path; got a {type(model).__name__} first."
+    coefficients, rows, lines = text.rows(n_classes - 1, "a finite number as a coefficient")
+    if len(lines) > total:
+        raise text.error(f"a support vector beyond the {total} of total_sv", lines[total])
+    if len(lines) < total:
+        cause = f"the file ends after {len(lines)} of {total} support vectors: it is cut short"
+        raise text.error(cause, lines[-1] if len(lines) else None)
+    vectors: Any
+    if kernel.has_features:
+        first = 0 if zero_based else 1
+        if first and (row := row_with_index_0(rows)) is not None:
+            raise text.error(
+                "index 0. If the data's indices start at 0, pass zero_based=True", lines[row]
+            )
+        width = max(rows.shape[1] - first, int(n_features or 1))
+        support, vectors = (
+            np.arange(total, dtype=np.int32),
+            column_range(rows, first, first + width),
         )
-    check_is_fitted(model, "support_")
-    model._check_arrays()
-    kernel, report = model.kernel_, model.fit_report_
-    if kernel.name == "callable":
-        raise ValueError("A LIBSVM model file cannot hold a callable kernel. Use pickle.")
-    kernel_type = "polynomial" if kernel.name == "poly" else kernel.name
-    header = {name: kernel[name] for name in KERNEL_PARAMETERS[kernel_type]}
-    dual, vectors = model._dual(), model.support_vectors_
-    if report.get("status") != "loaded":
-        dual, vectors = portable_vectors(model)
-    moved: Indices = np.arange(len(dual.support))
-    header |= {"nr_class": 2, "total_sv": len(moved), "rho": -dual.intercepts}
-    if is_classifier(model):
-        dual, moved = _describe_classes(model, dual, header)
-    for name, word in (("sigma", "probA"), ("density_marks", "prob_density_marks")):
-        if name in report:
-            header[word] = report[name]
-    if kernel.name == "precomputed":
-        vectors = sp.csr_array(dual.support[:, None] + 1.0)
     else:
-        vectors = _indexed(sp.csr_array(vectors)[moved], 0 if zero_based else 1)
-    file = ModelFile(model._impl, kernel_type, header, dense(dual.coefficients).T, vectors)
-    write_model_file(file, path)
+        serials = to_dense(column_range(rows, 0, 1)).ravel()
+        wrong = (serials != serials.round().clip(1, MAX_INDEX)) | (np.diff(rows.indptr) != 1)
+        if wrong.any():
+            raise text.error("expected 0:serial_number and no more", lines[wrong.argmax()])
+        support, vectors = serials.astype(np.int32) - 1, np.empty((0, 0))
+        width = max(int(serials.max(initial=1)), int(n_features or 1))
+    if total and _may_be_cut(text, rows):
+        cause = "the last line has no newline. If the file was cut short there, the model is wrong"
+        warnings.warn(str(text.error(cause, lines[-1])), stacklevel=3)
+    fields["coefficients"] = coefficients.T.copy() if n_classes > 1 else np.empty((1, 0))
+    return KernelModel(formulation, kernel, width, support, vectors=vectors, **fields)
+
+
+def _may_be_cut(text: Text, rows: Csr) -> bool:
+    """A last line without a newline counts as whole only if it goes past the largest index."""
+    last_line = text.content[max(text.content.rfind(b"\n"), text.content.rfind(b"\r")) + 1 :]
+    if b"#" in last_line or not last_line.strip():
+        return False
+    return not (last_line[-1:].isspace() and rows.shape[1] - 1 in rows.indices[rows.indptr[-2] :])
 
 
 def _integer_labels(classes: NDArray[Any]) -> Indices:
@@ -235,29 +192,58 @@ def _integer_labels(classes: NDArray[Any]) -> Indices:
     return classes.astype(np.int64)
 
 
-def _describe_classes(model: Any, dual: Dual, header: dict[str, Any]) -> tuple[Dual, Indices]:
-    labels, order = _integer_labels(model.classes_), _file_order(model)
-    if order is None:
-        order = np.arange(len(labels))
-        if labels.tolist() == [-1, 1]:
-            order = order[::-1]
-            dual = dual._replace(intercepts=np.array([dual.intercepts[0] or _ALMOST_ZERO]))
-    dual, vectors, pairs, signs = _arrange(dual, order)
-    if len(labels) == 2:
-        dual = dual._replace(coefficients=-dual.coefficients, intercepts=-dual.intercepts)
-    rho = -dual.intercepts[: len(pairs)]
-    header.update(nr_class=len(labels), rho=rho, label=labels[order], nr_sv=dual.counts)
-    if len(model.probA_):
-        header.update(probA=model.probA_[pairs], probB=signs * model.probB_[pairs])
-    return dual, vectors
+def _in_file_order(model: KernelModel) -> KernelModel:
+    if model.vote_order is not None:
+        return model.reordered(model.vote_order)
+    if model.classes is not None and _integer_labels(model.classes).tolist() == [-1, 1]:
+        model = replace(model, intercepts=np.array([model.intercepts[0] or -_ALMOST_ZERO]))
+        return model.reordered(np.array([1, 0]))
+    return model
 
 
-def _indexed(vectors: sp.csr_array, shift: int) -> sp.csr_array:
+def _indexed(vectors: Csr, first: int) -> Csr:
     """Columns as indices. An explicit zero in the last column records the width if nothing does."""
-    n_vectors, width = vectors.shape
-    vectors.eliminate_zeros()
-    values, indices, indptr = vectors.data, vectors.indices, vectors.indptr
-    if n_vectors and indices.max(initial=-1) < width - 1:
-        values, indices = np.concatenate([values, [0]]), np.concatenate([indices, [width - 1]])
-        indptr = np.concatenate([indptr[:-1], [len(values)]])
-    return sp.csr_array((values, indices + shift, indptr), shape=(n_vectors, width + shift))
+    count, end = len(vectors), vectors.shape[1] + first
+    rows = keep_entries(vectors, vectors.data != 0, vectors.indices + first, end)
+    if not count or rows.indices.max(initial=-1) == end - 1:
+        return rows
+    indptr = np.append(rows.indptr[:-1], len(rows.data) + 1)
+    return Csr(np.append(rows.data, 0), np.append(rows.indices, end - 1), indptr, rows.shape)
+
+
+def write_model(model: KernelModel, path: PathName, zero_based: bool) -> None:
+    """Adding zero turns -0 into 0."""
+    kernel_type = {ours: theirs for theirs, ours in KERNEL_TYPES.items()}.get(model.kernel.name)
+    if kernel_type is None:
+        raise ValueError(
+            f"A LIBSVM model file cannot hold a {model.kernel.name} kernel. Use pickle."
+        )
+    model = _in_file_order(model)
+    header: dict[str, Any] = {
+        "nr_class": 2,
+        "total_sv": len(model.support),
+        "rho": -model.intercepts,
+    }
+    header |= model.kernel.parameters | {
+        "probA": model.sigma,
+        "prob_density_marks": model.density_marks,
+    }
+    if model.classes is not None:
+        n_pairs = len(model.intercepts) if len(model.classes) > 1 else 0
+        header |= {"nr_class": len(model.classes), "rho": -model.intercepts[:n_pairs]}
+        header |= {"label": _integer_labels(model.classes), "nr_sv": model.counts}
+        if model.sigmoids is not None:
+            header["probA"], header["probB"] = model.sigmoids[:, :n_pairs]
+    lines = [f"svm_type {model.formulation}", f"kernel_type {kernel_type}"]
+    for name in _WORDS:
+        if header.get(name) is not None:
+            lines.append(
+                name + "".join(f" {value + 0:.17g}" for value in np.ravel(header[name]).tolist())
+            )
+    if model.kernel.has_features:
+        rows = _indexed(to_csr(model.vectors), 0 if zero_based else 1)
+    else:
+        rows = to_csr(model.support[:, None] + 1.0)
+    with open_output(path) as file:
+        file.write("\n".join([*lines, "SV\n"]).encode())
+        write_rows(file, model.coefficients.T + 0, rows)

@@ -4,81 +4,71 @@ LIBSVM adds up one kernel value for each support vector. Far from the origin, do
 large that rounding swamps this sum. Its RBF predictions subtract the rows first, and are safe.
 """
 
-from copy import copy
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
-from sklearn.base import is_classifier
 
-from svmcache._columns import narrow, used_columns
-from svmcache._problems import Dual, class_pairs
-from svmcache._validation import Floats, Indices
+from svmcache._engine.kernels import PRECOMPUTED
+from svmcache._engine.model import KernelModel, class_pairs
+from svmcache._engine.rows import is_sparse, row_of_entries, take
 
 _ERROR_ALLOWED = 1e-3  # of a classifier's margin, or of the spread of other decision values
 _ROWS_CHECKED = 32
 _VALUES_AT_ONCE = 2**22
 
 
-def dense(array: Any) -> Floats:
-    return array.toarray() if sp.issparse(array) else np.asarray(array)
-
-
-def portable_vectors(model: Any) -> tuple[Dual, Any]:
-    """The model's coefficients and support vectors, or a linear model's weights in their place.
+def portable(model: KernelModel, tol: float) -> KernelModel:
+    """The model, or a linear one with its weights as support vectors.
 
     Raises ValueError if LIBSVM can predict from neither.
     """
-    dual, kernel = model._dual(), model.kernel_.name
-    if kernel not in ("linear", "poly", "sigmoid") or not len(dual.support) or _sum_holds(model):
-        return dual, model.support_vectors_
-    if kernel == "linear":
-        return _one_vector_a_pair(dual), model.coef_
+    name = model.kernel.name
+    if (
+        name not in ("linear", "poly", "sigmoid")
+        or not len(model.support)
+        or _sum_holds(model, tol)
+    ):
+        return model
+    if name == "linear":
+        return _one_vector_a_pair(model)
     raise ValueError(
-        f"This model cannot be exported: its {kernel} kernel's values are so large that rounding "
+        f"This model cannot be exported: its {name} kernel's values are so large that rounding "
         "would change the predictions. Centre and scale the features, and fit again."
     )
 
 
-def _sum_holds(model: Any) -> bool:
+def _sum_holds(model: KernelModel, tol: float) -> bool:
     """Compare on the longest support vectors, where rounding is worst, and on a range of others."""
-    vectors = model.support_vectors_
-    narrowed = narrow(vectors, used_columns(vectors))
-    narrowed = sp.csr_array(narrowed) if sp.issparse(narrowed) else narrowed
-    by_length = (narrowed * narrowed).sum(axis=1).argsort()
-    count = min(_ROWS_CHECKED, _VALUES_AT_ONCE // len(model.intercept_) + 1)
-    rows = np.union1d(by_length[-count:], by_length[:: len(by_length) // count + 1])
-    unnamed = copy(model)
-    vars(unnamed).pop("feature_names_in_", None)
-    ours, theirs = unnamed._decide(vectors[rows]), _kernel_sums(model, narrowed, rows)
-    allowed = _ERROR_ALLOWED
-    if not is_classifier(model):
-        allowed = max(model.tol, _ERROR_ALLOWED * ours.std())
-    return np.allclose(theirs, ours, rtol=1e-9, atol=allowed)
+    vectors, total = model.vectors, len(model.support)
+    if is_sparse(vectors):
+        by_length = np.bincount(row_of_entries(vectors), vectors.data**2, total).argsort()
+    else:
+        by_length = np.einsum("ij,ij->i", vectors, vectors).argsort()
+    count = min(_ROWS_CHECKED, _VALUES_AT_ONCE // len(model.intercepts) + 1)
+    rows = take(vectors, np.concatenate([by_length[-count:], by_length[:: total // count + 1]]))
+    ours, values = model.decisions(rows, 1), model.kernel_values(rows, 1)
+    summed = replace(
+        model, kernel=PRECOMPUTED, n_features=total, support=np.arange(total), weights=None
+    )
+    # Each kernel value is also moved by as much as another order of its own sum would move it.
+    values *= 1 + np.resize([1, 1, -1, 1, -1, -1, -1], values.shape) * 2.0**-52
+    allowed = _ERROR_ALLOWED if model.classes is not None else max(tol, _ERROR_ALLOWED * ours.std())
+    return np.allclose(summed.decisions(values, 1), ours, rtol=1e-9, atol=allowed)
 
 
-def _kernel_sums(model: Any, vectors: Any, rows: Indices) -> Floats:
-    """LIBSVM's decision values at some of the support vectors."""
-    kernel, coefficients = model.kernel_, dense(model.dual_coef_)
-    values = dense(vectors @ vectors[rows].T)
-    if kernel.name != "linear":
-        values = kernel.gamma * values + kernel.coef0
-        values = values**kernel.degree if kernel.name == "poly" else np.tanh(values)
-    if len(model.intercept_) == 1:
-        return (coefficients @ values).T + model.intercept_
-    ends = np.cumsum(model.n_support_)[:-1]
-    by_class = zip(np.hsplit(coefficients, ends), np.vsplit(values, ends), strict=True)
-    sums = np.array([left @ right for left, right in by_class])
-    first, second = class_pairs(len(model.n_support_))
-    return (sums[first, second - 1] + sums[second, first]).T + model.intercept_
-
-
-def _one_vector_a_pair(dual: Dual) -> Dual:
+def _one_vector_a_pair(model: KernelModel) -> KernelModel:
     """Each pair's weights belong to its first class, with coefficient 1 against the second."""
-    n_classes = len(dual.counts)
+    n_classes = len(model.counts)
     first, second = class_pairs(max(n_classes, 2))
     support = np.arange(len(first), dtype=np.int32)
     coefficients = np.zeros((max(n_classes - 1, 1), len(support)))
     coefficients[second - 1, support] = 1
     counts = np.bincount(first, minlength=n_classes).astype(np.int32)
-    return Dual(support, counts, coefficients, dual.intercepts)
+    return replace(
+        model,
+        support=support,
+        counts=counts,
+        coefficients=coefficients,
+        vectors=model.linear_weights(),
+        weights=None,
+    )

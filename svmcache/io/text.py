@@ -14,10 +14,10 @@ from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmcache._files import PathName, is_ordinary_file, whole_file
+from svmcache._engine.rows import Csr, batches
+from svmcache.io._files import PathName, is_ordinary_file, whole_file
 from svmcache.io._numbers import MAX_INDEX, BadWord, format_rows, parse_rows
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "open_output",
     "quoted",
     "read_data",
+    "row_with_index_0",
     "write_rows",
 ]
 
@@ -102,7 +103,7 @@ class Text:
 
     def rows(
         self, n_leading: int, name: str, *, finite: bool = True
-    ) -> tuple[NDArray[Any], sp.csr_array, NDArray[Any]]:
+    ) -> tuple[NDArray[Any], Csr, NDArray[Any]]:
         """The remaining lines: the numbers that lead each, its pairs, and its line number.
 
         An index is a column, so a file whose indices start at 1 leaves column 0 empty. Unless
@@ -112,10 +113,11 @@ class Text:
             self.content, self._at, self.line + 1, n_leading, name, finite
         )
         values, indices, indptr = parts
-        if len(values) < 2**31:
-            indptr = indptr.astype(np.int32)
-        shape = (len(lines), int(indices.max(initial=0)) + 1)
-        return leading, sp.csr_array((values, indices, indptr), shape=shape), lines
+        return (
+            leading,
+            Csr(values, indices, indptr, (len(lines), int(indices.max(initial=0)) + 1)),
+            lines,
+        )
 
     def _parse(self, *arguments: Any) -> Any:
         try:
@@ -129,7 +131,7 @@ class Text:
 class Data(NamedTuple):
     """A data file. Column j of X holds index j, and row i came from line `lines[i]`."""
 
-    X: sp.csr_array
+    X: Csr
     y: NDArray[np.float64]
     lines: NDArray[np.int64]
     name: str
@@ -181,6 +183,11 @@ def _refuse_blank_lines(text: Text, last: int) -> None:
             raise text.error(cause, number)
 
 
+def row_with_index_0(X: Csr) -> int | None:
+    zeros = np.flatnonzero(X.indices == 0)
+    return int(X.indptr.searchsorted(zeros[0], "right")) - 1 if len(zeros) else None
+
+
 def is_archive(path: PathName) -> bool:
     """Whether this is a file that starts as a .npz does. A pipe is left unread."""
     if not is_ordinary_file(path):
@@ -204,14 +211,13 @@ def open_output(path: PathName) -> Iterator[BinaryIO]:
             yield file
 
 
-def write_rows(file: BinaryIO, leading: Any, X: sp.csr_array, *, exact: bool = True) -> None:
+def write_rows(file: BinaryIO, leading: Any, X: Csr, *, exact: bool = True) -> None:
     """Write each row of `leading`, then that of X. Values keep every bit, or else six digits."""
-    X.check_format(full_check=True)
     leading = np.ascontiguousarray(leading, np.float64).reshape(X.shape[0], np.shape(leading)[1])
     values = np.ascontiguousarray(X.data, np.float64)
     indices = np.ascontiguousarray(X.indices, np.int32)
     indptr = np.ascontiguousarray(X.indptr, np.int64)
-    step = max(_WORDS_AT_ONCE * len(leading) // max(leading.size + X.nnz, 1), 1)
-    for start in range(0, len(leading), step):
-        stop = start + step
-        file.write(format_rows(leading[start:stop], values, indices, indptr[start:], exact))
+    for rows in batches(
+        len(leading), (leading.size + len(values)) // max(len(leading), 1), _WORDS_AT_ONCE
+    ):
+        file.write(format_rows(leading[rows], values, indices, indptr[rows.start :], exact))

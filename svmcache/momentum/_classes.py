@@ -1,16 +1,14 @@
 """The two estimators: their parameters, and the checks on their targets."""
 
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from svmcache._linear import LinearClassifier, positive_labels
-from svmcache._validation import (
-    Indices,
-    Rows,
+from svmcache._engine.rows import Indices, Rows
+from svmcache._estimators.base import NOT_NEGATIVE, all_or_nothing, declared, parameter
+from svmcache._estimators.linear import LinearClassifier, positive_labels
+from svmcache._estimators.validation import (
     check_rows,
     check_targets,
     check_weights,
@@ -18,12 +16,14 @@ from svmcache._validation import (
     encode_labels,
     require_two_classes,
 )
+from svmcache._sklearn import StrOptions
 from svmcache.momentum._training import Batch, MomentumModel
 
 # Finite, so that metrics accept it, and below any score that training gives.
 _NEVER_PREDICTED = -1e30
 
 
+@declared("svmcache.momentum")
 class MomentumSVC(LinearClassifier, MomentumModel):
     """A linear SVM classifier trained by unified momentum SGD, one class against the rest.
 
@@ -81,50 +81,12 @@ class MomentumSVC(LinearClassifier, MomentumModel):
         Both are None when `tol` is.
     """
 
-    __module__ = "svmcache.momentum"
-    _parameter_constraints = {
-        **MomentumModel._parameter_constraints,
-        "loss": [StrOptions({"hinge", "squared_hinge"})],
-        "class_weight": [None, dict, StrOptions({"balanced"})],
-    }
+    loss: str = parameter("hinge", StrOptions({"hinge", "squared_hinge"}), kw_only=False)
+    class_weight: dict[Any, float] | str | None = parameter(
+        None, None, dict, StrOptions({"balanced"})
+    )
 
-    def __init__(
-        self,
-        loss: str = "hinge",
-        *,
-        class_weight: dict[Any, float] | str | None = None,
-        alpha: float = 1e-4,
-        momentum: float = 0.9,
-        s: float = 0.0,
-        fit_intercept: bool = True,
-        max_iter: int | None = None,
-        tol: float | None = 5e-3,
-        shuffle: bool = True,
-        learning_rate: str = "auto",
-        eta0: float | str = "auto",
-        power_t: float = 0.5,
-        average: bool | str = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.loss = loss
-        self.class_weight = class_weight
-        self.alpha = alpha
-        self.momentum = momentum
-        self.s = s
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.learning_rate = learning_rate
-        self.eta0 = eta0
-        self.power_t = power_t
-        self.average = average
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
+    @all_or_nothing
     def fit(
         self,
         X: Any,
@@ -135,46 +97,43 @@ class MomentumSVC(LinearClassifier, MomentumModel):
         intercept_init: Any = None,
     ) -> Self:
         """Train from zero, or from `coef_init` and `intercept_init`."""
-        self._validate_params()
-        with self._all_or_nothing():
-            X = check_rows(self, X, reset=True, finite=False)
-            self.classes_, labels = encode_labels(self, y, X.shape[0])
-            require_two_classes(self.classes_)
-            batch = self._batch(X, labels, sample_weight)
-            absent = np.bincount(labels, batch.weights) == 0
-            if absent.all():
-                raise ValueError("class_weight leaves every row with zero weight.")
-            self._fit(batch, coef_init, intercept_init)
-            if len(absent) > 2:
-                self.coef_[absent], self.intercept_[absent] = 0, _NEVER_PREDICTED
-            elif absent.any():
-                self.coef_[:], self.intercept_[:] = 0, 1 if absent[0] else -1
+        X = check_rows(self, X, reset=True, finite=False)
+        self.classes_, labels = encode_labels(self, y, X.shape[0])
+        require_two_classes(self.classes_)
+        batch = self._batch(X, labels, sample_weight)
+        absent = np.bincount(labels, batch.weights) == 0
+        if absent.all():
+            raise ValueError("class_weight leaves every row with zero weight.")
+        self._fit(batch, coef_init, intercept_init)
+        if len(absent) > 2:
+            self.coef_[absent], self.intercept_[absent] = 0, _NEVER_PREDICTED
+        elif absent.any():
+            self.coef_[:], self.intercept_[:] = 0, 1 if absent[0] else -1
         return self
 
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Take one step for each row. The first call needs `classes`: every label to come."""
-        self._validate_params()
         if self.class_weight == "balanced":
             raise ValueError(
                 "class_weight='balanced' needs all of y, which partial_fit never sees. Pass a dict."
             )
-        with self._all_or_nothing():
-            first = not hasattr(self, "coef_")
-            X = check_rows(self, X, reset=first, finite=False)
-            if classes is not None:
-                classes = encode_labels(self, classes, len(classes))[0]
-                require_two_classes(classes)
-                if not (first or np.array_equal(classes, self.classes_)):
-                    raise ValueError(f"classes is {classes}, but was {self.classes_} before.")
-                self.classes_ = classes
-            elif first:
-                raise ValueError("classes must be passed on the first call to partial_fit.")
-            present, labels = encode_labels(self, y, X.shape[0])
-            places = {label: at for at, label in enumerate(self.classes_.tolist())}
-            if unknown := [label for label in present.tolist() if label not in places]:
-                raise ValueError(f"y has labels that are not in classes: {unknown[:10]}.")
-            labels = np.array([places[label] for label in present.tolist()])[labels]
-            self._partial_fit(self._batch(X, labels, sample_weight))
+        first = not hasattr(self, "coef_")
+        X = check_rows(self, X, reset=first, finite=False)
+        if classes is not None:
+            classes = encode_labels(self, classes, len(classes))[0]
+            require_two_classes(classes)
+            if not (first or np.array_equal(classes, self.classes_)):
+                raise ValueError(f"classes is {classes}, but was {self.classes_} before.")
+            self.classes_ = classes
+        elif first:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        present, labels = encode_labels(self, y, X.shape[0])
+        places = {label: at for at, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in present.tolist() if label not in places]:
+            raise ValueError(f"y has labels that are not in classes: {unknown[:10]}.")
+        labels = np.array([places[label] for label in present.tolist()])[labels]
+        self._partial_fit(self._batch(X, labels, sample_weight))
         return self
 
     def _batch(self, X: Rows, labels: Indices, sample_weight: Any) -> Batch:
@@ -184,6 +143,7 @@ class MomentumSVC(LinearClassifier, MomentumModel):
         return Batch(X, labels, weights, positive_labels(len(self.classes_)))
 
 
+@declared("svmcache.momentum")
 class MomentumSVR(RegressorMixin, MomentumModel):
     """A linear SVM regressor trained by unified momentum SGD.
 
@@ -201,51 +161,16 @@ class MomentumSVR(RegressorMixin, MomentumModel):
     intercept_ : array of shape (1,)
     """
 
-    __module__ = "svmcache.momentum"
+    loss: str = parameter(
+        "epsilon_insensitive",
+        StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"}),
+        kw_only=False,
+    )
+    epsilon: float = parameter(0.1, NOT_NEGATIVE)
+
     _regression = True
-    _parameter_constraints = {
-        **MomentumModel._parameter_constraints,
-        "loss": [StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"})],
-        "epsilon": [Interval(Real, 0, None, closed="left")],
-    }
 
-    def __init__(
-        self,
-        loss: str = "epsilon_insensitive",
-        *,
-        epsilon: float = 0.1,
-        alpha: float = 1e-4,
-        momentum: float = 0.9,
-        s: float = 0.0,
-        fit_intercept: bool = True,
-        max_iter: int | None = None,
-        tol: float | None = 5e-3,
-        shuffle: bool = True,
-        learning_rate: str = "auto",
-        eta0: float | str = "auto",
-        power_t: float = 0.5,
-        average: bool | str = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.loss = loss
-        self.epsilon = epsilon
-        self.alpha = alpha
-        self.momentum = momentum
-        self.s = s
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.learning_rate = learning_rate
-        self.eta0 = eta0
-        self.power_t = power_t
-        self.average = average
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
+    @all_or_nothing
     def fit(
         self,
         X: Any,
@@ -256,16 +181,13 @@ class MomentumSVR(RegressorMixin, MomentumModel):
         intercept_init: Any = None,
     ) -> Self:
         """Train from a constant model, or from `coef_init` and `intercept_init`."""
-        self._validate_params()
-        with self._all_or_nothing():
-            self._fit(self._batch(X, y, sample_weight, reset=True), coef_init, intercept_init)
+        self._fit(self._batch(X, y, sample_weight, reset=True), coef_init, intercept_init)
         return self
 
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take one step for each row."""
-        self._validate_params()
-        with self._all_or_nothing():
-            self._partial_fit(self._batch(X, y, sample_weight, reset=not hasattr(self, "coef_")))
+        self._partial_fit(self._batch(X, y, sample_weight, reset=not hasattr(self, "coef_")))
         return self
 
     def predict(self, X: Any) -> Any:

@@ -1,10 +1,10 @@
-from svmcache._bridge import Call, Matrix
-from svmcache._validation import Floats, Indices
+from svmcache._engine.bridge import Call, Matrix
+from svmcache._engine.rows import Floats, Indices
 from svmcache.momentum._descent import Descent
 
 def measure_rows(call: Call, X: Matrix, center: Floats) -> Floats: ...
 
-class Problem:
+class LinearProblem:
     def __init__(
         self,
         X: Matrix,

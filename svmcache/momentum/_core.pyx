@@ -1,13 +1,13 @@
-"""The binding of csrc/momentum: arrays in, arrays out, the GIL released."""
+"""The binding of csrc/linear/momentum: arrays in, arrays out, the GIL released."""
 
 import numpy as np
 
 from libc.stdint cimport int64_t, uint64_t
 
-from svmcache._bridge cimport Call, Matrix, svmc_error, svmc_matrix, svmc_runtime
+from svmcache._engine.bridge cimport Call, Matrix, require, svmc_error, svmc_matrix, svmc_runtime
 
 
-cdef extern from "momentum/momentum.h" nogil:
+cdef extern from "linear.h" nogil:
     ctypedef struct svmc_loss:
         bint regression, squared
         double epsilon, smoothing
@@ -46,10 +46,7 @@ cdef extern from "momentum/momentum.h" nogil:
         double *squares)
 
 
-cdef int require(bint fits) except -1:
-    if not fits:
-        raise ValueError("The rows, labels and model do not agree in shape.")
-    return 0
+cdef str SHAPES = "rows, labels and model"
 
 
 cdef int require_values(Matrix X) except -1:
@@ -63,7 +60,7 @@ cdef int require_values(Matrix X) except -1:
 def measure_rows(Call call not None, Matrix X not None, const double[::1] center not None):
     """Return each row's dot product with `center`, and with itself."""
     require_values(X)
-    require(center.shape[0] == X.c.columns)
+    require(center.shape[0] == X.c.columns, SHAPES)
     result = np.empty((2, X.c.rows))
     cdef double[:, ::1] out = result
     with nogil:
@@ -72,7 +69,7 @@ def measure_rows(Call call not None, Matrix X not None, const double[::1] center
     return result
 
 
-cdef class Problem:
+cdef class LinearProblem:
     """Rows with their (label, weight, dot product with `center`) and a loss."""
 
     cdef svmc_linear_problem c
@@ -81,8 +78,8 @@ cdef class Problem:
     def __init__(self, Matrix X not None, const double[:, ::1] examples not None,
                  const double[::1] center not None, bint regression, bint squared, double epsilon):
         require_values(X)
-        require(examples.shape[0] == X.c.rows and examples.shape[1] == 3)
-        require(center.shape[0] == X.c.columns)
+        require(examples.shape[0] == X.c.rows and examples.shape[1] == 3, SHAPES)
+        require(center.shape[0] == X.c.columns, SHAPES)
         self.arrays = X, examples, center
         self.c.X = X.c
         self.c.examples = <const svmc_example *>&examples[0, 0]
@@ -96,9 +93,9 @@ cdef class Problem:
 
         `state` holds iterates, velocities and averages: shape (3, models, columns + 1).
         """
-        require(state.shape[0] == 3 and state.shape[1] == positives.shape[0] == updates.shape[0])
-        require(state.shape[1] > 0)
-        require(state.shape[2] == self.c.X.columns + 1 <= descent.features + 1 and steps >= 0)
+        require(state.shape[0] == 3 and state.shape[1] == positives.shape[0] == updates.shape[0], SHAPES)
+        require(state.shape[1] > 0, SHAPES)
+        require(state.shape[2] == self.c.X.columns + 1 <= descent.features + 1 and steps >= 0, SHAPES)
         cdef svmc_descent settings = dict(
             descent._asdict(),
             coef_steps=descent.coef_steps._asdict(),
@@ -109,7 +106,7 @@ cdef class Problem:
         cdef svmc_learner *learners = <svmc_learner *>&room[0]
         for at in range(count):
             model = chosen[at]
-            require(0 <= model < state.shape[1])
+            require(0 <= model < state.shape[1], SHAPES)
             learners[at] = svmc_learner(
                 positives[model], &state[0, model, 0], &state[1, model, 0], &state[2, model, 0],
                 &updates[model], False,
@@ -121,7 +118,7 @@ cdef class Problem:
 
     def total_losses(self, Call call, const double[:, ::1] models, const double[::1] positives):
         """Return each model's weighted sum of losses."""
-        require(models.shape[0] == positives.shape[0] and models.shape[1] == self.c.X.columns + 1)
+        require(models.shape[0] == positives.shape[0] and models.shape[1] == self.c.X.columns + 1, SHAPES)
         result = np.empty(models.shape[0])
         cdef double[::1] totals = result
         with nogil:

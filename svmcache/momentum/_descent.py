@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmcache._bridge import Call, Matrix
-from svmcache._threads import thread_count
-from svmcache._validation import Floats, Rows
-from svmcache.momentum._core import Problem
+from svmcache._engine.bridge import Call, Matrix
+from svmcache._engine.rows import Floats, Rows
+from svmcache._engine.threads import thread_count
+from svmcache.momentum._core import LinearProblem
 
 ITERATE, VELOCITY, AVERAGE = range(3)
 
@@ -17,7 +17,7 @@ RUNAWAY_SCORE = 1e9
 
 
 class Schedule(NamedTuple):
-    """`svmc_schedule` of csrc/momentum/momentum.h. The defaults give a constant step."""
+    """`svmc_schedule` of linear.h. The defaults give a constant step."""
 
     first: float
     delay: float = 1.0
@@ -27,7 +27,7 @@ class Schedule(NamedTuple):
 
 
 class Descent(NamedTuple):
-    """`svmc_descent` of csrc/momentum/momentum.h, which describes the fields."""
+    """`svmc_descent` of linear.h, which describes the fields."""
 
     alpha: float
     beta: float
@@ -90,7 +90,7 @@ def sgd_epochs(
     examples = np.empty((len(labels), 3))
     examples[:] = 0, 1, 0
     examples[:, 0] = labels
-    problem = Problem(Matrix(X), examples, np.zeros(X.shape[1]), False, squared, 0.0)
+    problem = LinearProblem(Matrix(X), examples, np.zeros(X.shape[1]), False, squared, 0.0)
     state = np.zeros((3, *np.shape(models)))
     state[ITERATE] = models
     descent = Descent(

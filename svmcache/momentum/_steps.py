@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmcache._validation import Floats, Indices, Rows
+from svmcache._engine.rows import Floats, Indices, Rows
 from svmcache.momentum._descent import Schedule
 
 # How far the first step moves a typical row's own score, through the weights and the intercept.

@@ -9,17 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch, check_array
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from svmcache._bridge import Call, Matrix
-from svmcache._linear import LinearModel, draw_seed, without_empty_columns
-from svmcache._progress import progress
-from svmcache._threads import N_JOBS_CONSTRAINT, thread_count
-from svmcache._validation import Floats, Indices, Rows, check_finite
+from svmcache._engine.bridge import Call, Matrix
+from svmcache._engine.progress import progress
+from svmcache._engine.rows import Floats, Indices, Rows
+from svmcache._engine.threads import thread_count
+from svmcache._estimators.base import NOT_NEGATIVE, POSITIVE, declared, parameter
+from svmcache._estimators.linear import LinearModel, draw_seed, narrowed
+from svmcache._estimators.validation import check_finite
+from svmcache._sklearn import Interval, StrOptions
 from svmcache.momentum import _steps
-from svmcache.momentum._core import Problem, measure_rows
+from svmcache.momentum._core import LinearProblem, measure_rows
 from svmcache.momentum._descent import AVERAGE, ITERATE, RUNAWAY_SCORE, Descent
-from svmcache.momentum._width import Columns, make_room, stored_width, widened
+from svmcache.momentum._width import make_room, stored_width, widened
 
 _RECENT_AVERAGE_POWER = 5.0
 # Objectives are too noisy to compare after fewer steps than this.
@@ -48,48 +50,31 @@ def _checkpoints(first: int, last: int) -> Iterator[int]:
     yield last
 
 
+@declared()
 class MomentumModel(LinearModel):
     """Training, for subclasses that check their own targets.
 
     `_state` has shape (3, models, columns + 1): iterates, velocities and averages, on `_columns`.
     """
 
+    alpha: float = parameter(1e-4, NOT_NEGATIVE)
+    momentum: float = parameter(0.9, Interval(Real, 0, 1, closed="left"))
+    s: float = parameter(0.0, NOT_NEGATIVE)
+    max_iter: int | None = parameter(None, None, Interval(Integral, 1, 2**32, closed="both"))
+    tol: float | None = parameter(5e-3, None, NOT_NEGATIVE)
+    shuffle: bool = parameter(True, "boolean")
+    learning_rate: str = parameter(
+        "auto", StrOptions({"auto", "constant", "inverse", "invscaling"})
+    )
+    eta0: Any = parameter("auto", StrOptions({"auto"}), POSITIVE)
+    power_t: float = parameter(0.5, NOT_NEGATIVE)
+    average: bool | str = parameter(True, "boolean", StrOptions({"uniform"}))
+
     _regression = False
-    _parameter_constraints: dict[str, list[Any]] = {
-        "alpha": [Interval(Real, 0, None, closed="left")],
-        "momentum": [Interval(Real, 0, 1, closed="left")],
-        "s": [Interval(Real, 0, None, closed="left")],
-        "fit_intercept": ["boolean"],
-        "max_iter": [None, Interval(Integral, 1, 2**32, closed="both")],
-        "tol": [None, Interval(Real, 0, None, closed="left")],
-        "shuffle": ["boolean"],
-        "learning_rate": [StrOptions({"auto", "constant", "inverse", "invscaling"})],
-        "eta0": [StrOptions({"auto"}), Interval(Real, 0, None, closed="neither")],
-        "power_t": [Interval(Real, 0, None, closed="left")],
-        "average": ["boolean", StrOptions({"uniform"})],
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS_CONSTRAINT,
-        "verbose": ["verbose"],
+    _stored_names = {
+        **{"iterates": "_state", "update_counts": "_updates", "center": "_center"},
+        **{"columns": "_columns", "scales": "_scales", "seed": "_seed"},
     }
-    loss: str
-    alpha: float
-    momentum: float
-    s: float
-    fit_intercept: bool
-    max_iter: int | None
-    tol: float | None
-    shuffle: bool
-    learning_rate: str
-    eta0: Any
-    power_t: float
-    average: bool | str
-    random_state: Any
-    n_jobs: int | None
-    verbose: bool
-    _state: Floats
-    _updates: Indices
-    _center: Floats
-    _columns: Columns
 
     def _fit(self, batch: Batch, coef_init: Any, intercept_init: Any) -> None:
         batch = self._start(batch, narrow=coef_init is None)
@@ -125,7 +110,7 @@ class MomentumModel(LinearModel):
 
     def _start(self, batch: Batch, narrow: bool) -> Batch:
         """Set the state to zero, and return the batch on the state's columns."""
-        X, self._columns = without_empty_columns(batch.X) if narrow else (batch.X, None)
+        X, self._columns = narrowed(batch.X) if narrow else (batch.X, None)
         self._state = np.zeros((3, len(batch.positives), X.shape[1] + 1))
         self._updates = np.zeros(len(batch.positives), np.int64)
         self._center = np.zeros(X.shape[1] + 1)  # of the rows, then of the targets
@@ -134,7 +119,7 @@ class MomentumModel(LinearModel):
         self.t_ = 0
         return batch._replace(X=X)
 
-    def _prepare(self, batch: Batch, place_intercept: bool) -> tuple[Problem, Descent]:
+    def _prepare(self, batch: Batch, place_intercept: bool) -> tuple[LinearProblem, Descent]:
         """Take the batch into the running center and scales, and return what the C loop needs."""
         X, labels, weights, _ = batch
         matrix = Matrix(X)
@@ -163,7 +148,9 @@ class MomentumModel(LinearModel):
         self._center, self._scales = center, Bunch(**scales._asdict())
         examples = np.stack([labels, weights, along], axis=1)
         epsilon = getattr(self, "epsilon", 0.0)
-        problem = Problem(matrix, examples, center[:-1], self._regression, self._squared, epsilon)
+        problem = LinearProblem(
+            matrix, examples, center[:-1], self._regression, self._squared, epsilon
+        )
         return problem, self._descent(scales)
 
     @property
@@ -201,7 +188,7 @@ class MomentumModel(LinearModel):
         )
 
     def _run(
-        self, problem: Problem, descent: Descent, batch: Batch, chosen: Indices, epochs: int
+        self, problem: LinearProblem, descent: Descent, batch: Batch, chosen: Indices, epochs: int
     ) -> None:
         call = Call(thread_count(self.n_jobs))
         state = self._state, self._updates, batch.positives
@@ -212,7 +199,7 @@ class MomentumModel(LinearModel):
             )
         self.t_ += epochs * len(batch.labels)
 
-    def _converge(self, batch: Batch, problem: Problem, descent: Descent) -> None:
+    def _converge(self, batch: Batch, problem: LinearProblem, descent: Descent) -> None:
         """Train each model until doubling its epochs has changed its objective by under `tol`."""
         n_rows, n_features = len(batch.labels), self.n_features_in_
         last = self.max_iter or max(
@@ -255,9 +242,9 @@ class MomentumModel(LinearModel):
                 else "stalled, because the widest features force too small a step. Standardise"
             )
             message = f"{type(self).__name__} {cause} the features."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
-    def _objectives(self, problem: Problem, batch: Batch, chosen: Indices) -> Floats:
+    def _objectives(self, problem: LinearProblem, batch: Batch, chosen: Indices) -> Floats:
         models = self._models()
         models = models if len(chosen) == len(models) else models[chosen]
         call = Call(thread_count(self.n_jobs))
@@ -293,8 +280,10 @@ class MomentumModel(LinearModel):
     def _restore(self) -> None:
         super()._restore()
         if hasattr(self, "coef_"):
-            columns = self.__dict__.setdefault("_columns", None)
-            models, width = self._model_count(), stored_width(columns, self.n_features_in_) + 1
+            models, width = (
+                self._model_count(),
+                stored_width(self._columns, self.n_features_in_) + 1,
+            )
             shapes = self._state.shape, self._updates.shape, self._center.shape
-            if shapes != ((3, models, width), (models,), (width,)):
-                raise ValueError("The stored training state does not fit the model's shape.")
+            fits = shapes == ((3, models, width), (models,), (width,))
+            self._require_stored(fits, "its training state does not fit its shape")

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from svmcache._linear import without_empty_columns
-from svmcache._validation import Floats, Indices, Rows
+from svmcache._engine.rows import Floats, Indices, Rows
+from svmcache._estimators.linear import narrowed
 
 Columns: TypeAlias = Indices | None
 
@@ -29,21 +29,16 @@ def make_room(X: Rows, held: Columns, *arrays: Floats) -> tuple[Rows, Columns, l
     if held is None:
         return X, None, [np.array(array) for array in arrays]
     n_features = X.shape[1]
-    narrow, own = without_empty_columns(X)
+    narrow, own = narrowed(X)
     if own is None or 2 * len(held) > n_features:
         places = np.concatenate([held, [n_features]])
         return X, None, [widened(array, places, n_features + 1) for array in arrays]
     before = held.searchsorted(own)
     new = held.take(before, mode="clip") != own
-    is_old = np.ones(len(held) + np.count_nonzero(new) + 1, bool)
-    own_places = before + new.cumsum() - new
-    is_old[own_places[new]] = False
-    places = np.flatnonzero(is_old)
-    columns = np.empty(len(is_old) - 1, np.intp)
-    columns[places[:-1]], columns[own_places] = held, own
-    indices = own_places.astype(np.int32).take(narrow.indices)
+    columns = np.insert(held, before[new], own[new])
+    indices = columns.searchsorted(own).astype(np.int32).take(narrow.indices)
     X = sp.csr_array((narrow.data, indices, narrow.indptr), shape=(X.shape[0], len(columns)))
-    return X, columns, [widened(array, places, len(is_old)) for array in arrays]
+    return X, columns, [np.insert(array, before[new], 0, axis=-1) for array in arrays]
 
 
 def stored_width(columns: Any, n_features: int) -> int:

@@ -2,12 +2,11 @@
 
 _grid       the estimator
 _plan       which fits can share what
-_spread     jobs over joblib's workers
-_lanes      one job's chains over threads
+_workers    jobs over joblib's workers
+_threads    one job's paths over threads
 _fold       one split's rows, after the pipeline's earlier steps
-_chain      the fits of one fold along C
-_seeds      when a fit may start from another
-_gram       kernel values computed once
+_path       the fits of one fold along C
+_tables     kernel values computed once
 """
 
 from svmcache.search._grid import GridSearchCV

@@ -6,21 +6,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn import model_selection
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection._search import _yield_masked_array_for_each_param
-from sklearn.model_selection._validation import (
-    _insert_error_scores,
-    _warn_or_raise_about_fit_failures,
-)
 from sklearn.utils import Bunch, indexable
-from sklearn.utils.validation import _check_method_params
 
-from svmcache._progress import progress
-from svmcache._state import StoredEstimator
-from svmcache._validation import Indices
-from svmcache.search._plan import Outcome, Study, plan
-from svmcache.search._spread import spread
+from svmcache import _sklearn
+from svmcache._engine.progress import progress
+from svmcache._engine.rows import Indices, count_rows
+from svmcache._estimators.base import StoredEstimator, all_or_nothing
+from svmcache.search._plan import Outcome, Search, plan
+from svmcache.search._workers import spread
 
-_COUNTS = ("warm_starts", "seeded_starts", "repeats", "n_iter", "kernel_evaluations")
+_COUNTS = ("warm_starts", "n_iter", "kernel_evaluations")
 
 
 def _row_numbers(rows: Indices, chosen: Any) -> Indices:
@@ -47,13 +42,12 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
     Attributes
     ----------
     fit_report_ : Bunch
-        `fits` and `seconds`. How many fits started from a smaller C (`warm_starts`), started from
-        another fold (`seeded_starts`), or needed no solve (`repeats`). The solver's `n_iter` and
-        `kernel_evaluations`, summed over the splits.
+        `fits` and `seconds`. How many fits started from a smaller C (`warm_starts`). The solver's
+        `n_iter` and `kernel_evaluations`, summed over the splits.
     """
 
     __module__ = "svmcache"
-    _transient = ("scorer_", "_checked_cv_orig")
+    _transient = ("scorer_", *_sklearn.SEARCH_TRANSIENTS)
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, then fit the best on all rows.
@@ -61,38 +55,34 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
         `groups` goes to the splitter, and other `params`, such as `sample_weight`, to the
         estimator's `fit`.
         """
-        # Callbacks expect each fit to stand alone, and a subclass may choose its own candidates.
-        own_search = type(self)._run_search is not model_selection.GridSearchCV._run_search
-        if own_search or getattr(self, "_skl_callbacks", None):
+        if _sklearn.fits_stand_alone(self):
             self.__dict__.pop("fit_report_", None)
             return super().fit(X, y, **params)
+        return self._fit_with_reuse(X, y, params)
+
+    @all_or_nothing
+    def _fit_with_reuse(self, X: Any, y: Any, params: dict[str, Any]) -> Self:
         began = time.perf_counter()
-        self._validate_params()
-        with self._all_or_nothing():
-            for stale in [name for name in vars(self) if name.endswith("_")]:
-                delattr(self, stale)
-            study = self._study(X, y, params)
-            grid = list(model_selection.ParameterGrid(self.param_grid))
-            outcomes = self._evaluate(study, grid)
-            work = [outcome.pop("work", {}) for outcome in outcomes]
-            self._rank(grid, outcomes)
-            if self.refit:
-                self._refit(study)
-            self._restore()
-            self.fit_report_ = Bunch(
-                fits=len(outcomes),
-                **{name: sum(each.get(name, 0) for each in work) for name in _COUNTS},
-                seconds=time.perf_counter() - began,
-            )
+        self._forget_fit()
+        search = self._describe(X, y, params)
+        grid = list(model_selection.ParameterGrid(self.param_grid))
+        outcomes = self._evaluate(search, grid)
+        work = [outcome.pop("work", {}) for outcome in outcomes]
+        _sklearn.rank_candidates(self, grid, outcomes)
+        if self.refit:
+            self._refit(search)
+        self.scorer_ = _sklearn.scorers_by_name(search.scorer) or search.scorer
+        counts = {name: sum(each.get(name, 0) for each in work) for name in _COUNTS}
+        self.fit_report_ = Bunch(fits=len(outcomes), **counts, seconds=time.perf_counter() - began)
         return self
 
-    def _study(self, X: Any, y: Any, params: dict[str, Any]) -> Study:
-        scorer, _ = self._get_scorers()
+    def _describe(self, X: Any, y: Any, params: dict[str, Any]) -> Search:
+        scorer = _sklearn.scorer_of(self)
         X, y = indexable(X, y)
-        routed = self._get_routed_params_for_fit(_check_method_params(X, params))
+        routed = _sklearn.routed_parameters(self, _sklearn.split_params(X, params))
         splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         self.n_splits_ = splitter.get_n_splits(X, y, **routed.splitter.split)
-        rows = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
+        rows = np.arange(count_rows(X))
         splits = [
             (_row_numbers(rows, train), _row_numbers(rows, test))
             for train, test in splitter.split(X, y, **routed.splitter.split)
@@ -103,13 +93,13 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
                 f"Expected {self.n_splits_} splits, got {len(splits)}"
             )
         by_row = dict(routed.estimator.fit), dict(routed.scorer.score)
-        return Study(X, y, splits, scorer, *by_row, self.error_score, self.return_train_score)
+        return Search(X, y, splits, scorer, *by_row, self.error_score, self.return_train_score)
 
-    def _evaluate(self, study: Study, grid: list[dict[str, Any]]) -> list[Outcome]:
+    def _evaluate(self, search: Search, grid: list[dict[str, Any]]) -> list[Outcome]:
         """The outcome of each candidate's splits in turn."""
-        if not grid or not study.splits:
+        if not grid or not search.splits:
             raise ValueError("No fits were performed: cv gave no splits, or the grid is empty.")
-        jobs = plan(self.estimator, grid, study)
+        jobs = plan(self.estimator, grid, search)
         found: dict[tuple[int, int], Outcome] = {}
         with progress(self.verbose, "search", len(grid) * self.n_splits_, "fit") as show:
 
@@ -118,29 +108,14 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
                 if show is not None:
                     show(len(found))
 
-            spread(study, jobs, self.n_jobs, self.pre_dispatch, record)
+            spread(search, jobs, self.n_jobs, self.pre_dispatch, record)
         return [found[key] for key in sorted(found)]
 
-    def _rank(self, grid: list[dict[str, Any]], outcomes: list[Outcome]) -> None:
-        _warn_or_raise_about_fit_failures(outcomes, self.error_score)
-        if callable(self.scoring):
-            _insert_error_scores(outcomes, self.error_score)
-        results = self.cv_results_ = self._format_results(grid, self.n_splits_, outcomes)
-        self.multimetric_ = isinstance(outcomes[0]["test_scores"], dict)
-        if self.multimetric_:
-            self._check_refit_for_multimetric(outcomes[0]["test_scores"])
-        if self.refit or not self.multimetric_:
-            metric = self.refit if self.multimetric_ else "score"
-            self.best_index_ = self._select_best_index(self.refit, metric, results)
-            self.best_params_ = grid[self.best_index_]
-            if not callable(self.refit):
-                self.best_score_ = results[f"mean_test_{metric}"][self.best_index_]
-
-    def _refit(self, study: Study) -> None:
+    def _refit(self, search: Search) -> None:
         """From nothing, so that the model is the one that these parameters always give."""
         best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
         began = time.perf_counter()
-        best.fit(*([study.X] if study.y is None else [study.X, study.y]), **study.fit_params)
+        best.fit(*([search.X] if search.y is None else [search.X, search.y]), **search.fit_params)
         self.best_estimator_, self.refit_time_ = best, time.perf_counter() - began
         if hasattr(best, "feature_names_in_"):
             self.feature_names_in_ = best.feature_names_in_
@@ -149,7 +124,7 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
         """Masked arrays are no part of the stored format: the `param_` columns are rebuilt."""
         state = super().__getstate__()
         if "cv_results_" in vars(self):
-            state["attributes"]["cv_results_"] = {
+            state["fitted"]["cv_results_"] = {
                 name: None if name.startswith("param_") else column
                 for name, column in self.cv_results_.items()
             }
@@ -157,6 +132,6 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
 
     def _restore(self) -> None:
         if "cv_results_" in vars(self):
-            scorer, _ = self._get_scorers()
-            self.scorer_ = getattr(scorer, "_scorers", scorer)
-            self.cv_results_.update(_yield_masked_array_for_each_param(self.cv_results_["params"]))
+            scorer = _sklearn.scorer_of(self)
+            self.scorer_ = _sklearn.scorers_by_name(scorer) or scorer
+            self.cv_results_.update(_sklearn.parameter_columns(self, self.cv_results_["params"]))

@@ -8,14 +8,14 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from svmcache._classes import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-from svmcache._config import check_parameters, settings_of
+from svmcache._estimators.base import check_parameters
+from svmcache._estimators.classes import BY_FORMULATION
 
 Outcome = dict[str, Any]  # of one fit, as scikit-learn's `_fit_and_score` gives it
 
 
 @dataclass(frozen=True)
-class Study:
+class Search:
     """What every fit of a search has in common. A worker receives it once."""
 
     X: Any
@@ -37,7 +37,7 @@ class Candidate(NamedTuple):
         return self.estimator[-1] if type(self.estimator) is Pipeline else self.estimator
 
 
-Path = list[Candidate]  # they differ only in C, or else only in nu, and grow harder
+Path = list[Candidate]  # they differ only in C, which rises, or else only in nu
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Job:
 
     @property
     def has_steps(self) -> bool:
-        return self.first.svm is not self.first.estimator
+        return not self.plain and self.first.svm is not self.first.estimator
 
     @property
     def calls_python(self) -> bool:
@@ -69,10 +69,10 @@ def _prefix(candidate: Candidate) -> str:
 def _can_share(candidate: Candidate, fit_params: dict[str, Any]) -> bool:
     """A subclass may fit in its own way, and what is invalid must fail as it does in `fit`."""
     try:
-        if type(candidate.svm) not in (SVC, NuSVC, SVR, NuSVR, OneClassSVM):
+        if type(candidate.svm) not in BY_FORMULATION.values():
             return False
         check_parameters(candidate.svm)
-        settings_of(candidate.svm)
+        candidate.svm.solver_settings()
     except (ValueError, TypeError, IndexError):
         return False
     prefix = _prefix(candidate)
@@ -88,26 +88,29 @@ def _key(params: dict[str, Any]) -> Hashable:
     )
 
 
-def _hardness(candidate: Candidate) -> float:
-    return candidate.svm.C if hasattr(candidate.svm, "C") else -candidate.svm.nu
+def walked(svm: Any) -> str:
+    """The parameter that changes along a path."""
+    return "C" if hasattr(svm, "C") else "nu"
 
 
-def plan(estimator: Any, grid: list[dict[str, Any]], study: Study) -> list[Job]:
+def plan(estimator: Any, grid: list[dict[str, Any]], search: Search) -> list[Job]:
     """One job for each setting of the earlier steps, and one for each candidate that fits alone."""
-    folds = range(len(study.splits))
+    folds = range(len(search.splits))
     groups: dict[Hashable, dict[Hashable, Path]] = {}
     alone = []
     for number, params in enumerate(grid):
         candidate = Candidate(number, clone(estimator).set_params(**clone(params, safe=False)))
-        if not _can_share(candidate, study.fit_params):
+        if not _can_share(candidate, search.fit_params):
             alone.append(Job([[candidate]], folds, plain=True))
             continue
         prefix, svm = _prefix(candidate), candidate.svm
-        walked = prefix + ("C" if hasattr(svm, "C") else "nu")
         steps = {name: params[name] for name in params if not f"{name}__".startswith(prefix)}
-        fixed = {name: params[name] for name in params if name != walked}
+        fixed = {name: params[name] for name in params if name != prefix + walked(svm)}
         # A precomputed kernel is split by columns too.
         paths = groups.setdefault((_key(steps), svm.kernel == "precomputed"), {})
         paths.setdefault(_key(fixed), []).append(candidate)
-    shared = [[sorted(path, key=_hardness) for path in paths.values()] for paths in groups.values()]
+    shared = [
+        [sorted(path, key=lambda each: getattr(each.svm, "C", 0)) for path in paths.values()]
+        for paths in groups.values()
+    ]
     return [Job(paths, folds) for paths in shared] + alone

@@ -1,7 +1,7 @@
 """Structured prediction: sequences, label sets and outputs under linear constraints.
 
 A model (`_models`, `_program`) turns examples into a `_task.Task`, on which an estimator
-(`_estimators`) runs a schedule (`_training`) of compiled passes (`_engine`).
+(`_estimators`) runs a schedule (`_training`) of compiled passes (`_core`).
 """
 
 from svmcache.structured._estimators import StructuredPerceptron, StructuredSVM

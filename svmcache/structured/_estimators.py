@@ -2,69 +2,67 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from dataclasses import MISSING
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch, Tags, check_random_state
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from svmcache._progress import Show, progress
-from svmcache._state import StoredEstimator
-from svmcache._threads import N_JOBS_CONSTRAINT, thread_count
-from svmcache._validation import Indices
-from svmcache.structured import _engine
+from svmcache._engine.progress import Show, progress
+from svmcache._engine.rows import Indices
+from svmcache._engine.threads import thread_count
+from svmcache._estimators.base import (
+    N_JOBS,
+    NOT_NEGATIVE,
+    POSITIVE,
+    StoredEstimator,
+    all_or_nothing,
+    declared,
+    parameter,
+)
+from svmcache._sklearn import Interval
+from svmcache.structured import _core
 from svmcache.structured._models import Chain, MultiLabel
 from svmcache.structured._program import ProgramModel
-from svmcache.structured._task import LARGEST_VALUE, Model, Task, Weights
-from svmcache.structured._training import Descent, Schedule, run_perceptron
+from svmcache.structured._task import LARGEST_VALUE, StructuredModel, Task, Weights
+from svmcache.structured._training import DualDescent, TrainingRun, run_perceptron
+
+_COUNT = Interval(Integral, 1, None, closed="left")
 
 
+@declared()
 class StructuredEstimator(StoredEstimator, ABC):
     """All but the training rule."""
 
-    _parameter_constraints: dict[str, list[Any]] = {
-        "model": [Chain, MultiLabel, ProgramModel],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "amortize": ["boolean"],
-        "epsilon": [Interval(Real, 0, None, closed="left")],
-        "cache_size": [Interval(Real, 0, None, closed="neither")],
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS_CONSTRAINT,
-        "verbose": ["verbose"],
-    }
-
-    model: Model
-    n_features_in_: int
-    max_iter: int
-    amortize: bool
-    epsilon: float
-    cache_size: float
-    random_state: Any
-    n_jobs: int | None
-    verbose: bool
+    model: StructuredModel = parameter(MISSING, Chain, MultiLabel, ProgramModel, kw_only=False)
+    max_iter: int = parameter(1000, _COUNT)
+    amortize: bool = parameter(True, "boolean")
+    epsilon: float = parameter(0.0, NOT_NEGATIVE)
+    cache_size: float = parameter(200, POSITIVE)
+    random_state: Any = parameter(0, "random_state")
+    n_jobs: int | None = parameter(None, *N_JOBS)
+    verbose: bool = parameter(False, "verbose")
 
     @abstractmethod
-    def _train(self, schedule: Schedule) -> tuple[Weights, dict[str, Any]]:
+    def _train(self, training: TrainingRun) -> tuple[Weights, dict[str, Any]]:
         """Return the weights and the report."""
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from the examples X and their outputs y, in the forms that the model takes."""
-        self._validate_params()
         self._require(y)
-        with self._all_or_nothing():
-            for name in [name for name in vars(self) if name.endswith("_")]:
-                delattr(self, name)
-            self.model_ = model = self.model
-            task = model._task(self, model._examples(X), y, reset=True)
-            with progress(self.verbose, type(self).__name__, None, " rounds") as show:
-                schedule = self._schedule(task, show)
-                weights, report = self._train(schedule)
-            self.__dict__.update(model._attributes(*weights))
-            self.n_iter_ = schedule.rounds
-            self.fit_report_ = Bunch(**report)
+        self._forget_fit()
+        self.model_ = model = self.model
+        task = model._task(self, model._examples(X), y, reset=True)
+        with progress(self.verbose, type(self).__name__, None, " rounds") as show:
+            training = self._begin(task, show)
+            weights, report = self._train(training)
+        self.__dict__.update(model._attributes(*weights))
+        self.n_iter_ = training.rounds
+        self.fit_report_ = Bunch(**report)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -82,17 +80,17 @@ class StructuredEstimator(StoredEstimator, ABC):
         return float(np.average(self._decode(task) == task.gold, weights=task.loss))
 
     def _decode(self, task: Task) -> Indices:
-        return _engine.decode(task, *self.model_._weights(self), thread_count(self.n_jobs))
+        return _core.decode(task, *self.model_._weights(self), thread_count(self.n_jobs))
 
     def _require(self, y: Any) -> None:
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
 
-    def _schedule(self, task: Task, show: Show | None) -> Schedule:
+    def _begin(self, task: Task, show: Show | None) -> TrainingRun:
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         cache = task.cache_layout(self.cache_size) if self.amortize and task.solve else None
-        return Schedule(task, cache, self.epsilon, random, show)
+        return TrainingRun(task, cache, self.epsilon, random, show)
 
     def _restore(self) -> None:
         if not hasattr(self, "model_"):
@@ -107,8 +105,7 @@ class StructuredEstimator(StoredEstimator, ABC):
             )
         except (AttributeError, IndexError, TypeError, ValueError):
             sound = False
-        if not sound:
-            raise ValueError("The stored weights are missing, not finite or of the wrong shapes.")
+        self._require_stored(sound, "its weights are missing, not finite or of the wrong shapes")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -116,6 +113,7 @@ class StructuredEstimator(StoredEstimator, ABC):
         return tags
 
 
+@declared("svmcache.structured")
 class StructuredSVM(StructuredEstimator):
     """A structured SVM with Hamming loss and squared slack, trained by dual coordinate descent.
 
@@ -154,52 +152,23 @@ class StructuredSVM(StructuredEstimator):
         `converged` (`max_iter` did not cut it short) and `certified` (the gap is within `tol`).
     """
 
-    __module__ = "svmcache.structured"
+    C: float = parameter(1.0, Interval(Real, 1 / LARGEST_VALUE, LARGEST_VALUE, closed="both"))
+    tol: float = parameter(0.01, POSITIVE)
 
-    _parameter_constraints = {
-        **StructuredEstimator._parameter_constraints,
-        "C": [Interval(Real, 1 / LARGEST_VALUE, LARGEST_VALUE, closed="both")],
-        "tol": [Interval(Real, 0, None, closed="neither")],
-    }
-
-    def __init__(
-        self,
-        model: Model,
-        *,
-        C: float = 1.0,
-        tol: float = 0.01,
-        max_iter: int = 1000,
-        amortize: bool = True,
-        epsilon: float = 0.0,
-        cache_size: float = 200,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.model = model
-        self.C = C
-        self.tol = tol
-        self.max_iter = max_iter
-        self.amortize = amortize
-        self.epsilon = epsilon
-        self.cache_size = cache_size
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def _train(self, schedule: Schedule) -> tuple[Weights, dict[str, Any]]:
-        weights, report = Descent(schedule, float(self.C), float(self.tol)).run(self.max_iter)
+    def _train(self, training: TrainingRun) -> tuple[Weights, dict[str, Any]]:
+        weights, report = DualDescent(training, float(self.C), float(self.tol)).run(self.max_iter)
         if not report["converged"]:
             warnings.warn(
                 f"StructuredSVM stopped at max_iter={self.max_iter} with a duality gap of up to "
                 f"{report['gap']:.3g} on a dual value of {report['dual']:.3g}. Scale the features, "
                 "lower C or raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return weights, report
 
 
+@declared("svmcache.structured")
 class StructuredPerceptron(StructuredEstimator):
     """The averaged structured perceptron.
 
@@ -226,28 +195,7 @@ class StructuredPerceptron(StructuredEstimator):
         exact and had none).
     """
 
-    __module__ = "svmcache.structured"
+    max_iter: int = parameter(20, _COUNT)
 
-    def __init__(
-        self,
-        model: Model,
-        *,
-        max_iter: int = 20,
-        amortize: bool = True,
-        epsilon: float = 0.0,
-        cache_size: float = 200,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.model = model
-        self.max_iter = max_iter
-        self.amortize = amortize
-        self.epsilon = epsilon
-        self.cache_size = cache_size
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def _train(self, schedule: Schedule) -> tuple[Weights, dict[str, Any]]:
-        return run_perceptron(schedule, self.max_iter)
+    def _train(self, training: TrainingRun) -> tuple[Weights, dict[str, Any]]:
+        return run_perceptron(training, self.max_iter)

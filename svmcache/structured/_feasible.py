@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from svmcache._validation import Floats, Indices
+from svmcache._engine.rows import Floats, Indices
 
 # HiGHS has absolute tolerances near 1e-6, so the largest coefficient is brought to this size.
 OBJECTIVE_SCALE = 1e5

@@ -6,12 +6,13 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import LinearConstraint
 
-from svmcache._state import StoredEstimator
-from svmcache._validation import Floats, Indices, check_rows, encode_labels, require_two_classes
-from svmcache.structured import _engine
+from svmcache._engine.rows import Floats, Indices
+from svmcache._estimators.base import StoredEstimator
+from svmcache._estimators.validation import check_rows, encode_labels, require_two_classes
+from svmcache.structured import _core
 from svmcache.structured._feasible import FeasibleSet, solve_milp
 from svmcache.structured._task import (
-    Model,
+    StructuredModel,
     Task,
     Weights,
     as_list,
@@ -24,7 +25,7 @@ from svmcache.structured._task import (
 MAX_LABELS = 100
 
 
-class Chain(Model, StoredEstimator):
+class Chain(StructuredModel, StoredEstimator):
     """Sequence labelling with first-order transitions, solved by Viterbi.
 
     An example is a dense or sparse matrix of shape (n_tokens, n_features), and its output is a
@@ -46,7 +47,7 @@ class Chain(Model, StoredEstimator):
             known = {label: index for index, label in enumerate(owner.classes_.tolist())}
             gold = np.array([known.get(label, -1) for label in classes.tolist()])[gold]
         width = len(owner.classes_)
-        return Task(_engine.CHAIN, rows, offsets, width, (width + 1) ** 2 + width, gold)
+        return Task(_core.CHAIN, rows, offsets, width, (width + 1) ** 2 + width, gold)
 
     def _attributes(self, features: Floats, constants: Floats) -> dict[str, Floats]:
         width = len(features)
@@ -83,7 +84,7 @@ def _join_labels(y: Any, offsets: Indices) -> Any:
     return np.concatenate(joined)
 
 
-class MultiLabel(Model, StoredEstimator):
+class MultiLabel(StructuredModel, StoredEstimator):
     """Label sets, with a term for each pair of labels.
 
     X is a dense or sparse matrix of shape (n_examples, n_features), and y a 0-1 matrix of shape
@@ -109,12 +110,12 @@ class MultiLabel(Model, StoredEstimator):
             labels = _check_label_sets(y, rows.shape[0], width)
             gold, width = labels.ravel(), labels.shape[1]
         assert width is not None
-        task = Task(_engine.LABEL_SET, rows, starts * width, width, width * (width + 1) // 2, gold)
-        if width > _engine.ALWAYS_ENUMERATED:
+        task = Task(_core.LABEL_SET, rows, starts * width, width, width * (width + 1) // 2, gold)
+        if width > _core.ALWAYS_ENUMERATED:
             feasible = _pair_products(width)
 
             def solve(example: int, coefficients: Floats) -> Indices:
-                if (labels := _engine.best_subset(coefficients, width)) is not None:
+                if (labels := _core.best_subset(coefficients, width)) is not None:
                     return labels
                 with naming(example):
                     z = solve_milp(coefficients, feasible.constraints)

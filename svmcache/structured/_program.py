@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import LinearConstraint
 
-from svmcache._validation import Floats, Indices
-from svmcache.structured import _engine
+from svmcache._engine.rows import Floats, Indices
+from svmcache.structured import _core
 from svmcache.structured._feasible import FeasibleSet, solve_milp
 from svmcache.structured._task import (
     LARGEST_VALUE,
-    Model,
+    StructuredModel,
     Task,
     Weights,
     as_list,
@@ -45,7 +45,7 @@ class Program:
     loss: ArrayLike = 1.0
 
 
-class ProgramModel(Model):
+class ProgramModel(StructuredModel):
     """The base of user-defined models. Write `program`; the other methods have defaults.
 
     Attributes
@@ -113,7 +113,7 @@ class ProgramModel(Model):
                 return self._optimum(coefficients, feasible[example])
 
         rows, offsets = stack(owner, features, reset=reset)
-        task = Task(_engine.PROGRAM, rows, offsets, 1, 0, solve=solve, feasible=feasible)
+        task = Task(_core.PROGRAM, rows, offsets, 1, 0, solve=solve, feasible=feasible)
         if y is not None:
             task.gold, task.loss = np.concatenate(gold), np.concatenate(losses)
             by_milp = getattr(self.solve, "__func__", None) is ProgramModel.solve

@@ -11,7 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmcache._validation import Floats, Indices, Rows, check_rows
+from svmcache._engine.rows import Floats, Indices, Rows, offsets_of
+from svmcache._estimators.validation import check_rows
 from svmcache.structured._feasible import FeasibleSet
 
 # Feature weights of shape (width, n_features), and the weights that multiply no feature.
@@ -78,7 +79,7 @@ class Task:
         )
 
 
-class Model(ABC):
+class StructuredModel(ABC):
     """A kind of output. It holds no fitted state: that lies on the estimator, `owner`."""
 
     @abstractmethod
@@ -100,10 +101,6 @@ class Model(ABC):
     def _examples(self, X: Any) -> Any:
         """Return the examples in a form that can be read twice."""
         return as_list(X, "X")
-
-
-def offsets_of(sizes: Any) -> Indices:
-    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
 @contextmanager

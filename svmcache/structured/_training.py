@@ -1,19 +1,19 @@
-"""The schedules: which examples each pass visits, how far it trusts the cache, and when to stop."""
+"""Which examples each pass visits, how far it trusts the cache, and when to stop."""
 
 from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmcache._progress import Show
-from svmcache._validation import Indices
-from svmcache.structured._engine import Trainer
+from svmcache._engine.progress import Show
+from svmcache._engine.rows import Indices
+from svmcache.structured._core import Trainer
 from svmcache.structured._task import CacheLayout, Task, Weights
 
 ACTIVE_SHARE = 0.2  # sweeps skip examples with less than this share of the mean gap
 FEW_HOLDERS = 0.3  # the gap is concentrated if at most this share of examples is above the mean
-# Known gap is closed first, for free, when it passes this share of the gap that the cache leaves in
-# doubt: before the first solver call of a round, and then between batches of calls.
+# Known gap is closed first, for free, when it passes this share of the gap that the cache leaves
+# unknown: before the first solver call of a round, and then between batches of calls.
 BEFORE_CALLS, BETWEEN_CALLS = 0.02, 0.1
 BATCHES = 32
 ROUNDS_PER_GROWTH, MOST_GROWTH = 20, 10
@@ -30,7 +30,7 @@ class Effort(NamedTuple):
 CHEAP, COSTLY = Effort(6, 0.3, 2), Effort(15, 0.1, 30)
 
 
-class Schedule:
+class TrainingRun:
     """What every fit has: a trainer, an order and a bar."""
 
     def __init__(
@@ -62,28 +62,28 @@ class Schedule:
         return {"solver_calls": tally["solver_calls"], "cache_hits": tally["cache_hits"], **figures}
 
 
-class Descent:
+class DualDescent:
     """Dual coordinate descent.
 
     `low` and `high` bound each example's share of the duality gap at its last inference. Their sums
     bound the whole gap only if the weights stayed frozen meanwhile.
     """
 
-    def __init__(self, schedule: Schedule, C: float, tol: float) -> None:
-        self.schedule, self.trainer, self.everyone = schedule, schedule.trainer, schedule.everyone
+    def __init__(self, training: TrainingRun, C: float, tol: float) -> None:
+        self.training, self.trainer, self.everyone = training, training.trainer, training.everyone
         self.C, self.tol = C, tol
         self.low, self.high = np.zeros((2, len(self.everyone)))
 
     def run(self, max_iter: int) -> tuple[Weights, dict[str, Any]]:
-        schedule, done = self.schedule, False
-        while not done and schedule.rounds < max_iter:
-            if schedule.amortized:
-                done = self.amortized_round(schedule.epsilon)
+        training, done = self.training, False
+        while not done and training.rounds < max_iter:
+            if training.amortized:
+                done = self.amortized_round(training.epsilon)
             else:
-                done = self.exact_round(last=schedule.rounds + 1 == max_iter)
-            schedule.end_round(dual=self.trainer.tally["dual"], gap=self.low.sum())
+                done = self.exact_round(last=training.rounds + 1 == max_iter)
+            training.end_round(dual=self.trainer.tally["dual"], gap=self.low.sum())
         gap = max(0.0, float(self.high.sum()))
-        return self.trainer.weights, schedule.report(
+        return self.trainer.weights, training.report(
             dual=self.trainer.tally["dual"], gap=gap, converged=done, certified=gap <= self.allowed
         )
 
@@ -94,12 +94,12 @@ class Descent:
     @property
     def effort(self) -> Effort:
         """A fit that drags on is ill-conditioned, and needs sweeps more than inference."""
-        base = COSTLY if self.schedule.costly else CHEAP
-        growth = min(MOST_GROWTH, 1 + self.schedule.rounds // ROUNDS_PER_GROWTH)
+        base = COSTLY if self.training.costly else CHEAP
+        growth = min(MOST_GROWTH, 1 + self.training.rounds // ROUNDS_PER_GROWTH)
         return Effort(base.sweeps * growth, base.settled, base.patience * growth)
 
     def infer(self, examples: Indices, epsilon: float, *, frozen: bool) -> None:
-        order = examples if frozen else self.schedule.shuffled(examples)
+        order = examples if frozen else self.training.shuffled(examples)
         patience = self.effort.patience
         self.trainer.infer(order, epsilon, self.C, patience, frozen, self.low, self.high)
 
@@ -110,7 +110,7 @@ class Descent:
         budget = self.effort.sweeps * len(gaps)
         while budget > 0 and gaps.sum() > max(goal, 0):
             active = np.flatnonzero(gaps >= ACTIVE_SHARE * gaps.mean())
-            self.trainer.sweep(self.schedule.shuffled(active), self.C, gaps)
+            self.trainer.sweep(self.training.shuffled(active), self.C, gaps)
             budget -= max(len(active), len(gaps) // 8 + 1)
 
     def exact_round(self, *, last: bool) -> bool:
@@ -132,30 +132,30 @@ class Descent:
         self.infer(self.everyone, inf, frozen=False)
         self.settle()
         self.infer(self.everyone, inf, frozen=True)
-        doubt = self.high - self.low
-        doubtful = np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt)]
-        batch = len(doubt) // BATCHES + 1
-        for start in range(0, len(doubtful), batch):
+        unknown = self.high - self.low
+        loosest = np.argsort(-unknown, kind="stable")[: np.count_nonzero(unknown)]
+        batch = len(unknown) // BATCHES + 1
+        for start in range(0, len(loosest), batch):
             known, most = self.low.sum(), self.high.sum()
             share = BETWEEN_CALLS if start else BEFORE_CALLS
             if most <= self.allowed or known > max(self.allowed, share * (most - known)):
                 break
-            self.infer(doubtful[start : start + batch], epsilon, frozen=True)
+            self.infer(loosest[start : start + batch], epsilon, frozen=True)
         return bool(self.low.sum() <= self.allowed)
 
 
-def run_perceptron(schedule: Schedule, max_iter: int) -> tuple[Weights, dict[str, Any]]:
+def run_perceptron(training: TrainingRun, max_iter: int) -> tuple[Weights, dict[str, Any]]:
     """Run epochs until an exact one has no mistake, and return the averaged weights."""
-    trainer = schedule.trainer
-    mistakes, done = len(schedule.everyone), False
-    while not done and schedule.rounds < max_iter:
+    trainer = training.trainer
+    mistakes, done = len(training.everyone), False
+    while not done and training.rounds < max_iter:
         before = trainer.tally
-        epsilon = schedule.epsilon if mistakes else 0
-        trainer.perceptron_epoch(schedule.shuffled(schedule.everyone), epsilon)
+        epsilon = training.epsilon if mistakes else 0
+        trainer.perceptron_epoch(training.shuffled(training.everyone), epsilon)
         mistakes, guesses = (trainer.tally[key] - before[key] for key in ("mistakes", "guesses"))
         done = not mistakes and not guesses
-        schedule.end_round(mistakes=mistakes)
+        training.end_round(mistakes=mistakes)
     for weights, lag in zip(trainer.weights, trainer.lag, strict=True):
         lag /= trainer.tally["steps"]
         weights -= lag
-    return trainer.weights, schedule.report(mistakes=mistakes, converged=done)
+    return trainer.weights, training.report(mistakes=mistakes, converged=done)

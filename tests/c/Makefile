@@ -4,15 +4,16 @@ ROOT := ../..
 BUILD := $(ROOT)/build/c
 ZIG ?= python3 -m ziglang
 
-CORE := $(wildcard $(ROOT)/csrc/*.c $(ROOT)/csrc/simd/*.c)
-OTHERS := $(filter-out $(CORE),$(wildcard $(ROOT)/csrc/*/*.c))
+SOURCES := $(shell find $(ROOT)/csrc -name '*.c')
+LOOPS := $(filter %_loops.c,$(SOURCES))
 TESTS := $(wildcard $(ROOT)/tests/c/*.c)
 
 # The floating-point flags are those of setup.py.
 FLAGS := -std=gnu11 -pthread -ffp-contract=off -fno-math-errno -fno-trapping-math \
-	-Wall -Wextra -Werror -I$(ROOT)/csrc
+	-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -Werror \
+	-I$(ROOT)/csrc -I$(ROOT)/csrc/include
 # The library gets its memory, threads and time from system.c, which can refuse or hasten them.
-HOOKS := $(foreach name,malloc free pthread_create clock_gettime,-D$(name)=hooked_$(name))
+HOOKS := $(foreach name,malloc calloc free pthread_create clock_gettime,-D$(name)=hooked_$(name))
 SANITIZED := -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all
 
 VARIANTS := gcc clang asan tsan aarch64 macos-arm64 macos-x86_64
@@ -30,20 +31,33 @@ runner.aarch64 := qemu-aarch64
 all: $(VARIANTS)
 macos: macos-arm64 macos-x86_64
 
-objects = $(patsubst $(ROOT)/%.c,$(BUILD)/$(1)/%.o,$(2))
+# As in setup.py, each file of loops is compiled once for every instruction set.
+ISAS := baseline avx2 avx512
+bytes.baseline := 16
+bytes.avx2 := 32
+bytes.avx512 := 64
+objects = $(patsubst $(ROOT)/%.c,$(BUILD)/$(1)/%.o,$(filter-out $(LOOPS),$(SOURCES)) $(TESTS)) \
+	$(foreach isa,$(ISAS),$(patsubst $(ROOT)/%.c,$(BUILD)/$(1)/%.$(isa).o,$(LOOPS)))
+
+define loops
+$(BUILD)/$(1)/%.$(2).o: $(ROOT)/%.c Makefile
+	@mkdir -p $$(@D)
+	@$$(compile.$(1)) $$(FLAGS) -DSVMC_ISA_NAME=$(2) -DVECTOR_BYTES=$(bytes.$(2)) -MMD -MP -c $$< -o $$@
+endef
 
 define variant
 $(BUILD)/$(1)/%.o: $(ROOT)/%.c Makefile
 	@mkdir -p $$(@D)
-	@$$(compile.$(1)) $$(FLAGS) $$(if $$(filter $$<,$$(CORE)),$$(HOOKS)) -MMD -MP -c $$< -o $$@
+	@$$(compile.$(1)) $$(FLAGS) $$(if $$(filter $$<,$$(SOURCES)),$$(HOOKS)) -MMD -MP -c $$< -o $$@
 
-$(BUILD)/$(1)/run: $(call objects,$(1),$(CORE) $(TESTS))
+$(BUILD)/$(1)/run: $(call objects,$(1))
 	@$$(compile.$(1)) -pthread $$^ -lm -o $$@
 
-$(1): $(BUILD)/$(1)/run $(if $(filter %san,$(1)),,$(call objects,$(1),$(OTHERS)))
+$(1): $(BUILD)/$(1)/run
 	$(if $(filter macos-%,$(1)),@echo "$(1): compiled and linked",$$(runner.$(1)) $$< $$(SUITES))
 
--include $(patsubst %.o,%.d,$(call objects,$(1),$(CORE) $(OTHERS) $(TESTS)))
+-include $(patsubst %.o,%.d,$(call objects,$(1)))
 endef
 
 $(foreach name,$(VARIANTS),$(eval $(call variant,$(name))))
+$(foreach name,$(VARIANTS),$(foreach isa,$(ISAS),$(eval $(call loops,$(name),$(isa)))))

@@ -1,7 +1,6 @@
 /* What every C test uses: assertions, seeded numbers, and control of the system under the library.
  */
-#ifndef TESTS_CHECK_H
-#define TESTS_CHECK_H
+#pragma once
 
 #include <math.h>
 #include <stdatomic.h>
@@ -9,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "memory.h"
-#include "svmcache.h"
+#include "base/memory.h"
+#include "kernel/table.h"
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
 #define FOR_EACH_ISA(isa) for (svmc_isa isa = SVMC_BASELINE; isa <= svmc_best_isa(); isa++)
@@ -39,11 +38,14 @@ typedef struct {
     bool hasten; /* the clock gains a second whenever it is read */
 } system_state;
 extern system_state hooks;
+/* Refuses each allocation of a call in turn, and ends with a call that succeeds. */
+void refuse_each_allocation_of(svmc_error (*call)(void *), void *argument);
 
 void test_cache(void);
 void test_fit(void);
 void test_predict(void);
 void test_probability(void);
 void test_faults(void);
-
-#endif
+void test_rounds(void);
+void test_linear(void);
+void test_structured(void);

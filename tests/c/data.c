@@ -46,14 +46,14 @@ svmc_matrix make_matrix(const double *values, int64_t rows, int64_t columns, int
     return (svmc_matrix){rows, columns, kept, single, indptr, indices};
 }
 
-svmc_kernel make_kernel(svmc_kernel_kind kind, const dataset *data)
+svmc_kernel make_kernel(kernel_kind kind, const dataset *data)
 {
     double squares = 0;
     for (int64_t cell = 0; cell < data->rows * data->columns; cell++)
         squares += data->values[cell] * data->values[cell];
-    double gamma = (kind == SVMC_SIGMOID ? 0.2 : 1) * (double)data->rows / squares;
+    double gamma = (kind == KERNEL_SIGMOID ? 0.2 : 1) * (double)data->rows / squares;
     return (svmc_kernel){
-        .kind = kind, .degree = 3, .gamma = gamma, .coef0 = kind == SVMC_POLY ? 0.5 : -0.1};
+        .kind = kind, .degree = 3, .gamma = gamma, .coef0 = kind == KERNEL_POLY ? 0.5 : -0.1};
 }
 
 static double kernel_value(const svmc_kernel *kernel, const double *x, const double *z,
@@ -65,10 +65,10 @@ static double kernel_value(const svmc_kernel *kernel, const double *x, const dou
         distance += (x[at] - z[at]) * (x[at] - z[at]);
     }
     switch (kernel->kind) {
-    case SVMC_LINEAR: return product;
-    case SVMC_POLY: return pow(kernel->gamma * product + kernel->coef0, (double)kernel->degree);
-    case SVMC_SIGMOID: return tanh(kernel->gamma * product + kernel->coef0);
-    case SVMC_RBF: return exp(-kernel->gamma * distance);
+    case KERNEL_LINEAR: return product;
+    case KERNEL_POLY: return pow(kernel->gamma * product + kernel->coef0, (double)kernel->degree);
+    case KERNEL_SIGMOID: return tanh(kernel->gamma * product + kernel->coef0);
+    case KERNEL_RBF: return exp(-kernel->gamma * distance);
     default: return (float)exp(-kernel->gamma * distance);
     }
 }

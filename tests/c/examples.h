@@ -1,6 +1,5 @@
 /* Generated problems and models, with naive answers to check the library's against. */
-#ifndef TESTS_EXAMPLES_H
-#define TESTS_EXAMPLES_H
+#pragma once
 
 #include "check.h"
 
@@ -16,7 +15,7 @@ typedef struct {
 dataset make_dataset(int64_t rows, int64_t columns, int64_t classes, double density);
 svmc_matrix make_matrix(const double *values, int64_t rows, int64_t columns, int container);
 /* A precomputed or callable kernel has the values of the RBF kernel. */
-svmc_kernel make_kernel(svmc_kernel_kind kind, const dataset *data);
+svmc_kernel make_kernel(kernel_kind kind, const dataset *data);
 /* left->rows x right->rows */
 double *naive_kernel(const svmc_kernel *kernel, const dataset *left, const dataset *right);
 
@@ -52,10 +51,8 @@ typedef struct {
 } prediction;
 
 /* Random coefficients on `vectors`. Row r lies just off the boundary of function r. */
-prediction *make_prediction(const dataset *vectors, const dataset *rows, svmc_kernel_kind kind,
+prediction *make_prediction(const dataset *vectors, const dataset *rows, kernel_kind kind,
                             int container);
 /* Fills `decisions` and `winners`. */
 svmc_error predict(prediction *p, const svmc_runtime *runtime);
 void check_predicted(const prediction *p);
-
-#endif

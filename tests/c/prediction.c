@@ -30,35 +30,36 @@ static void expect(prediction *p, const double *gram)
         p->expected[cell] += p->intercepts[cell % p->functions];
 }
 
-prediction *make_prediction(const dataset *vectors, const dataset *rows, svmc_kernel_kind kind,
+prediction *make_prediction(const dataset *vectors, const dataset *rows, kernel_kind kind,
                             int container)
 {
     int64_t classes = vectors->classes, count = vectors->rows, lines = MAX(classes - 1, 1);
-    bool given = kind == SVMC_PRECOMPUTED;
+    bool precomputed = kind == KERNEL_PRECOMPUTED;
     int64_t *starts = NEW(int64_t, classes + 1);
-    int32_t *support = NEW(int32_t, count);
+    int32_t *support = NEW(int32_t, count), *ranks = NEW(int32_t, classes + 1);
     double *coefficients = NEW(double, lines *count);
     for (int64_t own = 0; own <= classes; own++)
-        starts[own] = count * own * own / (classes * classes);
+        starts[own] = count * own * own / (classes * classes), ranks[own] = (int32_t)own;
     for (int64_t at = 0; at < count; at++)
-        support[at] = (int32_t)(given ? count - 1 - at : at);
+        support[at] = (int32_t)(precomputed ? count - 1 - at : at);
     for (int64_t cell = 0; cell < lines * count; cell++)
         coefficients[cell] = uniform() < 0.3 ? 0 : bell();
 
     prediction *p = NEW(prediction, 1);
     p->model = (svmc_model){.kernel = make_kernel(kind, vectors),
-                            .vectors.rows = count,
+                            .vectors = {count, count},
                             .support = support,
                             .classes = classes,
+                            .ranks = ranks,
                             .class_starts = starts,
                             .coefficients = coefficients};
     const double *gram = naive_kernel(&p->model.kernel, rows, vectors);
-    if (!given)
+    if (!precomputed)
         p->model.vectors = make_matrix(vectors->values, count, vectors->columns, container);
-    p->rows = make_matrix(given ? gram : rows->values, rows->rows, given ? count : rows->columns,
-                          container);
+    p->rows = make_matrix(precomputed ? gram : rows->values, rows->rows,
+                          precomputed ? count : rows->columns, container);
     p->functions = MAX(1, classes * (classes - 1) / 2);
-    p->intercepts = NEW(double, p->functions);
+    p->model.intercepts = p->intercepts = NEW(double, p->functions);
     p->expected = NEW(double, rows->rows * p->functions);
     p->decisions = NEW(double, rows->rows * p->functions);
     p->winners = NEW(int32_t, rows->rows);
@@ -74,9 +75,9 @@ svmc_error predict(prediction *p, const svmc_runtime *runtime)
     svmc_error error = svmc_predictor_create(runtime, &p->model, &predictor);
     CHECK((error == SVMC_OK) == (predictor != NULL));
     if (!error)
-        error = svmc_vote(runtime, predictor, p->intercepts, &p->rows, p->winners);
+        error = svmc_vote(runtime, predictor, &p->rows, p->winners);
     if (!error)
-        error = svmc_decide(runtime, predictor, p->intercepts, &p->rows, p->decisions);
+        error = svmc_decide(runtime, predictor, &p->rows, p->decisions);
     svmc_predictor_free(predictor);
     return error;
 }

@@ -23,6 +23,12 @@ void *hooked_malloc(size_t bytes)
     return memset((char *)start + OFFSET, hooks.garbage, bytes);
 }
 
+void *hooked_calloc(size_t count, size_t size)
+{
+    void *block = hooked_malloc(count * size);
+    return block ? memset(block, 0, count * size) : NULL;
+}
+
 void hooked_free(void *block)
 {
     if (!block)
@@ -48,4 +54,17 @@ int hooked_clock_gettime(clockid_t which, struct timespec *now)
     *now = (struct timespec){.tv_sec =
                                  atomic_fetch_add_explicit(&hooks.ticks, 1, memory_order_relaxed)};
     return 0;
+}
+
+void refuse_each_allocation_of(svmc_error (*call)(void *), void *argument)
+{
+    for (bool refused = true; refused;) {
+        hooks.refuse_first = hooks.refuse_end;
+        hooks.refuse_end++;
+        hooks.allocations = 0;
+        svmc_error error = call(argument);
+        refused = hooks.allocations > hooks.refuse_first;
+        CHECK(error == (refused ? SVMC_NO_MEMORY : SVMC_OK) && hooks.live == 0);
+    }
+    hooks.refuse_end = 0;
 }

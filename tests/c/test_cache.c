@@ -1,5 +1,5 @@
 /* The cache against a list of keys, newest first, under random requests. */
-#include "cache.h"
+#include "kernel/cache.h"
 #include "check.h"
 
 enum { KEYS = 60 };
@@ -43,7 +43,7 @@ static void compare(const model *m)
 {
     CHECK(m->real.count == m->count);
     for (int32_t key = 0; key < KEYS; key++) {
-        int32_t *row = cache_peek(&m->real, key);
+        int32_t *row = svmc_cache_peek(&m->real, key);
         CHECK((row != NULL) == (place_of(m, key) >= 0));
         CHECK((uintptr_t)row % 64 == 0);
         if (row)
@@ -56,13 +56,13 @@ static void request(model *m, int least, int most)
 {
     int32_t key = below(1 + below(KEYS));
     int place = place_of(m, key);
-    CHECK((cache_use(&m->real, key) != NULL) == (place >= 0));
+    CHECK((svmc_cache_use(&m->real, key) != NULL) == (place >= 0));
     if (place >= 0) {
         move_to_front(m, place, key);
         return;
     }
     int pinned = below(4) ? 0 : below(m->count + 2);
-    int32_t *row = cache_admit(&m->real, key, pinned);
+    int32_t *row = svmc_cache_admit(&m->real, key, pinned);
     if (m->real.count > m->count) {
         CHECK(row && m->count < most);
         m->count++;
@@ -92,9 +92,9 @@ static void compact(model *m)
         m->dropped[key] = !below(4);
     m->shorter_bytes = round_up(m->row_bytes * (4 + below(5)) / 8, 64);
     pool threads;
-    pool_open(&threads, &(svmc_runtime){.threads = 3});
-    cache_compact(&m->real, &threads, m->shorter_bytes, shorten, m);
-    CHECK(pool_close(&threads) == SVMC_OK);
+    svmc_pool_open(&threads, &(svmc_runtime){.threads = 3});
+    svmc_cache_compact(&m->real, &threads, m->shorter_bytes, shorten, m);
+    CHECK(svmc_pool_close(&threads) == SVMC_OK);
     for (int at = 0; at < m->count; at++)
         if (!m->dropped[m->keys[at]])
             m->keys[kept++] = m->keys[at];
@@ -115,7 +115,7 @@ static void exercise(int64_t row_bytes, int64_t budget)
         } else {
             m.count = 0;
             m.row_bytes = round ? round_up(row_bytes * 3 / 4, 64) : row_bytes;
-            cache_reset(&m.real, KEYS, m.row_bytes);
+            svmc_cache_reset(&m.real, KEYS, m.row_bytes);
         }
         int64_t stride = m.row_bytes + CACHE_ROW_HEADER, slabs = hooks.live;
         held_anyway = MAX(held_anyway, 2 * stride);
@@ -130,7 +130,7 @@ static void exercise(int64_t row_bytes, int64_t budget)
         }
     }
     CHECK(!memory.failed);
-    scope_release(&memory);
+    svmc_scope_release(&memory);
 }
 
 static void takes_memory_only_as_rows_arrive(void)
@@ -138,10 +138,10 @@ static void takes_memory_only_as_rows_arrive(void)
     scope memory = {0};
     cache c = {.memory = &memory, .budget = INT64_C(1) << 40};
     describe("a cache with a vast budget");
-    cache_reset(&c, 100000, 1 << 16);
-    CHECK(hooks.live == 0 && !cache_use(&c, 7));
-    CHECK(cache_admit(&c, 7, 0) && c.allocated <= 32 << 20);
-    scope_release(&memory);
+    svmc_cache_reset(&c, 100000, 1 << 16);
+    CHECK(hooks.live == 0 && !svmc_cache_use(&c, 7));
+    CHECK(svmc_cache_admit(&c, 7, 0) && c.allocated <= 32 << 20);
+    svmc_scope_release(&memory);
 }
 
 void test_cache(void)

@@ -115,11 +115,12 @@ static void withstand(trial t)
     hooks.hasten = false;
 }
 
-static training *pose(dataset data, svmc_kernel_kind kind, svmc_formulation formulation)
+static training *pose(dataset data, kernel_kind kind, svmc_formulation formulation)
 {
     svmc_kernel kernel = make_kernel(kind, &data);
     const double *gram = naive_kernel(&kernel, &data, &data);
-    return make_training(&data, kernel, gram, kind == SVMC_PRECOMPUTED ? DENSE : CSR, formulation);
+    return make_training(&data, kernel, gram, kind == KERNEL_PRECOMPUTED ? DENSE : CSR,
+                         formulation);
 }
 
 static void fit_withstands(const char *name, training *t, int threads)
@@ -129,23 +130,24 @@ static void fit_withstands(const char *name, training *t, int threads)
 
 static void fits(void)
 {
-    fit_withstands("shrinking", pose(make_dataset(700, 2, 2, 1), SVMC_RBF, SVMC_C_SVC), 1);
-    fit_withstands("wide", pose(make_dataset(300, 130, 2, 1), SVMC_RBF, SVMC_EPSILON_SVR), 2);
-    fit_withstands("sparse", pose(make_dataset(200, 60, 2, 0.1), SVMC_POLY, SVMC_NU_SVR), 1);
-    fit_withstands("pairs", pose(make_dataset(400, 40, 5, 1), SVMC_RBF, SVMC_C_SVC), 3);
+    fit_withstands("shrinking", pose(make_dataset(700, 2, 2, 1), KERNEL_RBF, SVMC_C_SVC), 1);
+    fit_withstands("wide", pose(make_dataset(300, 130, 2, 1), KERNEL_RBF, SVMC_EPSILON_SVR), 2);
+    fit_withstands("sparse", pose(make_dataset(200, 60, 2, 0.1), KERNEL_POLY, SVMC_NU_SVR), 1);
+    fit_withstands("pairs", pose(make_dataset(400, 40, 5, 1), KERNEL_RBF, SVMC_C_SVC), 3);
     fit_withstands("precomputed",
-                   pose(make_dataset(150, 4, 2, 1), SVMC_PRECOMPUTED, SVMC_ONE_CLASS), 1);
-    fit_withstands("callable", pose(make_dataset(150, 4, 3, 1), SVMC_CALLABLE, SVMC_C_SVC), 1);
+                   pose(make_dataset(150, 4, 2, 1), KERNEL_PRECOMPUTED, SVMC_ONE_CLASS), 1);
+    fit_withstands("callable", pose(make_dataset(150, 4, 3, 1), KERNEL_CALLABLE, SVMC_C_SVC), 1);
 
-    training *t = pose(make_dataset(140, 4, 2, 1), SVMC_RBF, SVMC_C_SVC);
+    training *t = pose(make_dataset(140, 4, 2, 1), KERNEL_RBF, SVMC_C_SVC);
     t->settings.working_set_size = 2;
     t->settings.cache_bytes = 2e4;
     fit_withstands("textbook", t, 1);
-    for (svmc_kernel_kind kind = SVMC_LINEAR; kind <= SVMC_POLY; kind++) {
+    for (kernel_kind kind = KERNEL_LINEAR; kind <= KERNEL_POLY; kind++) {
         t = pose(make_dataset(140, 2, 2, 1), kind, SVMC_C_SVC);
         t->settings.C = 1e5;
-        fit_withstands(kind == SVMC_LINEAR ? "rescue" : "rescue on a factor", t, 1);
+        fit_withstands(kind == KERNEL_LINEAR ? "fallback" : "fallback on a factor", t, 1);
     }
+    fit_withstands("outliers", pose(make_dataset(140, 30, 2, 1), KERNEL_RBF, SVMC_ONE_CLASS), 1);
 }
 
 static int refuse_block(void *context, const int32_t *rows, int64_t row_count,
@@ -159,11 +161,32 @@ static int refuse_block(void *context, const int32_t *rows, int64_t row_count,
 static void a_failing_kernel_interrupts(void)
 {
     int calls = 0;
-    training *t = pose(make_dataset(150, 4, 3, 1), SVMC_CALLABLE, SVMC_NU_SVC);
+    training *t = pose(make_dataset(150, 4, 3, 1), KERNEL_CALLABLE, SVMC_NU_SVC);
     t->problems.kernel.evaluate = refuse_block;
     t->problems.kernel.context = &calls;
     describe("a callable kernel that fails");
     CHECK(train(t, &(svmc_runtime){.threads = 2}) == SVMC_INTERRUPTED && calls == 1);
+}
+
+static svmc_error train_alone(void *t) { return train(t, &(svmc_runtime){svmc_best_isa(), 1}); }
+
+/* One column is so large that only primal weights can solve it, and without them the fit gives up.
+ */
+static void huge_column(void)
+{
+    dataset data = make_dataset(200, 3, 2, 1);
+    for (int64_t row = 0; row < data.rows; row++)
+        data.values[3 * row] = 0x1p12 * below(1 << 13);
+    for (int keeps = 0; keeps < 2; keeps++) {
+        describe("a huge column, weights kept %d", keeps);
+        training *t =
+            make_training(&data, make_kernel(KERNEL_LINEAR, &data), NULL, DENSE, SVMC_C_SVC);
+        t->problems.primal_weights = keeps ? NEW(double, 3) : NULL;
+        refuse_each_allocation_of(train_alone, t);
+        check_feasible(t);
+        CHECK(t->reports->status == (keeps ? SVMC_CONVERGED : SVMC_PRECISION_LIMIT));
+        CHECK(t->reports->has_weights == keeps);
+    }
 }
 
 static void predictions(void)
@@ -171,12 +194,12 @@ static void predictions(void)
     for (int sparse = 0; sparse < 2; sparse++) {
         dataset vectors = make_dataset(300, 40, 3, sparse ? 0.1 : 1);
         dataset rows = make_dataset(4000, 40, 3, sparse ? 0.1 : 1);
-        prediction *p = make_prediction(&vectors, &rows, SVMC_RBF, sparse ? CSR : DENSE);
+        prediction *p = make_prediction(&vectors, &rows, KERNEL_RBF, sparse ? CSR : DENSE);
         withstand((trial){.name = "predict", .prediction = p, .threads = 1 + sparse});
         rows.rows = 100;
-        for (int given = 0; given < 2; given++) {
-            p = make_prediction(&vectors, &rows, given ? SVMC_PRECOMPUTED : SVMC_LINEAR,
-                                sparse && !given ? CSR : DENSE);
+        for (int precomputed = 0; precomputed < 2; precomputed++) {
+            p = make_prediction(&vectors, &rows, precomputed ? KERNEL_PRECOMPUTED : KERNEL_LINEAR,
+                                sparse && !precomputed ? CSR : DENSE);
             refuse_each_allocation(&(trial){.name = "predict a few", .prediction = p, .threads = 1},
                                    false);
         }
@@ -193,5 +216,6 @@ void test_faults(void)
 {
     fits();
     a_failing_kernel_interrupts();
+    huge_column();
     predictions();
 }

@@ -9,7 +9,7 @@ typedef struct {
     const double *gram;
 } example;
 
-static example with_kernel(dataset data, svmc_kernel_kind kind)
+static example with_kernel(dataset data, kernel_kind kind)
 {
     example e = {data, make_kernel(kind, &data), NULL};
     e.gram = naive_kernel(&e.kernel, &e.data, &e.data);
@@ -52,16 +52,18 @@ static bool same_bits(const training *a, const training *b)
 
 static void every_combination(dataset data)
 {
-    for (svmc_kernel_kind kind = SVMC_LINEAR; kind <= SVMC_CALLABLE; kind++) {
+    for (kernel_kind kind = KERNEL_LINEAR; kind <= KERNEL_CALLABLE; kind++) {
         example e = with_kernel(data, kind);
-        int containers = kind == SVMC_CALLABLE ? 1 : kind == SVMC_PRECOMPUTED ? CSR : CONTAINERS;
+        int containers = kind == KERNEL_CALLABLE      ? 1
+                         : kind == KERNEL_PRECOMPUTED ? CSR
+                                                      : CONTAINERS;
         for (int container = 0; container < containers; container++)
             FOR_EACH_FORMULATION (f)
                 solve_on_each_isa(pose(&e, container, f), "defaults");
     }
 }
 
-static void every_setting(dataset data, svmc_kernel_kind kind)
+static void every_setting(dataset data, kernel_kind kind)
 {
     const int sizes[] = {2, 3, 17, 100};
     example e = with_kernel(data, kind);
@@ -115,15 +117,15 @@ static void float32_is_certified(const example *e)
 }
 
 /* Pair steps alone crawl on unscaled columns, and on a kernel of low rank at a large C. */
-static void newton_rescues_what_crawls(svmc_kernel_kind kind, svmc_formulation formulation)
+static void newton_rescues_what_crawls(kernel_kind kind, svmc_formulation formulation)
 {
     dataset data = make_dataset(160, 3, 2, 1);
-    for (int64_t cell = 0; kind == SVMC_LINEAR && cell < data.rows * data.columns; cell += 3)
+    for (int64_t cell = 0; kind == KERNEL_LINEAR && cell < data.rows * data.columns; cell += 3)
         data.values[cell] *= 256;
     example e = with_kernel(data, kind);
     training *t = pose(&e, DENSE, formulation);
-    t->settings.C = kind == SVMC_LINEAR ? 100 : 1e5;
-    solve_on_each_isa(t, "rescue");
+    t->settings.C = kind == KERNEL_LINEAR ? 100 : 1e5;
+    solve_on_each_isa(t, "fallback");
     t->settings.max_steps = MAX(t->reports->steps, 1000);
     t->settings.working_set_size = 2;
     CHECK(train(t, &(svmc_runtime){.isa = svmc_best_isa(), .threads = 1}) == SVMC_OK);
@@ -137,7 +139,7 @@ static void far_apart_clusters(void)
         dataset data = make_dataset(200, 30, 2, 0.15);
         for (int64_t cell = 0; cell < data.rows * data.columns / 2; cell += data.columns)
             data.values[cell] = (float)(data.values[cell] + distance);
-        example e = {data, {.kind = SVMC_RBF, .gamma = 1}, NULL};
+        example e = {data, {.kind = KERNEL_RBF, .gamma = 1}, NULL};
         e.gram = naive_kernel(&e.kernel, &data, &data);
         solve_on_each_isa(pose(&e, CSR, SVMC_C_SVC), "far apart");
     }
@@ -159,14 +161,14 @@ static void check_ending(training *t, svmc_status status, const char *why)
 
 static void hopeless_problems_say_why(int64_t rows)
 {
-    example e = with_kernel(make_dataset(rows, 2, 2, 1), SVMC_POLY);
+    example e = with_kernel(make_dataset(rows, 2, 2, 1), KERNEL_POLY);
     training *t = pose(&e, DENSE, SVMC_C_SVC);
     t->problems.kernel.gamma = 1e200;
     check_ending(t, SVMC_OVERFLOW, "overflow");
 
     /* Each class holds a copy of one row. */
     memcpy(e.data.values, e.data.values + 2, 2 * sizeof(double));
-    e.kernel.kind = SVMC_LINEAR;
+    e.kernel.kind = KERNEL_LINEAR;
     t = pose(&e, DENSE, SVMC_C_SVC);
     t->settings.C = INFINITY;
     check_ending(t, SVMC_NO_HARD_MARGIN, "no hard margin");
@@ -181,13 +183,19 @@ static void any_start_reaches_the_optimum(const example *e)
         training *t = pose(e, DENSE, f);
         solve_on_each_isa(t, "cold start");
         int64_t cold_steps = t->reports->steps;
-        svmc_matrix starts = make_matrix(t->coefficients, t->problems.count, e->data.rows, CSR);
-        t->problems.starts = &starts;
+        svmc_matrix starts = make_matrix(t->coefficients, t->problems.count, e->data.rows, DENSE);
+        int32_t *columns = NEW(int32_t, e->data.rows), *lines = NEW(int32_t, 2 * t->problems.count);
+        for (int32_t row = 0; row < e->data.rows; row++)
+            columns[row] = row;
+        for (int32_t at = 0; at < 2 * t->problems.count; at++)
+            lines[at] = at / 2;
+        t->problems.starts = &starts, t->problems.start_columns = columns,
+        t->problems.start_lines = lines;
         solve_on_each_isa(t, "start at the optimum");
         CHECK(t->reports->steps <= cold_steps / 4);
         for (int64_t cell = 0; cell < t->problems.count * e->data.rows; cell++)
             t->coefficients[cell] = 3 * bell();
-        starts = make_matrix(t->coefficients, t->problems.count, e->data.rows, CSR);
+        starts = make_matrix(t->coefficients, t->problems.count, e->data.rows, DENSE);
         solve_on_each_isa(t, "infeasible start");
     }
 }
@@ -240,19 +248,19 @@ void test_fit(void)
     every_combination(make_dataset(41, 3, 3, 1));
     every_combination(make_dataset(211, 37, 2, 1));
     every_combination(make_dataset(173, 70, 2, 0.1));
-    every_setting(make_dataset(150, 5, 2, 1), SVMC_LINEAR);
-    every_setting(make_dataset(150, 90, 2, 1), SVMC_RBF);
-    every_setting(make_dataset(150, 50, 2, 0.1), SVMC_POLY);
-    newton_rescues_what_crawls(SVMC_LINEAR, SVMC_C_SVC);
-    newton_rescues_what_crawls(SVMC_LINEAR, SVMC_NU_SVR);
-    newton_rescues_what_crawls(SVMC_POLY, SVMC_C_SVC);
-    newton_rescues_what_crawls(SVMC_POLY, SVMC_EPSILON_SVR);
+    every_setting(make_dataset(150, 5, 2, 1), KERNEL_LINEAR);
+    every_setting(make_dataset(150, 90, 2, 1), KERNEL_RBF);
+    every_setting(make_dataset(150, 50, 2, 0.1), KERNEL_POLY);
+    newton_rescues_what_crawls(KERNEL_LINEAR, SVMC_C_SVC);
+    newton_rescues_what_crawls(KERNEL_LINEAR, SVMC_NU_SVR);
+    newton_rescues_what_crawls(KERNEL_POLY, SVMC_C_SVC);
+    newton_rescues_what_crawls(KERNEL_POLY, SVMC_EPSILON_SVR);
     far_apart_clusters();
 
-    example narrow = with_kernel(make_dataset(1500, 2, 2, 1), SVMC_RBF);
-    example wide = with_kernel(make_dataset(700, 130, 2, 1), SVMC_RBF);
-    example sparse = with_kernel(make_dataset(601, 100, 4, 0.08), SVMC_RBF);
-    example linear = with_kernel(make_dataset(1200, 12, 2, 1), SVMC_LINEAR);
+    example narrow = with_kernel(make_dataset(1500, 2, 2, 1), KERNEL_RBF);
+    example wide = with_kernel(make_dataset(700, 130, 2, 1), KERNEL_RBF);
+    example sparse = with_kernel(make_dataset(601, 100, 4, 0.08), KERNEL_RBF);
+    example linear = with_kernel(make_dataset(1200, 12, 2, 1), KERNEL_LINEAR);
     shrinking_drops_rows_and_keeps_the_optimum(&narrow);
     float32_is_certified(&narrow);
     any_start_reaches_the_optimum(&sparse);

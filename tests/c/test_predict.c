@@ -53,8 +53,8 @@ static void every_combination(int64_t count, int64_t columns, int64_t classes, d
 {
     dataset vectors = make_dataset(count, columns, classes, density);
     dataset rows = make_dataset(83, columns, classes, density);
-    for (svmc_kernel_kind kind = SVMC_LINEAR; kind <= SVMC_PRECOMPUTED; kind++)
-        for (int container = 0; container < (kind == SVMC_PRECOMPUTED ? CSR : CONTAINERS);
+    for (kernel_kind kind = KERNEL_LINEAR; kind <= KERNEL_PRECOMPUTED; kind++)
+        for (int container = 0; container < (kind == KERNEL_PRECOMPUTED ? CSR : CONTAINERS);
              container++) {
             prediction *p = make_prediction(&vectors, &rows, kind, container);
             FOR_EACH_ISA (isa) {
@@ -64,7 +64,7 @@ static void every_combination(int64_t count, int64_t columns, int64_t classes, d
                 CHECK(predict(p, &(svmc_runtime){.isa = isa, .threads = 1}) == SVMC_OK);
                 check_predicted(p);
                 check_batches_agree(p, isa);
-                if (kind == SVMC_LINEAR)
+                if (kind == KERNEL_LINEAR)
                     check_linear_weights(p, &rows, isa);
             }
         }
@@ -79,17 +79,15 @@ static void *call(void *argument)
 {
     caller *c = argument;
     svmc_runtime runtime = {.isa = svmc_best_isa(), .threads = 2};
-    CHECK(svmc_vote(&runtime, c->predictor, c->own.intercepts, &c->own.rows, c->own.winners) ==
-          SVMC_OK);
-    CHECK(svmc_decide(&runtime, c->predictor, c->own.intercepts, &c->own.rows, c->own.decisions) ==
-          SVMC_OK);
+    CHECK(svmc_vote(&runtime, c->predictor, &c->own.rows, c->own.winners) == SVMC_OK);
+    CHECK(svmc_decide(&runtime, c->predictor, &c->own.rows, c->own.decisions) == SVMC_OK);
     return NULL;
 }
 
 static void callers_share_a_predictor(void)
 {
     dataset vectors = make_dataset(600, 20, 3, 1), rows = make_dataset(1500, 20, 3, 1);
-    prediction *p = make_prediction(&vectors, &rows, SVMC_RBF, DENSE);
+    prediction *p = make_prediction(&vectors, &rows, KERNEL_RBF, DENSE);
     svmc_predictor *predictor;
     caller callers[3];
     pthread_t threads[3];

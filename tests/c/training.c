@@ -32,6 +32,7 @@ static void list_problems(training *t)
     t->problems.count = MAX(1, classes * (classes - 1) / 2);
     int64_t *span = NEW(int64_t, 4 * t->problems.count);
     t->problems.members = members;
+    t->problems.member_count = count;
     t->problems.spans = span;
     span[1] = count;
     for (int64_t low = 0; low < classes; low++)
@@ -58,11 +59,11 @@ training *make_training(const dataset *data, svmc_kernel kernel, const double *g
     svmc_problems *p = &t->problems;
     *p = (svmc_problems){
         .kernel = kernel, .weights = data->weights, .targets = regresses(t) ? data->targets : NULL};
-    if (kernel.kind == SVMC_CALLABLE) {
+    if (kernel.kind == KERNEL_CALLABLE) {
         p->matrix.rows = data->rows;
         p->kernel.evaluate = look_up;
         p->kernel.context = t;
-    } else if (kernel.kind == SVMC_PRECOMPUTED) {
+    } else if (kernel.kind == KERNEL_PRECOMPUTED) {
         p->matrix = make_matrix(gram, data->rows, data->rows, container);
     } else {
         svmc_profile profile;
@@ -159,7 +160,7 @@ static void check_problem(const training *t, int64_t problem)
     const svmc_report *report = &t->reports[problem];
     svmc_formulation kind = t->settings.formulation;
     program q = pose(t, problem);
-    /* A nu-SVR that does not use up nu has a tube of no width, and so one level. */
+    /* A nu-SVR that does not use up nu has a tube of no width, and so one bias. */
     bool two_groups = kind == SVMC_NU_SVC || (kind == SVMC_NU_SVR && q.size > (1 - 1e-6) * q.share);
     double epsilon = kind == SVMC_EPSILON_SVR ? t->settings.epsilon : 0, objective = 0;
     double rise[2] = {-INFINITY, -INFINITY}, fall[2] = {INFINITY, INFINITY};
@@ -182,7 +183,10 @@ static void check_problem(const training *t, int64_t problem)
         }
     }
     double allowed = 1.5 * t->settings.tolerance, intercept = report->intercept / q.rescaling;
-    CHECK(report->status == SVMC_CONVERGED);
+    /* Rows around the origin leave a one-class boundary no margin. */
+    bool no_margin =
+        kind == SVMC_ONE_CLASS && fabs(objective) < 1e-4 && report->status == SVMC_MARGIN_COLLAPSED;
+    CHECK(report->status == SVMC_CONVERGED || no_margin);
     CHECK_AT_MOST(report->violation, t->settings.tolerance);
     CHECK_AT_MOST(rise[0] - fall[0], allowed);
     CHECK_AT_MOST(rise[1] - fall[1], allowed);

@@ -319,5 +319,6 @@ def test_a_saved_model_s_probabilities_and_refusals(run):
     run("predict test model.npz out", code=1)
     assert "test, line 2: index 0" in run.err
     save(SVC(), "model.npz")
+    Path("test").write_text("1 1:1\n")
     run("predict test model.npz out", code=1)
     assert "takes a fitted kernel or linear model" in run.err

@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from svmcache.fair import FairSVC, uniformity
 from svmcache.fair._sites import Header, Replies, Request, Summary
-from svmcache.fair._solvers import Coordinator, Settings
+from svmcache.fair._solvers import Coordinator, FairObjective
 
 SOLVERS = ["lbfgs", "q-fedsgd", "q-fedavg"]
 
@@ -64,7 +64,7 @@ def test_one_round(q, expected):
 
     summaries = [Summary(Header(7, 1, None, np.arange(2), None))] * 2
     coordinator = Coordinator(
-        Answering(), summaries, Settings(q, 0.3, True, True, True, (1, 2)), None
+        Answering(), summaries, FairObjective(q, 0.3, True, True, True, (1, 2)), None
     )
     request = Request(np.array([[1.0, -1.0]]), True, epochs=1, eta=0.1, alpha=0.3)
     assert_allclose(coordinator.federate(request, 1, None)[0], expected, atol=1e-8)

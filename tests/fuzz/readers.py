@@ -18,6 +18,7 @@ if __name__ == "__main__":
 
 with atheris.instrument_imports(include=["svmcache"]) if __name__ == "__main__" else nullcontext():
     from svmcache import SVC, load, read_libsvm_model, save, write_libsvm_model
+    from svmcache._engine.rows import to_scipy
     from svmcache.cli._ranges import read_ranges, write_ranges
     from svmcache.io.text import open_output, read_data, write_rows
 
@@ -70,7 +71,7 @@ def ranges(content, path):
 def data(content, path):
     path.write_bytes(content)
     first = read_data(path)
-    assert first.X.has_canonical_format and np.isfinite(first.X.data).all()
+    assert to_scipy(first.X).has_canonical_format and np.isfinite(first.X.data).all()
     with open_output(path) as file:
         write_rows(file, first.y[:, None], first.X)
     second = read_data(path)

@@ -51,7 +51,7 @@ def rewrite(path, change):
     with np.load(path) as archive:
         arrays = dict(archive)
     manifest = json.loads(arrays.pop("manifest").tobytes())
-    change(manifest, manifest["model"]["attributes"], arrays)
+    change(manifest, manifest["model"]["fitted"], arrays)
     np.savez(path, manifest=np.frombuffer(json.dumps(manifest).encode(), np.uint8), **arrays)
 
 
@@ -191,8 +191,8 @@ def test_loading_in_threads_leaves_the_warning_filters_alone(path):
 
 def test_a_newer_format(path):
     save(SVC(), path)
-    rewrite(path, lambda manifest, *_: manifest.update(format=2, model=None))
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    rewrite(path, lambda manifest, *_: manifest.update(format=3, model=None))
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         load(path)
 
 
@@ -228,7 +228,7 @@ def test_sparse_indices_out_of_range(path, part):
 
 @pytest.mark.parametrize(
     "extra",
-    [{"_impl": "nu_svr"}, {"_laid_out": [None]}, {"predict": 1}, {"n_features_in_": 400}],
+    [{"formulation": "nu_svr"}, {"_held": [None]}, {"predict": 1}, {"n_features_in_": 400}],
 )
 def test_attributes_that_a_fit_never_leaves(path, extra):
     save(SVC().fit(X, y), path)

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from svmcache._files import whole_file
+from svmcache.io._files import whole_file
 
 
 def write(path, content):

@@ -5,15 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fixtures.stored_models import MODELS, answers
+from fixtures.stored_models import MODELS, WORDS, X, answers, y
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import svmcache
-from svmcache._state import StoredEstimator
-from svmcache.io._values import _MODULES
+from svmcache._engine.schema import FORMAT, FORMULATIONS
+from svmcache._estimators.base import StoredEstimator
+from svmcache.io._encoding import _MODULES
 
-FOLDER = Path(__file__).parents[1] / "fixtures" / "format1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FOLDER = FIXTURES / f"format{FORMAT}"
+STORED = sorted(FIXTURES.glob("format*/*.json"))
 
 
 class PublicUnpickler(pickle.Unpickler):
@@ -37,16 +40,38 @@ def test_every_estimator_has_a_fixture():
         for name, kind in classes.items()
         if issubclass(kind, StoredEstimator) and hasattr(kind, "fit")
     }
-    assert estimators == MODELS.keys()
+    assert estimators == MODELS.keys() == {path.stem for path in FOLDER.iterdir()}
 
 
 @pytest.mark.parametrize(("suffix", "read"), [("npz", svmcache.load), ("pickle", unpickle)])
-@pytest.mark.parametrize("name", MODELS)
-def test_format_1_still_gives_its_answers(name, suffix, read):
-    model = read(FOLDER / f"{name}.{suffix}")
-    assert type(model).__name__ == name and type(clone(model)) is type(model)
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_every_format_still_gives_its_answers(path, suffix, read):
+    model = read(path.with_suffix(f".{suffix}"))
+    assert type(model).__name__ == path.stem and type(clone(model)) is type(model)
+    assert_stored_answers(model, path)
+    assert_stored_answers(pickle.loads(pickle.dumps(model)), path)
+
+
+@pytest.mark.parametrize(
+    "path", [path for path in STORED if path.stem in {*FORMULATIONS, "GridSearchCV"}], ids=str
+)
+def test_load_model_gives_them_too(path):
+    model, rows = svmcache.load_model(path.with_suffix(".npz")), X[::-1, ::-1] * 0.9
+    estimator = svmcache.load(path.with_suffix(".npz"))
+    for method, expected in answers(estimator).items():
+        assert_array_equal(getattr(model, method)(rows), expected)
+
+
+@pytest.mark.parametrize("name", ["MomentumSVC", "MomentumSVR"])
+def test_format_1_goes_on_training(name):
+    model = svmcache.load(FIXTURES / "format1" / f"{name}.npz")
+    targets, before = WORDS if name.endswith("C") else y, model.coef_
+    assert model.partial_fit(X, targets).t_ == 2 * len(X) and (model.coef_ != before).any()
+
+
+def assert_stored_answers(model, path):
     found = answers(model)
-    for method, expected in json.loads((FOLDER / f"{name}.json").read_text()).items():
+    for method, expected in json.loads(path.read_text()).items():
         if found[method].dtype.kind == "f":  # instruction sets round differently
             assert_allclose(found[method], expected, 0, 1e-9)
         else:

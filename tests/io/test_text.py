@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
+from svmcache._engine.rows import to_dense
 from svmcache.io.text import MAX_INDEX, open_output, read_data, write_rows
 
 CLEAN = b"1 1:0.5 3:-2\n-1\n2.5 2:100\n"
@@ -37,7 +38,7 @@ def read(tmp_path):
 
 
 def assert_clean(data):
-    assert_array_equal(data.X.toarray(), [[0, 0.5, 0, -2], [0, 0, 0, 0], [0, 0, 100, 0]])
+    assert_array_equal(to_dense(data.X), [[0, 0.5, 0, -2], [0, 0, 0, 0], [0, 0, 100, 0]])
     assert_array_equal(data.y, [1, -1, 2.5])
 
 
@@ -90,7 +91,7 @@ def test_files_without_data(read, content, cause):
 
 
 def test_an_index_is_a_column_whatever_else_the_file_holds(read):
-    assert read(b"1 0:7 2:5").X[0, 2] == read(b"1 2:5").X[0, 2] == 5
+    assert to_dense(read(b"1 0:7 2:5").X)[0, 2] == to_dense(read(b"1 2:5").X)[0, 2] == 5
     assert read(b"1 %d:5" % MAX_INDEX).X.indices.tolist() == [MAX_INDEX]
 
 

@@ -185,7 +185,7 @@ def test_a_wide_model_stores_only_the_columns_that_it_has_met():
     assert len(pickle.dumps(model)) < 1.01 * model.coef_.nbytes
     for columns in [1, 0], [-1, 0], [0, 10**5], [0.0, 1.0], [0]:
         state = model.__getstate__()
-        state["attributes"]["_columns"] = np.array(columns)
+        state["fitted"]["columns"] = np.array(columns)
         with pytest.raises(ValueError, match="shape"):
             MomentumSVC().__setstate__(state)
 
@@ -211,9 +211,9 @@ def test_a_stored_model_goes_on_training(kind, tmp_path):
     model.partial_fit(X, Y)
     for copy in copies:
         assert_array_equal(copy.partial_fit(X, Y).coef_, model.coef_)
-    for name in "coef_", "_state":
+    for name in "coef_", "iterates":
         state = model.__getstate__()
-        state["attributes"][name] = state["attributes"][name][..., 1:]
+        state["fitted"][name] = state["fitted"][name][..., 1:]
         with pytest.raises(ValueError, match="shape"):
             kind().__setstate__(state)
 

@@ -11,7 +11,7 @@ from momentum_reference import ITERATES, defining_form
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 
-from svmcache._bridge import ISA_NAMES
+from svmcache._engine.bridge import ISA_NAMES
 from svmcache.momentum import MomentumSVC, MomentumSVR, sgd_epochs
 
 PLAIN = {"learning_rate": "constant", "shuffle": False, "tol": None, "average": False}

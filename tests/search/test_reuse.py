@@ -16,8 +16,8 @@ from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from svmcache import SVC, SVR, GridSearchCV, NuSVC, NuSVR, OneClassSVM, _probability
-from svmcache.search import _chain
+from svmcache import SVC, SVR, GridSearchCV, NuSVC, NuSVR, OneClassSVM
+from svmcache._engine import fitting
 
 X, y = make_classification(900, 5, flip_y=0.1, random_state=0)
 CS = {"C": [4, 0.25, 1]}
@@ -32,27 +32,27 @@ def scores(search):
 @pytest.fixture
 def solves(monkeypatch):
     """The data and the settings of each solve."""
-    seen, solve = [], _chain.solve
+    seen, solve = [], fitting.solve
 
-    def spy(data, tasks, settings, *more, **options):
+    def spy(data, settings, *more):
         seen.append((data, settings))
-        return solve(data, tasks, settings, *more, **options)
+        return solve(data, settings, *more)
 
-    monkeypatch.setattr(_chain, "solve", spy)
+    monkeypatch.setattr(fitting, "solve", spy)
     return seen
 
 
 @pytest.mark.parametrize(
-    ("estimator", "grid", "warm", "seeded"),
+    ("estimator", "grid", "warm"),
     [
-        (SVC(class_weight="balanced"), CS, 6, 2),
-        (SVR(), CS, 6, 2),
-        (NuSVR(), CS, 6, 2),
-        (NuSVC(), NUS, 0, 4),
-        (OneClassSVM(), NUS, 0, 4),
+        (SVC(class_weight="balanced"), CS, 6),
+        (SVR(), CS, 6),
+        (NuSVR(), CS, 6),
+        (NuSVC(), NUS, 0),
+        (OneClassSVM(), NUS, 0),
     ],
 )
-def test_each_fold_reaches_its_own_optimum(estimator, grid, warm, seeded):
+def test_each_fold_reaches_its_own_optimum(estimator, grid, warm):
     def violation(model, held_out, _):
         train = ~np.isin(X[:, 0], held_out[:, 0])
         found = optimality(model, X[train], y[train])
@@ -61,19 +61,18 @@ def test_each_fold_reaches_its_own_optimum(estimator, grid, warm, seeded):
 
     search = GridSearchCV(estimator, grid, cv=3, scoring=violation, error_score="raise").fit(X, y)
     assert scores(search).max() <= 1e-3
-    assert (search.fit_report_.warm_starts, search.fit_report_.seeded_starts) == (warm, seeded)
+    assert search.fit_report_.warm_starts == warm
 
 
 @pytest.mark.parametrize(
-    "estimator",
-    [SVC(max_iter=10**6), SVC(max_time=100), SVC(tol=0.1), SVC(kernel="sigmoid"), SVC(C=1e-5)],
+    "estimator", [SVC(max_iter=10**6), SVC(max_time=100), SVC(kernel="sigmoid")]
 )
-def test_no_seed_where_it_could_carry_held_out_labels(estimator):
+def test_no_warm_start_where_it_could_shape_the_answer(estimator):
     options = {"cv": 3, "scoring": MEAN_DECISION}
-    search = GridSearchCV(estimator, {}, **options).fit(X, y)
-    assert search.fit_report_.seeded_starts == 0
+    search = GridSearchCV(estimator, CS, **options).fit(X, y)
+    assert search.fit_report_.warm_starts == 0
     np.testing.assert_array_equal(
-        scores(search), scores(ms.GridSearchCV(estimator, {}, **options).fit(X, y))
+        scores(search), scores(ms.GridSearchCV(estimator, CS, **options).fit(X, y))
     )
 
 
@@ -89,11 +88,12 @@ def test_noise_scores_as_in_the_plain_search(kernel):
     np.testing.assert_allclose(scores(ours), scores(plain), atol=0.005)
 
 
-def test_no_solve_once_no_coefficient_is_at_its_bound(solves):
+def test_no_steps_once_no_coefficient_is_at_its_bound():
     rows, labels = make_blobs(90, centers=[[0, 0], [9, 9], [0, 9]], random_state=0)
     grid, options = {"C": [1e2, 1e3, 1e4]}, {"cv": 3, "scoring": MEAN_DECISION}
     search = GridSearchCV(SVC(), grid, **options).fit(rows, labels)
-    assert (len(solves), search.fit_report_.repeats) == (3, 6)
+    first = GridSearchCV(SVC(), {"C": [1e2]}, **options).fit(rows, labels)
+    assert search.fit_report_.n_iter == first.fit_report_.n_iter
     plain = ms.GridSearchCV(SVC(), grid, **options).fit(rows, labels)
     np.testing.assert_allclose(scores(search), scores(plain), atol=1e-3)
 
@@ -109,8 +109,8 @@ def test_earlier_steps_are_fitted_once_a_fold(monkeypatch):
 
 
 def test_only_a_scorer_of_probabilities_pays_for_them(monkeypatch):
-    calls, calibrate = [], _probability.calibrate
-    monkeypatch.setattr(_probability, "calibrate", lambda *a: calls.append(1) or calibrate(*a))
+    calls, calibrate = [], fitting.calibrate
+    monkeypatch.setattr(fitting, "calibrate", lambda *a: calls.append(1) or calibrate(*a))
     search = GridSearchCV(SVC(probability=True), CS, cv=3, scoring="roc_auc").fit(X, y)
     assert len(calls) == 1
     assert search.predict_proba(X).shape == (900, 2)
@@ -121,7 +121,7 @@ def test_threads_change_nothing_and_share_one_cache(n_jobs, solves):
     grid, options = CS | {"gamma": [0.1, 1]}, {"cv": 3, "scoring": MEAN_DECISION}
     one = GridSearchCV(SVC(n_jobs=1), grid, **options).fit(X, y)
     solves.clear()
-    many = GridSearchCV(SVC(n_jobs=n_jobs), grid, **options).fit(X, y)
+    many = GridSearchCV(SVC(n_jobs=n_jobs), grid, refit=False, **options).fit(X, y)
     np.testing.assert_array_equal(scores(many), scores(one))
     assert (
         max(settings.cache_bytes * settings.cache_share for _, settings in solves)
@@ -140,9 +140,10 @@ WIDE, CLASSES = make_classification(150, 400, n_informative=30, n_classes=5, ran
         (SVC(kernel="linear"), WIDE, True),
         (SVC(kernel="poly", coef0=1, gamma="auto"), WIDE, True),
         (SVC(gamma=0.002), sp.hstack([sp.csr_array(WIDE), sp.eye_array(150, 2**20)], "csr"), True),
-        (SVC(gamma=0.002), WIDE + 1e7, False),
+        (SVC(gamma=0.002), WIDE + 1e7, True),
+        (SVC(kernel="linear"), WIDE + 1e4, False),
         (SVC(gamma=0.002, cache_size=0.1), WIDE, False),
-        (SVC(kernel="poly", degree=0), WIDE, False),
+        (SVC(kernel="poly", degree=0), WIDE, True),
     ],
 )
 def test_wide_rows_share_a_table_of_kernel_values(svm, rows, tabled, solves):
@@ -154,7 +155,7 @@ def test_wide_rows_share_a_table_of_kernel_values(svm, rows, tabled, solves):
         "error_score": "raise",
     }
     ours = GridSearchCV(svm, CS, **options).fit(rows, CLASSES)
-    assert {data.kernel.name == "precomputed" for data, _ in solves} == {tabled}
+    assert {data.kernel.name == "precomputed" for data, _ in solves[:-1]} == {tabled}
     plain = ms.GridSearchCV(svm, CS, **options).fit(rows, CLASSES)
     for name in ("mean_test_score", "mean_train_score"):
         np.testing.assert_allclose(ours.cv_results_[name], plain.cv_results_[name], atol=1e-5)
@@ -174,7 +175,8 @@ def test_a_callable_is_asked_once_for_all_values_of_C(piped, most):
     if piped:
         estimator, grid = make_pipeline(StandardScaler(), estimator), {"svc__C": CS["C"]}
     GridSearchCV(estimator, grid, cv=3, refit=False, error_score="raise").fit(X, y)
-    assert sum(blocks) <= most * 900**2 and max(blocks) <= 512**2
+    probes = 3 * 100  # of whether the kernel depends on its batch
+    assert sum(blocks) <= most * 900**2 + probes
 
 
 def test_a_callable_s_exception_comes_back_intact():
@@ -188,7 +190,7 @@ def test_a_callable_s_exception_comes_back_intact():
     assert caught.value is error
 
 
-def test_ctrl_c_stops_every_lane():
+def test_ctrl_c_stops_every_thread():
     rows, noise = np.random.RandomState(0).randn(30_000, 4), np.arange(30_000) % 2
     search = GridSearchCV(SVC(n_jobs=2, gamma=3), {"C": [1e5, 1e6]})
     timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from structured_cases import BruteForce, feasible_points, random_constraints
 
-from svmcache.structured import Program, StructuredSVM, _engine
+from svmcache.structured import Program, StructuredSVM, _core
 from svmcache.structured._feasible import FeasibleSet
 
 
@@ -23,7 +23,7 @@ class Probe:
 
         Both scores are at least gold's.
         """
-        trainer = _engine.Trainer(self.task, self.task.cache_layout(self.megabytes), None)
+        trainer = _core.Trainer(self.task, self.task.cache_layout(self.megabytes), None)
         low, high = np.zeros((2, 1))
         for coefficients in [*history, posed]:
             calls = self.model.calls

@@ -59,7 +59,7 @@ def test_save_and_load(kind, layout, tmp_path):
 def test_damaged_state_is_refused(model, data, name, damage):
     fitted = StructuredPerceptron(model).fit(*data)
     setattr(fitted, name, damage(getattr(fitted, name)))
-    with pytest.raises(ValueError, match="stored weights"):
+    with pytest.raises(ValueError, match="its weights"):
         pickle.loads(pickle.dumps(fitted))
 
 

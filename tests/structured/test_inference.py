@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from scipy.optimize import LinearConstraint
 from structured_cases import Stated, feasible_points, random_program
 
-from svmcache.structured import Chain, MultiLabel, Program, StructuredPerceptron, _engine
+from svmcache.structured import Chain, MultiLabel, Program, StructuredPerceptron, _core
 
 LAYOUTS = [np.asarray, sp.csr_array]
 
@@ -74,7 +74,7 @@ def test_integer_program_takes_over_when_enumeration_gives_up(width, monkeypatch
     random = np.random.default_rng(0)
     model, X = random_label_sets(random, width, coupling=0.01), random.normal(size=(2, 3))
     enumerated = model.predict(X)
-    monkeypatch.setattr(_engine, "best_subset", lambda *_: None)
+    monkeypatch.setattr(_core, "best_subset", lambda *_: None)
     np.testing.assert_array_equal(model.predict(X), enumerated)
 
 

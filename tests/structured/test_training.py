@@ -18,7 +18,7 @@ from structured_cases import (
 )
 
 from svmcache.structured import Chain, MultiLabel, Program, StructuredPerceptron, StructuredSVM
-from svmcache.structured._training import Schedule
+from svmcache.structured._training import TrainingRun
 
 
 def chain_features(x, labels):
@@ -191,7 +191,7 @@ def test_perceptron_matches_a_naive_average():
 def test_perceptron_believes_only_an_exact_epoch(epsilon, local_search, monkeypatch):
     last = []
     monkeypatch.setattr(
-        Schedule, "draw", lambda self: last.append(self.trainer.weights[0][0].copy())
+        TrainingRun, "draw", lambda self: last.append(self.trainer.weights[0][0].copy())
     )
     X, y = programs(25, noise=0)
     fitted = StructuredPerceptron(BruteForce(local_search), epsilon=epsilon, max_iter=2000).fit(

@@ -1,0 +1,40 @@
+/* What work costs, in processor cycles. Choices rest on these and never on a clock, so that every
+ * run gives the same result. benchmarks/costs.py measures the table. */
+#pragma once
+
+#include "runtime.h"
+
+typedef struct {
+    double feature;   /* one term of a dense dot product */
+    double transform; /* the rest of a kernel value, and adding it to a sum */
+    double variable;  /* a variable's share of one SMO step */
+} vector_costs;
+
+static inline vector_costs costs_of(svmc_isa isa, bool single)
+{
+    static const vector_costs COSTS[][2] = {
+        [SVMC_BASELINE] = {{0.25, 3.75, 2.4}, {0.125, 1.25, 1.2}},
+        [SVMC_AVX2] = {{0.125, 1.9, 1.2}, {0.0625, 0.625, 0.6}},
+        [SVMC_AVX512] = {{0.0625, 0.94, 0.6}, {0.03125, 0.3125, 0.3}},
+    };
+    return COSTS[isa][single];
+}
+
+/* The fixed part of an SMO step, and all of one with its share of blocks and gradient updates. */
+static const double STEP_CYCLES = 130, WHOLE_STEP_CYCLES = 500;
+/* A value of a precomputed and of a callable kernel; and one byte of a cached row. */
+static const double PRECOMPUTED_CYCLES = 6, CALLABLE_CYCLES = 50, CACHED_BYTE_CYCLES = 0.1;
+/* What a value must cost before caching it pays: in a free variable's short row, which stays in the
+ * processor's caches; in its long one; and for a variable at its bound, which seldom moves. */
+static const double SHORT_ROW_COST = 1.1, LONG_ROW_COST = 1.5, BOUNDED_ROW_COST = 12;
+/* Past this cost of a value, keeping rows beats any other saving. */
+static const double EXPENSIVE_KERNEL = 2;
+/* The work that pays for starting a thread, and for waking one. */
+static const double CYCLES_WORTH_STARTING = 6e5, CYCLES_WORTH_SHARING = 1e4;
+
+/* One pass over a matrix. */
+static inline double pass_cycles(const svmc_matrix *X)
+{
+    double rows = (double)X->rows;
+    return 20 * rows + (X->indptr ? 2 * (double)X->indptr[X->rows] : rows * (double)X->columns / 2);
+}

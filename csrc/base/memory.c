@@ -1,0 +1,58 @@
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+#include "base/platform.h"
+
+enum { ALIGNMENT = 64 };
+
+/* Lies just before the array that it describes. */
+struct allocation {
+    struct allocation *older, *newer;
+    void *start;
+    size_t bytes;
+};
+
+void *svmc_scope_reserve(scope *owner, void *old, int64_t count, size_t item_size)
+{
+    size_t bytes;
+    bool too_large = __builtin_mul_overflow(count, item_size, &bytes) || bytes > PTRDIFF_MAX / 2;
+    if (old && !too_large && ((struct allocation *)old - 1)->bytes >= bytes)
+        return old;
+    svmc_scope_free(owner, old);
+
+    char *start = too_large ? NULL : malloc(bytes + sizeof(struct allocation) + ALIGNMENT);
+    if (!start) {
+        owner->failed = true;
+        return NULL;
+    }
+    char *array = start + sizeof(struct allocation);
+    array += -(uintptr_t)array % ALIGNMENT;
+    struct allocation *header = (struct allocation *)(void *)array - 1;
+    *header = (struct allocation){.older = owner->newest, .start = start, .bytes = bytes};
+    if (owner->newest)
+        owner->newest->newer = header;
+    owner->newest = header;
+    svmc_prefer_huge_pages(array, bytes);
+    return array;
+}
+
+void svmc_scope_free(scope *owner, void *array)
+{
+    if (!array)
+        return;
+    struct allocation *header = (struct allocation *)array - 1;
+    if (header->older)
+        header->older->newer = header->newer;
+    if (header->newer)
+        header->newer->older = header->older;
+    else
+        owner->newest = header->older;
+    free(header->start);
+}
+
+void svmc_scope_release(scope *owner)
+{
+    while (owner->newest)
+        svmc_scope_free(owner, owner->newest + 1);
+}

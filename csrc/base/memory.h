@@ -1,0 +1,35 @@
+/* Checked allocation. A scope owns its arrays, so that one call frees them on every exit path. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+static inline int64_t divide_up(int64_t value, int64_t step) { return (value + step - 1) / step; }
+static inline int64_t round_up(int64_t value, int64_t step)
+{
+    return divide_up(value, step) * step;
+}
+
+/* Starts zeroed. One thread at a time may use it. */
+typedef struct {
+    struct allocation *newest;
+    bool failed; /* some request was refused */
+} scope;
+
+/* Room for `count` items on a 64-byte boundary, or NULL. `old` is NULL or an array of this scope:
+ * it comes back if it is large enough, and is freed, contents and all, if not. */
+void *svmc_scope_reserve(scope *owner, void *old, int64_t count, size_t item_size);
+void svmc_scope_free(scope *owner, void *array);
+void svmc_scope_release(scope *owner);
+
+/* True if `array` now has room for `count` items. */
+#define RESERVE(owner, array, count) \
+    (((array) = svmc_scope_reserve(owner, array, count, sizeof *(array))) != NULL)
+/* The same, and sets them to zero. */
+#define RESERVE_ZEROS(owner, array, count) \
+    (RESERVE(owner, array, count) && memset(array, 0, (size_t)(count) * sizeof *(array)))

@@ -1,3 +1,0 @@
-#define VECTOR_BYTES 16
-#define LOOPS fair_baseline
-#include "sweep.h"

@@ -1,0 +1,233 @@
+/* The life of a kernel matrix, and its gradient. */
+#include "kernel/state.h"
+
+enum { SAMPLED_ROWS = 512, ROWS_TOGETHER = 1024 };
+
+void svmc_dual_weights(const dual *d, pool *threads, double sign, double *weights)
+{
+    for (int64_t k = 0; k < d->data->layout->features; k++)
+        weights[k] = d->base_weights ? sign * d->base_weights[k] : 0;
+    for (int64_t id = 0; id < d->count && !(id && svmc_pool_poll(threads));) {
+        int32_t rows[ROWS_TOGETHER], count = 0;
+        double factors[ROWS_TOGETHER];
+        for (; id < d->count && count < ROWS_TOGETHER; id++) {
+            rows[count] = d->data_row[id];
+            factors[count] = sign * summed_coefficient(d, id);
+            count += factors[count] != 0;
+        }
+        svmc_add_packed_rows(d->data, threads->runtime.isa, rows, factors, count, weights);
+    }
+}
+
+kernel_matrix *svmc_kernel_create(scope *memory, pool *threads, const dual *problem,
+                                  double cache_bytes, double planned_bytes)
+{
+    kernel_matrix *K = NULL;
+    if (RESERVE(memory, K, 1))
+        *K = (kernel_matrix){threads, problem, cache_bytes, planned_bytes, .memory = {0}};
+    return K;
+}
+
+void svmc_kernel_begin(kernel_matrix *K, rows_mode mode)
+{
+    K->status = (kernel_status){.mode = mode};
+    K->shrinking.rows_added = 0;
+    K->shrinking.shrinkable_since = INT64_MAX;
+}
+
+void svmc_kernel_release(kernel_matrix *K)
+{
+    kernel_healthy(K);
+    svmc_rows_close(&K->rows);
+    svmc_scope_release(&K->memory);
+    *K = (kernel_matrix){K->threads,       K->problem, K->cache_bytes,
+                         K->planned_bytes, K->status,  .shrinking.shrinkable_since = INT64_MAX};
+}
+
+const kernel_status *svmc_kernel_status_of(const kernel_matrix *K) { return &K->status; }
+bool svmc_kernel_is_active(const kernel_matrix *K, int32_t id)
+{
+    return K->by.position[id] < K->status.active;
+}
+const int32_t *svmc_kernel_active_ids(const kernel_matrix *K) { return K->by.id; }
+
+static bool reserve(kernel_matrix *K)
+{
+    scope *m = &K->memory;
+    int64_t n = round_up(K->problem->count + 1, TILE), set = MIN(2 * n, MAX_WORKING_SET);
+    /* Deep buckets keep their number to a few for each place in the largest working set. */
+    int64_t bucket_room = MIN(n, MAX(16 * MAX_WORKING_SET, n / 128));
+    for (int group = 0; group < K->problem->groups; group++)
+        for (int direction = 0; direction < 2; direction++)
+            if (!RESERVE(m, K->by.offset[group][direction], n) ||
+                !RESERVE(m, K->scan.winners[group][direction].best, bucket_room) ||
+                !RESERVE(m, K->scan.winners[group][direction].where, bucket_room))
+                return false;
+    return RESERVE(m, K->by.id, n) && RESERVE(m, K->by.data_row, n) &&
+           RESERVE(m, K->by.position, n) && RESERVE_ZEROS(m, K->by.gradient, n) &&
+           RESERVE_ZEROS(m, K->by.diagonal, K->status.mode == ROW_BY_ROW ? n : 0) &&
+           RESERVE(m, K->shrinking.coefficients, n) && RESERVE_ZEROS(m, K->errors.exact_at, n) &&
+           RESERVE(m, K->some_ids, 2 * n) && RESERVE(m, K->some_rows, n) &&
+           RESERVE(m, K->some_values, n) && RESERVE(m, K->some_flags, n) &&
+           RESERVE(m, K->terms.rows, 2 * n) && RESERVE(m, K->terms.weights, n) &&
+           RESERVE(m, K->terms.keys, set) && RESERVE(m, K->terms.recurs, set);
+}
+
+static void set_offsets(kernel_matrix *K, int64_t position)
+{
+    const dual *d = K->problem;
+    for (int group = 0; group < d->groups; group++) {
+        K->by.offset[group][UP][position] = -INFINITY;
+        K->by.offset[group][DOWN][position] = INFINITY;
+    }
+    for (int side = 0; side < 2 && position < K->status.active; side++) {
+        int32_t id = K->by.id[position];
+        if (!has_side(d, id, side))
+            continue;
+        double *up = &K->by.offset[group_of(d, side)][UP][position];
+        double *down = &K->by.offset[group_of(d, side)][DOWN][position];
+        if (d->value[side][id] < upper_bound(d, id, side))
+            *up = MAX(*up, side_offset(d, side));
+        if (d->value[side][id] > lower_bound(d, id, side))
+            *down = MIN(*down, side_offset(d, side));
+    }
+}
+
+void svmc_activate_rows(kernel_matrix *K, int64_t count)
+{
+    const packed_rows *data = K->problem->data;
+    K->status.active = count;
+    for (int64_t position = 0; position < round_up(count, TILE); position++)
+        set_offsets(K, position);
+    for (int64_t position = 0; K->status.mode == ROW_BY_ROW && position < count; position++)
+        K->by.diagonal[position] =
+            svmc_scales_of(&data->layout->kernel, data->norms[K->by.data_row[position]]).diagonal;
+}
+
+static void note_move(kernel_matrix *K, int32_t id, double change)
+{
+    const dual *d = K->problem;
+    K->errors.total +=
+        unit_roundoff(K->status.single) * fabs(change) * d->data->error_scales[d->data_row[id]];
+    K->status.move_squares += pow(change * magnitude_of(d, id), 2);
+}
+
+static bool fresh_gradients(kernel_matrix *K, bool single, const int32_t *ids, int64_t count,
+                            double deadline, double *gradients)
+{
+    const dual *d = K->problem;
+    for (int64_t at = 0; at < count; at++) {
+        K->some_rows[at] = d->data_row[ids[at]];
+        gradients[at] = d->linear[ids[at]];
+    }
+    const int32_t *rows = ids == K->by.id ? K->by.data_row : K->some_rows;
+    K->terms.count = 0;
+    for (int32_t id = 0; id < d->count; id++)
+        if (summed_coefficient(d, id) != 0)
+            add_term(K, id, -summed_coefficient(d, id));
+    if (!is_linear(d->data->layout))
+        K->status.work +=
+            (double)K->terms.count * (double)count * value_cost(d->data->layout, single);
+    if (!d->base_weights)
+        return svmc_rows_add_uncached(&K->rows, single, &K->terms, rows, count, deadline,
+                                      gradients);
+    if (RESERVE(&K->memory, K->weights, d->data->layout->features)) {
+        svmc_dual_weights(d, K->threads, -1, K->weights);
+        svmc_rows_project(&K->rows, K->weights, rows, count, gradients);
+    }
+    return kernel_healthy(K);
+}
+
+bool svmc_kernel_exact_gradients(kernel_matrix *K, const int32_t *ids, int64_t count,
+                                 double deadline, double *gradients)
+{
+    return fresh_gradients(K, false, ids, count, deadline, gradients);
+}
+
+void svmc_kernel_gradients(const kernel_matrix *K, double *by_id)
+{
+    for (int64_t position = 0; position < K->status.active; position++)
+        by_id[K->by.id[position]] = K->by.gradient[position];
+}
+
+/* Activates every row; or evenly spaced ones, and about as many free ones, which set the bias. */
+static bool start_from(kernel_matrix *K, bool single, int64_t spacing, double deadline)
+{
+    const dual *d = K->problem;
+    int32_t count = 0, rest = (int32_t)d->count;
+    for (int32_t id = 0; id < d->count; id++) {
+        bool wanted = spacing == 1 || id % spacing == 0 ||
+                      (count - id / spacing < SAMPLED_ROWS / 2 && has_free_side(d, id));
+        int32_t position = K->by.position[id] = wanted ? count++ : --rest;
+        K->by.id[position] = id;
+        K->by.data_row[position] = d->data_row[id];
+    }
+    K->status.single = single;
+    svmc_activate_rows(K, count);
+    svmc_rows_set_columns(&K->rows, single, K->by.data_row, count);
+    return fresh_gradients(K, single, K->by.id, count, deadline, K->by.gradient);
+}
+
+bool svmc_kernel_restart(kernel_matrix *K, bool single, double deadline)
+{
+    const dual *d = K->problem;
+    svmc_forget_shrinking(K);
+    reserve(K);
+    svmc_rows_open(&K->rows, K->threads, d->data, d->count, K->cache_bytes, &K->status);
+    if (!kernel_healthy(K))
+        return true;
+    bool in_time = start_from(K, single, 1, deadline);
+    if (!in_time && kernel_healthy(K))
+        start_from(K, false, divide_up(2 * d->count, SAMPLED_ROWS), INFINITY);
+    K->errors.total = K->status.move_squares = 0;
+    for (int32_t id = 0; id < d->count; id++)
+        if (summed_coefficient(d, id) != 0)
+            note_move(K, id, summed_coefficient(d, id));
+    return in_time;
+}
+
+void svmc_kernel_block(kernel_matrix *K, const int32_t *ids, int count, void *block, int64_t stride,
+                       double *gradients)
+{
+    int32_t *positions = K->some_ids;
+    K->terms.count = count;
+    for (int at = 0; at < count; at++) {
+        assert(svmc_kernel_is_active(K, ids[at]));
+        positions[at] = K->by.position[ids[at]];
+        gradients[at] = K->by.gradient[positions[at]];
+        K->terms.rows[at] = K->problem->data_row[ids[at]];
+        K->terms.keys[at] = ids[at];
+    }
+    svmc_rows_block(&K->rows, &K->terms, positions, block, stride);
+    K->status.work += count * count * current_cost(K);
+}
+
+static double terms_times_gradient(const kernel_matrix *K)
+{
+    double sum = 0;
+    for (int64_t at = 0; at < K->terms.count; at++)
+        sum += K->terms.weights[at] * K->by.gradient[K->by.position[K->terms.keys[at]]];
+    return sum;
+}
+
+double svmc_kernel_update(kernel_matrix *K, const int32_t *ids, const double *changes, int count)
+{
+    terms *t = &K->terms;
+    t->count = 0;
+    for (int at = 0; at < count; at++) {
+        set_offsets(K, K->by.position[ids[at]]);
+        if (changes[at] == 0)
+            continue;
+        note_move(K, ids[at], changes[at]);
+        t->keys[t->count] = ids[at];
+        t->recurs[t->count] = has_free_side(K->problem, ids[at]);
+        add_term(K, ids[at], -changes[at]);
+    }
+    double before = terms_times_gradient(K);
+    svmc_rows_add(&K->rows, t, K->by.gradient);
+    K->shrinking.rows_added += t->count;
+    K->status.work +=
+        (double)((K->status.mode == WEIGHT_VECTOR ? 8 : t->count) * K->status.active) *
+        current_cost(K);
+    return (before + terms_times_gradient(K)) / 2;
+}

@@ -1,0 +1,80 @@
+/* Chooses how a layout's panels hold their points, and says what a kernel value then costs. */
+#include <math.h>
+#include <string.h>
+
+#include "kernel/loops.h"
+
+static const double SPARSE_DENSITY = 0.25;
+/* A feature in more than this share of the rows is cheaper on a line than in the index. */
+static const double FREQUENT = 1.0 / 48;
+static const double LINE_BYTES = 32 << 20;
+enum { SPARSE_FEATURES = 24, SAMPLE_ROWS = 1024 };
+enum { MOST_DENSE_LINES = 1 << 16, STREAMED_LINES = 4 * SLICE_DEPTH };
+
+bool svmc_prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros)
+{
+    return matrix->columns >= SPARSE_FEATURES &&
+           (double)nonzeros < SPARSE_DENSITY * (double)matrix->rows * (double)matrix->columns;
+}
+
+/* Counts in `line_of` how many of a sample of rows use each feature; returns the sample's size. */
+static int count_uses(layout *f, const svmc_matrix *matrix)
+{
+    int sample = (int)MIN(SAMPLE_ROWS, matrix->rows);
+    memset(f->line_of, 0, (size_t)f->features * sizeof *f->line_of);
+    for (int64_t pick = 0; pick < sample; pick++) {
+        int64_t row = pick * matrix->rows / sample;
+        for (int64_t first = matrix_start(matrix, row), at = first;
+             at < matrix_start(matrix, row + 1); at++)
+            f->line_of[matrix->indptr ? matrix->indices[at] : at - first] +=
+                matrix_value(matrix, at) != 0;
+    }
+    return sample;
+}
+
+/* A dot product costs as much as one of this many dense features. */
+static bool set_cost(layout *f, svmc_isa isa, double features)
+{
+    for (int single = 0; single < 2; single++)
+        f->cost[single] =
+            features * costs_of(isa, single).feature + costs_of(isa, single).transform;
+    return true;
+}
+
+bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matrix *matrix,
+                        int64_t nonzeros)
+{
+    f->lines = !f->sparse && f->features > MOST_DENSE_LINES ? STREAMED_LINES : f->features;
+    f->strip = TILE;
+    if (!f->sparse)
+        return set_cost(f, isa, (double)f->features);
+    if (!RESERVE(memory, f->line_of, f->features))
+        return false;
+    int sample = count_uses(f, matrix);
+    int64_t with_uses[SAMPLE_ROWS + 1] = {0}, rows = matrix->rows, frequent = 0;
+    for (int64_t feature = 0; feature < f->features; feature++)
+        with_uses[f->line_of[feature]]++;
+    double most_lines =
+        MIN((LINE_BYTES + 8 * (double)nonzeros) / (4 * (double)rows + 1), INT32_MAX / TILE);
+    int least = sample + 1;
+    while (least - 1 > MAX(1, FREQUENT * sample) &&
+           (double)(frequent + with_uses[least - 1]) <= most_lines)
+        frequent += with_uses[--least];
+    /* A few rare features are not worth an index. */
+    if ((double)f->features <= MIN(most_lines, 1.5 * (double)frequent + 32))
+        least = 0;
+
+    double on_lines = 0, indexed = 0, matches = 0;
+    f->lines = 0;
+    for (int64_t feature = 0; feature < f->features; feature++) {
+        double share = f->line_of[feature] / (double)MAX(sample, 1);
+        bool lined = f->line_of[feature] >= least;
+        on_lines += lined ? share : 0;
+        indexed += lined ? 0 : share;
+        matches += lined ? 0 : share * share;
+        f->line_of[feature] = lined ? (int32_t)f->lines++ : -1;
+    }
+    /* A wide panel shares each look into the index among more columns. */
+    f->strip = indexed > 4 ? MAX_STRIP : f->lines < f->features ? MAX_STRIP / 2 : 2 * TILE;
+    return set_cost(f, isa, 4 + 1.3 * on_lines + 600 * indexed / f->strip + 64 * matches);
+}

@@ -1,0 +1,286 @@
+#include "kernel/packed_rows.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "kernel/loops.h"
+
+/* Past this norm, expanding the distance costs float64 more than six digits. */
+static const double SUBTRACTING_NORM = 1 << 20;
+
+static row_scales scales_in(const layout *f, double norm)
+{
+    return svmc_scales_of(&f->kernel, f->subtracts ? 0 : norm);
+}
+
+double svmc_typical_roundoff(const layout *f, bool single)
+{
+    return (3 + 0.5 * sqrt(f->mean_terms)) * 0.5 * (single ? FLT_EPSILON : DBL_EPSILON);
+}
+
+/* The most roundings that one term of a dot product with this row can pass through. */
+static double dot_roundings(const packed_rows *p, int64_t row)
+{
+    int64_t features = p->layout->features;
+    return 8 + (double)(p->layout->sparse ? p->indptr[row + 1] - p->indptr[row]
+                                          : MIN(features, SLICE_DEPTH) + features / SLICE_DEPTH);
+}
+
+static void set_scales(packed_rows *p, int64_t row)
+{
+    row_scales scales = scales_in(p->layout, p->norms[row]);
+    p->magnitudes[row] = sqrt(scales.size * (1 + scales.growth));
+    /* After the dot product come the transform, the weight, and the sum of a chunk. */
+    p->error_scales[row] = sqrt(scales.size * (dot_roundings(p, row) * scales.growth + 12 + CHUNK));
+}
+
+static bool reserve_scales(packed_rows *p, scope *memory)
+{
+    return RESERVE(memory, p->norms, p->matrix.rows) &&
+           RESERVE(memory, p->magnitudes, p->matrix.rows) &&
+           RESERVE(memory, p->error_scales, p->matrix.rows);
+}
+
+bool svmc_error_bound_holds(const packed_rows *p, int64_t row)
+{
+    double growth = scales_in(p->layout, p->norms[row]).growth;
+    return p->norms[row] < LARGEST_SINGLE_NORM &&
+           unit_roundoff(true) * dot_roundings(p, row) * growth < 0.1;
+}
+
+/* Over stored values [a, a_end) of `left` and [b, b_end) of `right`, each in order of feature. */
+static double merged_distance(const packed_rows *left, int64_t a, int64_t a_end,
+                              const packed_rows *right, int64_t b, int64_t b_end)
+{
+    double sum = 0;
+    while (a < a_end || b < b_end) {
+        int32_t a_column = a < a_end ? left->indices[a] : INT32_MAX;
+        int32_t b_column = b < b_end ? right->indices[b] : INT32_MAX;
+        double difference = a_column <= b_column ? left->values[a++] : 0;
+        difference -= b_column <= a_column ? right->values[b++] : 0;
+        sum += difference * difference;
+    }
+    return sum;
+}
+
+double svmc_sparse_distance(const packed_rows *left, int32_t a, const packed_rows *right, int32_t b)
+{
+    return merged_distance(left, left->indptr[a], left->rare_starts[a], right, right->indptr[b],
+                           right->rare_starts[b]) +
+           merged_distance(left, left->rare_starts[a], left->indptr[a + 1], right,
+                           right->rare_starts[b], right->indptr[b + 1]);
+}
+
+typedef struct {
+    packed_rows *p;
+    const scan_loops *scan;
+    int64_t task_rows;
+    bool counting;
+} place_job;
+
+/* Where a row's next frequent and next rare value go; or, while counting, how many there are. */
+typedef struct {
+    packed_rows *p;
+    bool counting;
+    int64_t next[2];
+} row_writer;
+
+static inline void emit(row_writer *w, int32_t column, double value)
+{
+    const layout *f = w->p->layout;
+    bool rare = f->line_of[column] < 0;
+    if (value == 0)
+        return;
+    if (!w->counting) {
+        int64_t at = rare ? w->next[1] : w->next[0];
+        w->p->indices[at] = column;
+        w->p->values[at] = value * f->scale;
+    }
+    w->next[0] += !rare, w->next[1] += rare;
+}
+
+/* Emits a row's centred values. */
+static inline void sparsify(row_writer *w, int64_t row)
+{
+    const layout *f = w->p->layout;
+    const svmc_matrix *matrix = &w->p->matrix;
+    int64_t from = matrix_start(matrix, row), end = matrix_start(matrix, row + 1);
+    if (!matrix->indptr) {
+        for (int32_t column = 0; column < matrix->columns; column++)
+            emit(w, column, matrix_value(matrix, from + column) - f->centre[column]);
+        return;
+    }
+    for (int64_t next = 0; next <= f->centred_count; next++) {
+        int32_t stop = next < f->centred_count ? f->centred[next] : INT32_MAX;
+        for (; from < end && matrix->indices[from] < stop; from++)
+            emit(w, matrix->indices[from], matrix_value(matrix, from));
+        if (stop != INT32_MAX) {
+            double value =
+                from < end && matrix->indices[from] == stop ? matrix_value(matrix, from++) : 0;
+            emit(w, stop, value - f->centre[stop]);
+        }
+    }
+}
+
+static void place_rows(void *argument, int64_t task, int worker)
+{
+    place_job *job = argument;
+    packed_rows *p = job->p;
+    int64_t first = task * job->task_rows, end = MIN(first + job->task_rows, p->matrix.rows);
+    if (!p->layout->sparse)
+        job->scan->norms(p, first, end);
+    for (int64_t row = first; p->layout->sparse && row < end; row++) {
+        if (job->counting) {
+            row_writer counter = {p, true, {0, 0}};
+            sparsify(&counter, row);
+            p->rare_starts[row] = counter.next[0];
+            p->indptr[row + 1] = counter.next[0] + counter.next[1];
+            continue;
+        }
+        sparsify(&(row_writer){p, false, {p->indptr[row], p->rare_starts[row]}}, row);
+        p->norms[row] = LOOPS_FOR(vector, p->threads->runtime.isa)
+                            ->dot(p->values + p->indptr[row], p->values + p->indptr[row],
+                                  p->indptr[row + 1] - p->indptr[row]);
+    }
+    for (int64_t row = first; !job->counting && row < end; row++)
+        set_scales(p, row);
+}
+
+bool svmc_pack_more_rows(packed_rows *p, const layout *f, scope *memory, pool *threads,
+                         const svmc_matrix *matrix)
+{
+    p->layout = f;
+    p->matrix = *matrix;
+    p->threads = threads;
+    if (is_precomputed(f))
+        return true;
+    int64_t rows = matrix->rows;
+    double stored = (double)matrix_start(matrix, rows);
+    double cycles = 20 * (double)rows + stored * (f->sparse ? 5 : 0.7);
+    place_job job = {p, LOOPS_FOR(scan, threads->runtime.isa), 0, f->sparse};
+    job.task_rows = 1 + (int64_t)(2e4 * (double)rows / (cycles + 1));
+    int64_t tasks = divide_up(rows, job.task_rows);
+    if (reserve_scales(p, memory) && f->sparse && RESERVE(memory, p->indptr, rows + 1) &&
+        RESERVE(memory, p->rare_starts, rows)) {
+        svmc_pool_run(threads, place_rows, &job, tasks, cycles);
+        if (pool_failed(threads))
+            return false;
+        p->indptr[0] = 0;
+        for (int64_t row = 0; row < rows; row++) {
+            p->rare_starts[row] += p->indptr[row];
+            p->indptr[row + 1] += p->indptr[row];
+        }
+        job.counting = false;
+        (void)(RESERVE(memory, p->indices, p->indptr[rows]) &&
+               RESERVE(memory, p->values, p->indptr[rows]));
+    }
+    if (pool_survives(threads, memory))
+        svmc_pool_run(threads, place_rows, &job, tasks, cycles);
+    return !pool_failed(threads);
+}
+
+/* A callable kernel gives blocks only, so its diagonal comes from small ones. */
+static bool read_diagonal(packed_rows *p, pool *threads)
+{
+    enum { SIDE = 64 };
+    const svmc_kernel *kernel = &p->layout->kernel;
+    for (int64_t first = 0; first < p->matrix.rows && !svmc_pool_poll(threads); first += SIDE) {
+        int count = (int)MIN(SIDE, p->matrix.rows - first);
+        int32_t rows[SIDE];
+        double block[SIDE * SIDE];
+        for (int at = 0; at < count; at++)
+            rows[at] = (int32_t)first + at;
+        bool callable = p->layout->inner == CALLBACK;
+        if (callable && kernel->evaluate(kernel->context, rows, count, rows, count, block))
+            svmc_pool_fail(threads, SVMC_INTERRUPTED);
+        for (int at = 0; at < count && !pool_failed(threads); at++) {
+            p->norms[first + at] =
+                callable ? block[at * (count + 1)] : matrix_cell(&p->matrix, rows[at], rows[at]);
+            set_scales(p, first + at);
+        }
+    }
+    return !pool_failed(threads);
+}
+
+static bool choose_centre(layout *f, scope *memory, const svmc_matrix *matrix, int64_t nonzeros,
+                          bool wanted)
+{
+    if (!RESERVE(memory, f->centre, f->features))
+        return false;
+    f->centred_count = 0;
+    if (wanted && matrix->rows > 0) {
+        svmc_matrix_centre(matrix, f->centre);
+        for (int64_t column = 0; column < f->features; column++)
+            f->centred_count += f->centre[column] != 0;
+    }
+    /* The centre comes from a sample of rows, and must not fill a sparse matrix that it misjudges.
+     */
+    if (!f->centred_count || (f->sparse && f->centred_count * matrix->rows > 4 * nonzeros)) {
+        memset(f->centre, 0, (size_t)f->features * sizeof *f->centre);
+        f->centred_count = 0;
+    }
+    if (!RESERVE(memory, f->centred, f->centred_count))
+        return false;
+    for (int64_t column = 0, count = 0; count < f->centred_count; column++)
+        if (f->centre[column] != 0)
+            f->centred[count++] = (int32_t)column;
+    return true;
+}
+
+layout svmc_plain_layout(const svmc_kernel *kernel, int64_t features)
+{
+    const kernel_entry *entry = &svmc_kernels[kernel->kind];
+    double cost = entry->inner == CALLBACK ? CALLABLE_CYCLES : PRECOMPUTED_CYCLES;
+    return (layout){.kernel = *kernel,
+                    .inner = entry->inner,
+                    .flags = entry->flags,
+                    .features = features,
+                    .scale = 1,
+                    .strip = TILE,
+                    .cost = {cost, cost}};
+}
+
+bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
+                    const svmc_matrix *matrix, int64_t nonzeros, const svmc_kernel *kernel,
+                    bool may_shift)
+{
+    *f = svmc_plain_layout(kernel, matrix->columns);
+    *p = (packed_rows){.layout = f, .matrix = *matrix};
+    bool distance = f->inner == DISTANCE;
+    if (is_precomputed(f)) {
+        f->strip = MAX_STRIP / 2;
+        if (reserve_scales(p, memory))
+            return read_diagonal(p, threads);
+        svmc_pool_fail(threads, SVMC_NO_MEMORY);
+        return false;
+    }
+    double row_nonzeros = (double)nonzeros / (double)MAX(matrix->rows, 1);
+    f->sparse = svmc_prefers_sparse(matrix, nonzeros);
+    f->mean_terms = f->sparse ? row_nonzeros : (double)f->features;
+    /* With this scale a distance's inner value is x.z - |x|^2 / 2 - |z|^2 / 2. */
+    if (f->flags & SVMC_USES_GAMMA)
+        f->scale = sqrt(kernel->gamma) * (distance ? sqrt(2 * M_LOG2E) : 1);
+
+    for (;;) {
+        if (!choose_centre(f, memory, matrix, nonzeros,
+                           distance ? !f->subtracts : is_linear(f) && may_shift) ||
+            !svmc_choose_panels(f, memory, threads->runtime.isa, matrix, nonzeros))
+            svmc_pool_fail(threads, SVMC_NO_MEMORY);
+        if (pool_failed(threads) || !svmc_pack_more_rows(p, f, memory, threads, matrix))
+            return false;
+        int64_t farthest = 0;
+        double largest = 0;
+        for (int64_t row = 0; row < matrix->rows; row++)
+            if (!(p->norms[row] <= largest))
+                largest = fmin(p->norms[row], INFINITY), farthest = row;
+        if (!distance || f->subtracts || largest < SUBTRACTING_NORM) {
+            double size = scales_in(f, largest).size;
+            f->suits_single = matrix->rows && !f->subtracts && largest < LARGEST_SINGLE_NORM &&
+                              size > 1e-8 && size < 1e12 && svmc_error_bound_holds(p, farthest);
+            return true;
+        }
+        f->subtracts = true;
+        f->scale = 1;
+    }
+}

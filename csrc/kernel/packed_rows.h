@@ -1,0 +1,109 @@
+/* Rows as the tiles see them: centred where the kernel allows, scaled by gamma, dense or sparse. */
+#pragma once
+
+#include "base/matrix.h"
+#include "base/pool.h"
+#include "kernel/table.h"
+
+/* Below this, no product of two points overflows float32. */
+#define LARGEST_SINGLE_NORM 1e12
+
+/* Chosen from the values of the training rows or support vectors, never from their container or
+ * from the rows to predict. */
+typedef struct {
+    svmc_kernel kernel;
+    inner_loop inner; /* and `flags`, from the table of kernels */
+    int flags;
+    int64_t features;
+    bool sparse;
+    bool subtracts; /* a distance on rows so far out that |x|^2 + |z|^2 - 2 x.z cancels even in
+                       float64 */
+    bool suits_single;
+    double *centre, scale; /* a point is (row - centre) * scale */
+    int32_t *centred;      /* sparse: the columns whose centre is not zero */
+    int64_t centred_count;
+    double mean_terms; /* values in a typical point */
+
+    /* A panel has a dense line for each frequent feature, and an inverted index of the rare rest.
+     */
+    int64_t lines;
+    int32_t *line_of; /* sparse: by feature, or -1 */
+    int strip;        /* points in a panel */
+    double cost[2];   /* cycles for a kernel value in float64, and in float32 */
+} layout;
+
+typedef struct {
+    const layout *layout;
+    svmc_matrix matrix;
+    pool *threads;      /* of the call that placed them */
+    double *norms;      /* |point|^2; for given kernel values, the diagonal */
+    double *magnitudes; /* rounding typically moves K(x, z) by svmc_typical_roundoff times those of
+                           x and z */
+    double *error_scales;  /* see unit_roundoff */
+    bool rows_are_columns; /* given kernel values: matrix[column][source], not the reverse */
+    /* Sparse layouts only. A row has its frequent features in order, then its rare ones in order.
+     */
+    int64_t *indptr, *rare_starts;
+    int32_t *indices;
+    double *values;
+} packed_rows;
+
+static inline bool is_precomputed(const layout *f)
+{
+    return f->inner == LOOKUP || f->inner == CALLBACK;
+}
+static inline bool is_linear(const layout *f) { return f->flags & IS_LINEAR; }
+static inline double value_cost(const layout *f, bool single) { return f->cost[single]; }
+static inline svmc_matrix sparse_view(const packed_rows *p)
+{
+    return (svmc_matrix){p->matrix.rows, p->matrix.columns, p->values,
+                         false,          p->indptr,         p->indices};
+}
+
+/* Dense rows so long that a panel holds only some of their features at a time. */
+static inline bool is_streamed(const layout *f) { return !f->sparse && f->lines < f->features; }
+
+/* Asks for the start of a point that will soon be read. */
+static inline void prefetch_row(const packed_rows *p, int32_t row)
+{
+    const char *start = p->layout->sparse
+                            ? (const char *)(p->values + p->indptr[row])
+                            : (const char *)p->matrix.values +
+                                  matrix_start(&p->matrix, row) * (p->matrix.single ? 4 : 8);
+    for (int line = 0; line < 3; line++)
+        __builtin_prefetch(start + 64 * line);
+}
+
+/* Chooses the layout and places the rows in it. `may_shift` says that the coefficients sum to zero,
+ * which lets the linear kernel be centred too. These return false after a failure. */
+bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
+                    const svmc_matrix *matrix, int64_t nonzeros, const svmc_kernel *kernel,
+                    bool may_shift);
+bool svmc_pack_more_rows(packed_rows *p, const layout *f, scope *memory, pool *threads,
+                         const svmc_matrix *matrix);
+
+layout svmc_plain_layout(const svmc_kernel *kernel,
+                         int64_t features); /* no centre, scale or panels */
+
+double svmc_typical_roundoff(const layout *f, bool single);
+/* The worst case: rounding moves a term K(x, z) of a weighted sum by at most its weight times
+ * unit_roundoff * error_scale(x) * error_scale(z). For a power of two, error_scale(z) may be
+ * replaced by K(x, z) * error_scale(z) + POWER_ERROR_FLOOR. */
+static inline double unit_roundoff(bool single) { return 1.1 * (single ? 0x1p-24 : 0x1p-53); }
+#define POWER_ERROR_FLOOR 0.16
+/* The bound is of first order. False for a point too far out for that in float32. */
+bool svmc_error_bound_holds(const packed_rows *p, int64_t row);
+
+/* statistics.c */
+void svmc_matrix_profile(pool *threads, const svmc_matrix *matrix, svmc_profile *profile);
+/* A typical value of each column that outliers cannot move, and zero in a mostly zero column. */
+void svmc_matrix_centre(const svmc_matrix *matrix, double *centre);
+
+/* layout.c */
+bool svmc_prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros);
+/* Chooses the lines and the strip, and sets the cost. False when memory runs out. */
+bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matrix *matrix,
+                        int64_t nonzeros);
+
+double svmc_sparse_distance(const packed_rows *left, int32_t left_row, const packed_rows *right,
+                            int32_t right_row);

@@ -1,0 +1,211 @@
+/* Dot products of sources with a panel. Each lane sums its features in order, so a product has the
+ * same bits for any blocking, and for either point as the source. */
+
+enum {
+    BLOCK_ROWS = 6,
+    BLOCK_VECTORS = VECTOR_BYTES == 64 ? 4 : 2, /* with BLOCK_ROWS, fills the registers */
+};
+
+typedef struct {
+    const real *right;
+    int64_t stride, first, depth;
+    bool add;
+} slice;
+
+/* `rows`, `vectors` and `subtract` are constants at every call. */
+INLINE void multiply_block(const source *left, void *const *out, const slice *s, int column,
+                           int rows, int vectors, bool subtract)
+{
+    vec sums[BLOCK_ROWS][BLOCK_VECTORS];
+    const real *values[BLOCK_ROWS], *right = s->right + s->first * s->stride + column;
+    UNROLL for (int r = 0; r < rows; r++) {
+        values[r] = (const real *)left[r].values + s->first;
+        UNROLL for (int v = 0; v < vectors; v++)
+            sums[r][v] = splat(0);
+    }
+    for (int64_t k = 0, depth = s->depth, stride = s->stride; k < depth; k++, right += stride) {
+        vec across[BLOCK_VECTORS];
+        UNROLL for (int v = 0; v < vectors; v++) across[v] = load(right + v * LANES);
+        UNROLL for (int r = 0; r < rows; r++) {
+            vec value = splat(values[r][k]);
+            UNROLL for (int v = 0; v < vectors; v++)
+                sums[r][v] = subtract ? multiply_add(value - across[v], value - across[v], sums[r][v])
+                                      : multiply_add(value, across[v], sums[r][v]);
+        }
+    }
+    UNROLL for (int r = 0; r < rows; r++) {
+        real *line = (real *)out[r] + column;
+        UNROLL for (int v = 0; v < vectors; v++)
+            store(line + v * LANES, s->add ? sums[r][v] + load(line + v * LANES) : sums[r][v]);
+    }
+}
+
+INLINE void multiply_rows(const source *left, void *const *out, const slice *s, int columns, int rows,
+                          bool subtract)
+{
+    int column = 0;
+    for (; column + BLOCK_VECTORS * LANES <= columns; column += BLOCK_VECTORS * LANES)
+        multiply_block(left, out, s, column, rows, BLOCK_VECTORS, subtract);
+    for (; column < columns; column += LANES)
+        multiply_block(left, out, s, column, rows, 1, subtract);
+}
+
+INLINE void multiply_slices(const source *left, int count, const real *right, int64_t stride,
+                            int64_t depth, int columns, bool add, void *const *out, bool subtract)
+{
+    columns = whole_vectors(columns);
+    for (int64_t first = 0; first < depth; first += SLICE_DEPTH) {
+        slice s = {right, stride, first, MIN(SLICE_DEPTH, depth - first), add || first > 0};
+        int r = 0;
+        for (; r + BLOCK_ROWS <= count; r += BLOCK_ROWS)
+            multiply_rows(left + r, out + r, &s, columns, BLOCK_ROWS, subtract);
+        for (; r + 2 <= count; r += 2)
+            multiply_rows(left + r, out + r, &s, columns, 2, subtract);
+        if (r < count)
+            multiply_rows(left + r, out + r, &s, columns, 1, subtract);
+    }
+}
+
+static void multiply(const source *rows, int count, const void *right, int64_t stride, int64_t depth,
+                     int columns, bool add, void *const *out)
+{
+    multiply_slices(rows, count, right, stride, depth, columns, add, out, false);
+}
+
+/* Dot products with a dense panel or, with `subtract`, squared distances. */
+INLINE void multiply_dense(const source *rows, int count, const panel *columns, void *const *out,
+                           bool subtract)
+{
+    const layout *f = columns->data->layout;
+    source rest[CHUNK];
+    for (int64_t first = 0; first < f->features; first += f->lines) {
+        if (is_streamed(f)) {
+            if (svmc_pool_poll(columns->data->threads))
+                return;
+            pack_dense(columns, first);
+        }
+        for (int r = 0; first && r < count; r++)
+            rest[r].values = (const real *)rows[r].values + first;
+        const real *lines = (real *)columns->values + TILE;
+        int64_t depth = MIN(f->lines, f->features - first);
+        if (subtract)
+            multiply_slices(first ? rest : rows, count, lines, TILE, depth, columns->count, first, out, true);
+        else
+            multiply(first ? rest : rows, count, lines, TILE, depth, columns->count, first, out);
+    }
+}
+
+enum { MATCHES = 1024, BURST = 8 };
+
+typedef struct {
+    uint32_t other[MATCHES + BURST];
+    sparse_value own[MATCHES + BURST];
+} match_list;
+
+/* A bucket may hold other features, whose products go to spare places past the columns. */
+INLINE void add_matches(const match_list *list, int count, const rare_value *values, real *sums)
+{
+    for (int at = 0; at < count; at++) {
+        const rare_value *other = values + list->other[at];
+        uint32_t column = other->key ^ (uint32_t)list->own[at].place, spare = MAX_STRIP + (uint32_t)at % 8;
+        sums[MIN(column, spare)] += list->own[at].value * other->value;
+    }
+}
+
+INLINE bool has_rare(const source *row) { return row->count > row->frequent; }
+
+/* Starts a line with the products of its source's rare features, if it has any. Buckets are short and uneven, so their
+ * entries are first listed in fixed bursts, and then summed in one predictable loop. */
+static void multiply_rare(const source *rows, int count, const panel *columns, void *const *out)
+{
+    rare_index *index = index_of(columns);
+    const rare_value *values = rare_values(index);
+    match_list list;
+    _Alignas(64) real sums[MAX_STRIP + 8];
+    memset(sums, 0, (size_t)whole_vectors(columns->count) * sizeof(real));
+    memset(sums + MAX_STRIP, 0, 8 * sizeof(real));
+    for (int r = 0; r < count; r++) {
+        const sparse_value *terms = rows[r].values;
+        if (!has_rare(rows + r))
+            continue;
+        for (int32_t k = rows[r + (r + 1 < count)].frequent; r + 1 < count && k < rows[r + 1].count; k++)
+            __builtin_prefetch(index->starts + bucket_of(((const sparse_value *)rows[r + 1].values)[k].place, index));
+        int listed = 0;
+        for (int32_t k = rows[r].frequent; k < rows[r].count; k++) {
+            const uint32_t *bucket = index->starts + bucket_of(terms[k].place, index);
+            uint32_t next = bucket[0], end = bucket[1];
+            __builtin_prefetch(values + next);
+            do {
+                const sparse_value own = {(int32_t)tag_of(terms[k].place, index), terms[k].value};
+                for (uint32_t at = 0; at < BURST; at++)
+                    (list.other + listed)[at] = next + at, (list.own + listed)[at] = own;
+                uint32_t taken = MIN(end - next, BURST);
+                next += taken, listed += (int)taken;
+                if (listed >= MATCHES)
+                    add_matches(&list, listed, values, sums), listed = 0;
+            } while (next < end);
+        }
+        add_matches(&list, listed, values, sums);
+        for (int column = 0; column < columns->count; column += LANES) {
+            store((real *)out[r] + column, load(sums + column));
+            store(sums + column, splat(0));
+        }
+    }
+}
+
+INLINE void multiply_frequent(const source *rows, int count, const panel *columns, int column, int vectors,
+                              bool add, void *const *out)
+{
+    const real *lines[2] = {panel_line(columns, 1, column), panel_line(columns, 1, column + TILE)};
+    for (int r = 0; r < count; r++) {
+        vec sums[8];
+        real *line = (real *)out[r] + column;
+        const sparse_value *terms = rows[r].values;
+        UNROLL for (int v = 0; v < vectors; v++) sums[v] = add && has_rare(rows + r) ? load(line + v * LANES) : splat(0);
+        for (int32_t k = 0; k < rows[r].frequent; k++) {
+            vec value = splat(terms[k].value);
+            UNROLL for (int v = 0; v < vectors; v++)
+                sums[v] = multiply_add(value, load(lines[v * LANES / TILE] + terms[k].place + v * LANES % TILE), sums[v]);
+        }
+        UNROLL for (int v = 0; v < vectors; v++) store(line + v * LANES, sums[v]);
+    }
+}
+
+static void multiply_sparse(const source *rows, int count, const panel *columns, void *const *out)
+{
+    const layout *f = columns->data->layout;
+    bool rare = f->lines < f->features;
+    rare = rare && index_of(columns)->starts[index_of(columns)->buckets];
+    if (rare)
+        multiply_rare(rows, count, columns, out);
+    int column = 0, end = whole_vectors(columns->count);
+    for (; column + 8 * LANES <= end; column += 8 * LANES)
+        multiply_frequent(rows, count, columns, column, 8, rare, out);
+    for (; column + 4 * LANES <= end; column += 4 * LANES)
+        multiply_frequent(rows, count, columns, column, 4, rare, out);
+    for (; column < end; column += LANES)
+        multiply_frequent(rows, count, columns, column, 1, rare, out);
+}
+
+#if REAL_BYTES == 8
+/* Squared distances that do not cancel. Sparse rows are merged only where the expansion is in
+ * doubt, which is where both lie far out and near each other. */
+static void subtracted_distances(const packed_rows *from, const source *rows, int count, const panel *columns,
+                             void *const *out)
+{
+    const layout *f = from->layout;
+    if (!f->sparse) {
+        multiply_dense(rows, count, columns, out, true);
+        return;
+    }
+    multiply_sparse(rows, count, columns, out);
+    for (int r = 0; r < count; r++)
+        for (int column = 0; column < columns->count; column++) {
+            real *value = (real *)out[r] + column;
+            double norms = rows[r].norm + columns->data->norms[columns->rows[column]];
+            *value = norms - 2 * *value;
+            if (!(*value > 1e-2 * norms || (*value - 1e-12 * norms) * f->kernel.gamma > 60))
+                *value = svmc_sparse_distance(from, rows[r].row, columns->data, columns->rows[column]);
+        }
+}
+#endif

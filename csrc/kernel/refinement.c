@@ -1,0 +1,60 @@
+/* The gradient is a running sum of rounded kernel rows. Each row carries a worst-case bound on its
+ * error, and one that could hide a violation is computed afresh in float64. The rounds then go on
+ * from the corrected values, usually still in float32: small changes make small errors. */
+#include <float.h>
+
+#include "kernel/state.h"
+
+/* How far a row's gradient is from widening the violation. */
+static double slack_at(const kernel_matrix *K, int64_t position)
+{
+    double slack = INFINITY, gradient = K->by.gradient[position];
+    for (int group = 0; group < K->problem->groups; group++) {
+        double rise = K->scan.found.top[group] - (gradient + K->by.offset[group][UP][position]);
+        double fall = gradient + K->by.offset[group][DOWN][position] - K->scan.found.bottom[group];
+        slack = rise < slack ? rise : slack;
+        slack = fall < slack ? fall : slack;
+    }
+    return slack;
+}
+
+int64_t svmc_kernel_refine(kernel_matrix *K, double allowed, double deadline)
+{
+    const dual *d = K->problem;
+    assert(K->status.active == d->count);
+    int64_t count = 0;
+    for (int32_t id = 0; id < d->count; id++) {
+        double error =
+            d->data->error_scales[d->data_row[id]] * (K->errors.total - K->errors.exact_at[id]);
+        K->some_ids[count] = id;
+        count += error > allowed && error - allowed > slack_at(K, K->by.position[id]);
+    }
+    K->status.move_squares = 0;
+    if (count && !svmc_kernel_exact_gradients(K, K->some_ids, count, deadline, K->some_values))
+        return -1;
+    for (int64_t at = 0; at < count; at++) {
+        K->by.gradient[K->by.position[K->some_ids[at]]] = K->some_values[at];
+        K->errors.exact_at[K->some_ids[at]] = K->errors.total;
+    }
+    return count;
+}
+
+double svmc_kernel_noise(const kernel_matrix *K)
+{
+    const dual *d = K->problem;
+    /* A saturating kernel is flat wherever its argument is large enough to round badly. */
+    double most = d->data->layout->flags & IS_SATURATING ? 10 : INFINITY, squares = 0, noise = 0;
+    for (int64_t id = 0; id < d->count; id++)
+        if (summed_coefficient(d, id) != 0)
+            squares += pow(summed_coefficient(d, id) * MIN(magnitude_of(d, id), most), 2);
+    double rate = svmc_typical_roundoff(d->data->layout, false) * sqrt(squares) / 2;
+    for (int64_t position = 0; position < K->status.active; position++) {
+        int32_t id = K->by.id[position];
+        double error = rate * MIN(magnitude_of(d, id), most);
+        if (d->base_weights) /* the row's product with them */
+            error += DBL_EPSILON * (fabs(K->by.gradient[position]) + fabs(d->linear[id]));
+        if (error > noise && error + K->scan.found.violation >= slack_at(K, position))
+            noise = error;
+    }
+    return noise;
+}

@@ -1,0 +1,145 @@
+/* A tile of kernel values, and their weighted sum. loops.h states the contracts. */
+#include "kernel/loops.h"
+#include "simd/vector.h"
+
+#include "kernel/features.h"
+#include "kernel/panels.h"
+#include "kernel/products.h"
+
+INLINE vec whole_power(vec base, int64_t degree)
+{
+    vec result = degree % 2 ? base : splat(1);
+    while (degree /= 2) {
+        base *= base;
+        if (degree % 2)
+            result *= base;
+    }
+    return result;
+}
+
+INLINE vec hyperbolic_tangent(vec x)
+{
+    ivec sign = (ivec)x & (ivec)splat((real)-0.0);
+    vec decay = power_of_two((vec)((ivec)x ^ sign) * (real)(-2 * M_LOG2E));
+    return (vec)((ivec)((1 - decay) / (1 + decay)) | sign);
+}
+
+/* Turns the inner loop's results into kernel values: `vectors` of them at a time, over `columns`
+ * from `first`. A distance is completed from the dot product and the two norms. */
+INLINE void apply_kernel(const layout *f, const source *rows, int count, const real *halves,
+                         int first, int columns, int vectors, void *const *out)
+{
+#define EACH_VALUE(inner_value, flags, transform) \
+    for (int r = 0; r < count; r++) { \
+        real *line = (real *)out[r] + first, half = (real)(-0.5 * rows[r].norm); \
+        (void)half; \
+        for (int start = 0; start < columns; start += vectors * LANES) { \
+            vec values[MOST_POWERS]; \
+            UNROLL for (int v = 0; v < vectors; v++) \
+            { \
+                int column = start + v * LANES; \
+                vec x = load(line + column) inner_value; \
+                values[v] = transform; \
+            } \
+            if ((flags) & IS_POWER_OF_TWO) \
+                powers_of_two(values, vectors); \
+            UNROLL for (int v = 0; v < vectors; v++) store(line + start + v * LANES, values[v]); \
+        } \
+    }
+#define APPLY(kind, name, inner, flags, transform, ...) \
+    case KERNEL_##kind: \
+        if (inner == DISTANCE && f->subtracts) \
+            EACH_VALUE(*rate, flags, transform) \
+        else if (inner == DISTANCE) \
+            EACH_VALUE(+(load(halves + column) + half), flags, transform) \
+        else if (inner == DOT_PRODUCT && !((flags) & IS_LINEAR)) \
+            EACH_VALUE(, flags, transform) \
+        break;
+    const svmc_kernel parameters = f->kernel, *k = &parameters;
+    const real coef0 = (real)k->coef0, rate = (real)(-k->gamma * M_LOG2E);
+    switch (k->kind) {
+        FOR_EACH_KERNEL(APPLY)
+    }
+}
+
+static void copy_precomputed(const source *rows, int count, const panel *columns, void *const *out)
+{
+    const svmc_matrix *matrix = &columns->data->matrix;
+    bool flipped = columns->data->rows_are_columns;
+    int64_t row_step = flipped ? 1 : matrix->columns, column_step = flipped ? matrix->columns : 1;
+    for (int r = 0; r < count; r++) {
+        real *line = out[r];
+        int column = 0;
+        for (; column < columns->count; column++)
+            line[column] = (real)matrix_value(matrix, rows[r].row * row_step +
+                                                          columns->rows[column] * column_step);
+        for (; column % LANES; column++)
+            line[column] = 0;
+    }
+}
+
+static void evaluate(const packed_rows *from, const source *rows, int count, const panel *columns,
+                     void *const *out)
+{
+    const layout *f = from->layout;
+    if (is_precomputed(f))
+        copy_precomputed(rows, count, columns, out);
+#if REAL_BYTES == 8
+    else if (f->subtracts)
+        subtracted_distances(from, rows, count, columns, out);
+#endif
+    else if (f->sparse)
+        multiply_sparse(rows, count, columns, out);
+    else
+        multiply_dense(rows, count, columns, out, false);
+
+    for (int first = 0; !is_precomputed(f) && first < columns->count; first += TILE)
+        if (first + TILE <= columns->count)
+            apply_kernel(f, rows, count, panel_line(columns, 0, first), first, TILE, MOST_POWERS,
+                         out);
+        else
+            apply_kernel(f, rows, count, panel_line(columns, 0, first), first,
+                         columns->count - first, 1, out);
+}
+
+/* Where a tile is few vectors wide, alternate lines go to separate sums to hide the latency. */
+enum { WIDE_VECTORS = TILE / LANES < 8 ? TILE / LANES : 8, WAYS = 8 / WIDE_VECTORS };
+
+INLINE void accumulate_block(void *const *lines, const uint8_t *picks, const double *weights,
+                             int count, int column, int vectors, real *out)
+{
+    vec sums[WAYS][WIDE_VECTORS];
+    UNROLL for (int way = 0; way < WAYS; way++)
+        UNROLL for (int v = 0; v < vectors; v++) sums[way][v] = splat(0);
+    for (int term = 0; term < count; term += WAYS)
+        UNROLL for (int way = 0; way < WAYS; way++) {
+            if (way && term + way == count)
+                break;
+            const real *line = (const real *)lines[picks[term + way]] + column;
+            vec weight = splat((real)weights[term + way]);
+            UNROLL for (int v = 0; v < vectors; v++)
+                sums[way][v] = multiply_add(weight, load(line + v * LANES), sums[way][v]);
+        }
+    UNROLL for (int v = 0; v < vectors; v++)
+        store(out + v * LANES, WAYS == 2 ? sums[0][v] + sums[WAYS - 1][v] : sums[0][v]);
+}
+
+static void accumulate(void *const *lines, const uint8_t *picks, const double *weights, int count,
+                       int columns, double *restrict sums)
+{
+    enum { WIDE = WIDE_VECTORS * LANES };
+    _Alignas(64) real partial[WIDE];
+    int column = 0;
+    for (; column + WIDE <= columns; column += WIDE) {
+        accumulate_block(lines, picks, weights, count, column, WIDE_VECTORS, partial);
+        for (int lane = 0; lane < WIDE; lane++)
+            sums[column + lane] += partial[lane];
+    }
+    for (; column < columns; column += LANES) {
+        accumulate_block(lines, picks, weights, count, column, 1, partial);
+        for (int lane = 0; lane < MIN(LANES, columns - column); lane++)
+            sums[column + lane] += partial[lane];
+    }
+}
+
+DEFINE_LOOPS(tile_loops, BY_WIDTH(float_tile, double_tile)) = {REAL_BYTES, load_row, pack, multiply, evaluate, accumulate, gather};

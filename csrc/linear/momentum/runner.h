@@ -1,0 +1,118 @@
+/* What every way of running a segment shares: the loss, the intercept, and storing the result.
+ * Part of momentum_loops.c. */
+
+enum { CACHE_LINE = 64, PREFETCH_ENTRIES = 128 };
+
+/* A weight and its velocity, and the sum of the weight's values over the segment. */
+typedef struct {
+    pair state;
+    double sum;
+} summed_weight;
+
+/* A learner during a segment. Its intercept is that of the centered rows. */
+typedef struct {
+    svmc_learner *learner;
+    double *iterate, *velocity, *average;
+    double positive, intercept_step;
+    pair first_center_product;
+    summed_weight intercept;
+    int64_t updates;
+    pair probe; /* zero while all is finite and in range, then NaN */
+} runner;
+
+INLINE double total_of(pair both) { return both[0] + both[1]; }
+
+INLINE pair state_of(const svmc_learner *learner, int64_t column)
+{
+    return (pair){learner->iterate[column], learner->velocity[column]};
+}
+
+/* What a unit of gradient times step size adds to a weight and its velocity. */
+INLINE pair response_of(const svmc_descent *descent)
+{
+    return (pair){-(1 + descent->s * descent->beta), -1};
+}
+
+INLINE runner start_runner(const svmc_linear_problem *problem, const member *one)
+{
+    pair center_product = {dot(problem->center, one->learner->iterate, problem->X.columns),
+                           dot(problem->center, one->learner->velocity, problem->X.columns)};
+    return (runner){
+        .learner = one->learner,
+        .iterate = one->learner->iterate,
+        .velocity = one->learner->velocity,
+        .average = one->learner->average,
+        .positive = one->learner->positive,
+        .intercept_step = one->intercept_step,
+        .first_center_product = center_product,
+        .intercept = {.state = center_product + state_of(one->learner, problem->X.columns)},
+    };
+}
+
+/* Takes the intercept's step, given the centered row's `product` with the weights. Returns whether
+ * the row has a loss, and if so sets the `slope` of that loss. */
+INLINE bool step_intercept(runner *self, const svmc_linear_problem *problem,
+                           const svmc_descent *descent, const svmc_example *example, double product,
+                           double *slope)
+{
+    pair state = self->intercept.state;
+    double score = state[0] + product;
+    double target = target_of(&problem->loss, example->label, self->positive);
+    double excess = excess_of(&problem->loss, score, target);
+    bool active = excess >= 0 && example->weight > 0;
+    if (__builtin_expect(!(fabs(score) <= descent->score_limit), 0) && example->weight > 0)
+        self->probe += (double)NAN;
+    state = (pair){state[0] + velocity_share(descent) * state[1], descent->beta * state[1]};
+    *slope = 0;
+    if (active) {
+        *slope = example->weight * slope_at(&problem->loss, excess, score, target);
+        state += response_of(descent) * self->intercept_step * *slope;
+        self->updates++;
+    }
+    self->intercept = (summed_weight){state, self->intercept.sum + state[0]};
+    return active;
+}
+
+/* Stores `one` less `times` the `other`. */
+INLINE void store_weight(runner *self, int64_t column, const segment *part, summed_weight one,
+                         summed_weight other, double times)
+{
+    pair state = unless_tiny(one.state - other.state * times);
+    double average = (1 - part->share) * self->average[column] +
+                     part->share / (double)part->length * (one.sum - other.sum * times);
+    self->iterate[column] = state[0];
+    self->velocity[column] = state[1];
+    self->average[column] = average;
+    self->probe += 0 * (state + average);
+}
+
+INLINE void finish_runner(runner *self, const svmc_linear_problem *problem, const segment *part,
+                          summed_weight center_product)
+{
+    store_weight(self, problem->X.columns, part, self->intercept, center_product, 1);
+    *self->learner->updates += self->updates;
+    self->learner->diverged = isnan(total_of(self->probe));
+}
+
+INLINE void prefetch_span(const void *start, int64_t bytes)
+{
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE)
+        __builtin_prefetch((const char *)start + at);
+    __builtin_prefetch((const char *)start + bytes);
+}
+
+/* Shuffled rows defeat the processor's own prefetching. The mean length stands in for a row's own,
+ * which would cost a mispredicted branch. */
+INLINE void prefetch_rows(storage form, const svmc_linear_problem *problem, const segment *part,
+                          int64_t now)
+{
+    const int32_t *order = part->order + now;
+    int64_t entries = MIN(part->mean_length, PREFETCH_ENTRIES);
+    row_view x = row_of(form, &problem->X, order[LOOKAHEAD / 2]);
+    __builtin_prefetch(&problem->examples[order[LOOKAHEAD]].weight);
+    prefetch_span(x.values, entries * value_bytes(form));
+    if (form.sparse) {
+        __builtin_prefetch(&problem->X.indptr[order[LOOKAHEAD]]);
+        prefetch_span(x.indices, entries * (int64_t)sizeof *x.indices);
+    }
+}

@@ -1,0 +1,291 @@
+/* Decision values and votes, a tile of rows at a time with the support vectors as sources. Votes
+ * need only signs, so they run in float32, and again in float64 for rows whose winner its error
+ * could change.
+ */
+#include <math.h>
+#include <string.h>
+
+#include "predictor.h"
+
+enum { NOT_A_NUMBER = -1, UNCERTAIN = -2, MOST_SUMS = 1 << 21, FEW_ROWS = 3 };
+
+typedef struct {
+    svmc_predictor *predictor;
+    pool *threads;
+    thread_scratch *scratches;
+    packed_rows rows;
+    const int32_t *chosen; /* NULL for all rows */
+    int64_t count;
+    int width; /* rows in a panel: fewer than a strip where the functions are very many */
+    bool single;
+    scope memory;
+    const loaded_vectors *vectors;
+    /* A few rows would leave most lanes empty. So they become the sources, of whole kernel rows. */
+    source_list few;
+    char *kernel_rows;
+    int64_t kernel_pitch;
+    double *decisions, *kernel_values;
+    int32_t *winners;
+} predict_job;
+
+static void sum_vectors(const predict_job *job, int64_t first, const panel *columns,
+                        thread_scratch *scratch)
+{
+    const svmc_predictor *p = job->predictor;
+    const tile_loops *loops = tile_loops_for(p->isa, job->single);
+    void *lines[CHUNK];
+    uint8_t in_order[CHUNK];
+    for (int at = 0; at < CHUNK; at++)
+        lines[at] = scratch_line(scratch, loops, at), in_order[at] = (uint8_t)at;
+    for (int64_t index = 0;
+         index < p->chunk_count && (index % 64 < 63 || !svmc_pool_poll(job->threads)); index++) {
+        const vector_chunk *chunk = &p->chunks[index];
+        if (job->kernel_rows)
+            for (int at = 0; at < chunk->count; at++)
+                lines[at] = job->kernel_rows + first * job->kernel_pitch +
+                            (chunk->first + at) * loops->width;
+        else
+            loops->evaluate(&p->vectors, job->vectors->sources.items + chunk->first, chunk->count,
+                            columns, lines);
+        for (int column = 0; job->kernel_values && column < columns->count; column++)
+            for (int at = 0; at < chunk->count; at++)
+                job->kernel_values[columns->rows[column] * p->model.vectors.rows + chunk->first +
+                                   at] = ((double *)lines[at])[column];
+        for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run;
+             run++)
+            loops->accumulate(lines, p->picks + run->first_term, p->weights + run->first_term,
+                              run->count, columns->count,
+                              scratch->sums + run->function * job->width);
+        if (job->single && p->layout.flags & IS_POWER_OF_TWO)
+            loops->accumulate(lines, in_order, p->error_weights + chunk->first, chunk->count,
+                              columns->count, scratch->errors + chunk->own * job->width);
+    }
+}
+
+static void sum_directions(const predict_job *job, const panel *columns, thread_scratch *scratch)
+{
+    const svmc_predictor *p = job->predictor;
+    const svmc_matrix *rows = &job->rows.matrix;
+    const tile_loops *loops = tile_loops_for(p->isa, false);
+    for (int64_t first = 0; first < p->functions; first += CHUNK) {
+        int count = (int)MIN(CHUNK, p->functions - first);
+        void *lines[CHUNK];
+        for (int at = 0; at < count; at++) {
+            double *line = lines[at] = scratch_line(scratch, loops, at);
+            const double *direction = p->direction_sources[first + at].values;
+            for (int column = 0; rows->indptr && column < columns->count; column++)
+                line[column] =
+                    LOOPS_FOR(vector, p->isa)->row_dot(rows, columns->rows[column], direction, 1);
+        }
+        if (!rows->indptr)
+            loops->evaluate(&job->rows, p->direction_sources + first, count, columns, lines);
+        for (int at = 0; at < count; at++)
+            for (int column = 0; column < columns->count; column++)
+                scratch->sums[(first + at) * job->width + column] += ((double *)lines[at])[column];
+    }
+}
+
+/* Counts for each class its sure votes and its possible ones. A winner is sure when no other class
+ * could catch it. */
+static void elect(const predict_job *job, const panel *columns, thread_scratch *scratch)
+{
+    const svmc_predictor *p = job->predictor;
+    int64_t classes = MAX(p->model.classes, 2), function = 0;
+    int count = columns->count;
+    const int32_t *ranks = p->model.ranks;
+    int32_t *sure = scratch->votes, *unsure = sure + classes * count;
+    double scales[MAX_STRIP], poison[MAX_STRIP];
+    memset(poison, 0, (size_t)count * sizeof *poison);
+    memset(sure, 0, (size_t)(2 * classes * count) * sizeof *sure);
+    for (int column = 0; column < count; column++)
+        scales[column] = !job->single ? 0
+                         : svmc_error_bound_holds(&job->rows, columns->rows[column])
+                             ? unit_roundoff(true) * job->rows.error_scales[columns->rows[column]]
+                             : INFINITY;
+    for (int64_t low = 0; low < classes; low++)
+        for (int64_t high = low + 1; high < classes; high++, function++) {
+            const double *values = scratch->sums + function * job->width;
+            const double *first = scratch->errors + low * job->width;
+            bool zero_is_above = ranks[low] > ranks[high];
+            const double *second = scratch->errors + high * job->width;
+            for (int column = 0; column < count; column++) {
+                double value = values[column],
+                       error = (first[column] + second[column]) * scales[column];
+                int32_t above = zero_is_above ? value >= error : value > error;
+                int32_t below = zero_is_above ? value < -error : value <= -error,
+                        neither = 1 - above - below;
+                sure[low * count + column] += above, sure[high * count + column] += below;
+                unsure[low * count + column] += neither, unsure[high * count + column] += neither;
+                poison[column] += value * 0;
+            }
+        }
+    for (int column = 0; column < count; column++) {
+        int64_t best = 0;
+        for (int64_t other = 1; other < classes; other++)
+            if (sure[other * count + column] + (ranks[other] < ranks[best]) >
+                sure[best * count + column])
+                best = other;
+        bool uncertain = poison[column] != 0;
+        for (int64_t other = 0; other < classes; other++)
+            uncertain |= other != best && sure[other * count + column] +
+                                                  unsure[other * count + column] +
+                                                  (ranks[other] < ranks[best]) >
+                                              sure[best * count + column];
+        job->winners[columns->rows[column]] = !uncertain    ? (int32_t)best
+                                              : job->single ? UNCERTAIN
+                                                            : NOT_A_NUMBER;
+    }
+}
+
+static void predict_panel(void *argument, int64_t tile, int worker)
+{
+    const predict_job *job = argument;
+    const svmc_predictor *p = job->predictor;
+    const tile_loops *loops = tile_loops_for(p->isa, job->single);
+    thread_scratch *scratch = &job->scratches[worker];
+    int32_t rows[MAX_STRIP];
+    int64_t first = tile * job->width;
+    panel columns = {&job->rows, rows, (int)MIN(job->width, job->count - first), NULL};
+    for (int column = 0; column < columns.count; column++)
+        rows[column] = job->chosen ? job->chosen[first + column] : (int32_t)(first + column);
+    bool packs = !job->kernel_rows && !(p->directions && job->rows.matrix.indptr);
+    if (!RESERVE(&scratch->memory, scratch->sums, p->functions * job->width) ||
+        !RESERVE(&scratch->memory, scratch->votes, 2 * (p->model.classes + 1) * job->width) ||
+        !RESERVE(&scratch->memory, scratch->errors, (p->model.classes + 1) * job->width) ||
+        (packs && !svmc_panel_pack(&columns, scratch, loops))) {
+        svmc_pool_fail(job->threads, SVMC_NO_MEMORY);
+        return;
+    }
+    for (int64_t function = 0; function < p->functions; function++)
+        for (int column = 0; column < columns.count; column++)
+            scratch->sums[function * job->width + column] = p->model.intercepts[function];
+    for (int64_t own = 0; job->winners && own < MAX(p->model.classes, 2); own++)
+        for (int column = 0; column < columns.count; column++)
+            scratch->errors[own * job->width + column] =
+                job->single && own < p->model.classes ? p->class_errors[own] : 0;
+    if (p->directions)
+        sum_directions(job, &columns, scratch);
+    else
+        sum_vectors(job, first, &columns, scratch);
+    if (job->winners)
+        elect(job, &columns, scratch);
+    for (int column = 0; job->decisions && column < columns.count; column++)
+        for (int64_t function = 0; function < p->functions; function++)
+            job->decisions[rows[column] * p->functions + function] =
+                scratch->sums[function * job->width + column];
+}
+
+static void fill_kernel_rows(void *argument, int64_t strip, int worker)
+{
+    const predict_job *job = argument;
+    const tile_loops *loops = tile_loops_for(job->predictor->isa, job->single);
+    void *out[FEW_ROWS];
+    for (int row = 0; row < job->count; row++)
+        out[row] = job->kernel_rows + row * job->kernel_pitch +
+                   strip * job->predictor->layout.strip * loops->width;
+    loops->evaluate(&job->rows, job->few.items, (int)job->count, &job->vectors->panels[strip], out);
+}
+
+static void run_few_rows(predict_job *job)
+{
+    const svmc_predictor *p = job->predictor;
+    const tile_loops *loops = tile_loops_for(p->isa, job->single);
+    int64_t vectors = p->model.vectors.rows;
+    job->kernel_pitch = (round_up(vectors, TILE) + TILE) * loops->width;
+    if (!RESERVE(&job->memory, job->kernel_rows, job->count * job->kernel_pitch) ||
+        !svmc_sources_load(&job->few, &job->memory, job->threads, loops, &job->rows, job->chosen,
+                           job->count))
+        return;
+    memset(job->kernel_rows, 0, (size_t)(job->count * job->kernel_pitch));
+    svmc_pool_run(job->threads, fill_kernel_rows, job, job->vectors->panel_count,
+                  (double)vectors * value_cost(&p->layout, job->single) * (4 + (double)job->count));
+    job->width = 1;
+    svmc_pool_run(job->threads, predict_panel, job, job->count,
+                  (double)(job->count * p->term_count));
+}
+
+static void run_panels(predict_job *job, bool single)
+{
+    svmc_predictor *p = job->predictor;
+    bool few = job->rows.matrix.rows <= FEW_ROWS && !p->directions && !is_precomputed(&p->layout) &&
+               !is_streamed(&p->layout);
+    job->single = single;
+    if (!job->count ||
+        (!p->directions && !(job->vectors = svmc_predictor_load(p, job->threads, single, few))))
+        return;
+    if (few) {
+        run_few_rows(job);
+        return;
+    }
+    double row_cycles =
+        4 * (double)p->functions + 0.1 * (double)p->term_count +
+        (p->directions ? (double)p->layout.features * (1 + (double)p->functions / 16)
+                       : (double)p->model.vectors.rows * value_cost(&p->layout, single));
+    /* A small batch is cut finer, so that every thread has some of it. */
+    int64_t fair = round_up(divide_up(job->count, svmc_pool_width(job->threads)), single ? 16 : 8);
+    int64_t room = MOST_SUMS / p->functions;
+    job->width = (int)MIN(MIN(job->rows.layout->strip, job->count),
+                          MIN(fair, MAX(2, room < 16 ? room : room / 16 * 16)));
+    svmc_pool_run(job->threads, predict_panel, job, divide_up(job->count, job->width),
+                  row_cycles * (double)job->count);
+}
+
+static void redo_uncertain_rows(predict_job *job)
+{
+    int32_t *uncertain = NULL;
+    if (pool_failed(job->threads) || job->memory.failed ||
+        !RESERVE(&job->memory, uncertain, job->count + 1))
+        return;
+    int64_t count = 0;
+    for (int32_t row = 0; row < job->count; row++) {
+        uncertain[count] = row;
+        count += job->winners[row] == UNCERTAIN;
+    }
+    job->chosen = uncertain;
+    job->count = count;
+    run_panels(job, false);
+}
+
+static svmc_error predict(const svmc_runtime *runtime, const svmc_matrix *rows, predict_job job)
+{
+    const svmc_predictor *p = job.predictor;
+    if (rows->columns != p->model.vectors.columns || rows->rows > INT32_MAX ||
+        (rows->indptr && is_precomputed(&p->layout)))
+        return SVMC_BAD_ARGUMENT;
+    pool threads;
+    svmc_pool_open(&threads, runtime);
+    job.threads = &threads;
+    job.count = rows->rows;
+    job.rows = (packed_rows){
+        .layout = &p->plain, .matrix = *rows, .threads = &threads, .rows_are_columns = true};
+    job.scratches = svmc_scratch_create(&job.memory, svmc_pool_width(&threads),
+                                        p->directions ? &p->plain : &p->layout);
+    if (job.scratches && (p->directions || svmc_pack_more_rows(&job.rows, &p->layout, &job.memory,
+                                                               &threads, rows))) {
+        run_panels(&job, job.winners && p->class_errors);
+        if (job.single)
+            redo_uncertain_rows(&job);
+    }
+    svmc_scratch_release(job.scratches, svmc_pool_width(&threads));
+    return pool_finish(&threads, &job.memory);
+}
+
+svmc_error svmc_decide(const svmc_runtime *runtime, svmc_predictor *predictor,
+                       const svmc_matrix *rows, double *decisions)
+{
+    return predict(runtime, rows, (predict_job){.predictor = predictor, .decisions = decisions});
+}
+
+svmc_error svmc_vote(const svmc_runtime *runtime, svmc_predictor *predictor,
+                     const svmc_matrix *rows, int32_t *winners)
+{
+    return predict(runtime, rows, (predict_job){.predictor = predictor, .winners = winners});
+}
+
+svmc_error svmc_kernel_values(const svmc_runtime *runtime, svmc_predictor *predictor,
+                              const svmc_matrix *rows, double *values)
+{
+    if (predictor->directions)
+        return SVMC_BAD_ARGUMENT;
+    return predict(runtime, rows, (predict_job){.predictor = predictor, .kernel_values = values});
+}

@@ -1,0 +1,51 @@
+/* A model laid out for prediction. */
+#pragma once
+
+#include "kernel/scratch.h"
+
+/* Up to CHUNK support vectors of one class, and the runs that sum them into decision functions. */
+typedef struct {
+    int64_t first, first_run, end_run;
+    int count, own;
+} vector_chunk;
+
+/* The non-zero coefficients that one chunk has in one decision function. */
+typedef struct {
+    int64_t function, first_term;
+    int count;
+} term_run;
+
+typedef struct {
+    scope memory;
+    source_list sources;
+    panel *panels;
+    int64_t panel_count;
+} loaded_vectors;
+
+struct svmc_predictor {
+    scope memory;
+    svmc_model model;
+    svmc_isa isa;
+    layout layout;
+    packed_rows vectors;
+    int64_t functions, chunk_count, term_count;
+    vector_chunk *chunks;
+    term_run *runs;
+    uint8_t *picks;
+    double *weights;
+    /* For a bound on float32's error, NULL if labels need float64. By support vector: its largest
+     * coefficient times its error scale. By class: the part of the bound that all rows share. */
+    double *error_weights, *class_errors;
+
+    /* Linear kernel, where it fits: a weight vector for each function, as the points to multiply.
+     */
+    double *directions;
+    layout plain;
+    source *direction_sources;
+
+    loaded_vectors *_Atomic loaded[2][2]; /* [single][as panels], made on first use */
+};
+
+/* The support vectors as sources, or as panels. NULL after a failure. */
+const loaded_vectors *svmc_predictor_load(svmc_predictor *predictor, pool *threads, bool single,
+                                          bool as_panels);

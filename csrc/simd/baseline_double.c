@@ -1,4 +1,0 @@
-#define VECTOR_BYTES 16
-#define REAL_BYTES 8
-#define TABLE(name) baseline_##name
-#include "loops.h"

@@ -1,0 +1,16 @@
+/* Solves positive definite systems, with the bulk of the work on the tiles' matrix product. */
+#pragma once
+
+#include "kernel/loops.h"
+
+typedef struct {
+    pool *threads;
+    int64_t size, stride;
+    double *matrix; /* the caller fills the lower triangle, and a solve overwrites it */
+    double *floors; /* by row: a pivot that rounding takes below this is raised to it */
+    double *panel;
+    int64_t first; /* of the block of columns in hand */
+} cholesky;
+
+bool svmc_cholesky_reserve(cholesky *c, scope *memory, pool *threads, int64_t size);
+void svmc_cholesky_solve(cholesky *c, const double *right, double *solution);

@@ -1,0 +1,174 @@
+/* Runs a set of problems on one copy of the points: side by side, or each on all the threads. */
+#include "kernel/duplicates.h"
+#include "solver/solver.h"
+
+struct svmc_support {
+    scope memory, by_worker[MAX_THREADS];
+    int64_t count;
+    support_list *lists;
+};
+
+typedef struct {
+    const svmc_problems *problems;
+    const int32_t *duplicates;
+    svmc_report *reports;
+    svmc_support *support;
+    solver *solvers;
+    double deadline, workers;
+    _Atomic int64_t waiting, done;
+} fit_job;
+
+static void run_problem(void *argument, int64_t index, int worker)
+{
+    fit_job *job = argument;
+    solver *s = &job->solvers[worker];
+    if (job->support->lists[index].rows && job->reports[index].status != SVMC_MAX_TIME)
+        return;
+    /* Each problem gets an equal share of the time that is left. */
+    double now = svmc_monotonic_seconds(), left = (double)job->waiting--;
+    s->deadline = now + (job->deadline - now) * fmin(1, job->workers / left);
+    svmc_solve_problem(s, job->problems, job->duplicates, index, &job->support->by_worker[worker],
+                       &job->support->lists[index], &job->reports[index]);
+    int64_t done = ++job->done;
+    if (s->progress && pool_on_owner(s->threads))
+        s->progress->problems_done = done;
+}
+
+/* Problems go side by side when they would keep the threads evenly busy and their packed rows and
+ * blocks fit in memory together. Returns the cycles that sharing them out would spread, or zero. */
+static double plan_side_by_side(const svmc_problems *problems, const layout *f, int threads,
+                                double *cache_bytes)
+{
+    double total = 0, largest = 0;
+    for (int64_t index = 0; index < problems->count; index++) {
+        const int64_t *span = problems->spans + 4 * index;
+        double rows = (double)(span[1] - span[0] + span[3] - span[2]);
+        total += rows * rows;
+        largest = fmax(largest, rows);
+    }
+    double workers = fmin(threads, (double)problems->count);
+    double row_bytes = 8 * (double)f->lines + (f->sparse ? 24 * f->mean_terms : 0);
+    double each = largest * (row_bytes + 100) + 4 * pow(fmin(largest / 2, MAX_WORKING_SET), 2);
+    double excess =
+        fmax(0, workers * each - (double)problems->matrix.rows * (2 * row_bytes + 100) - 40e6);
+    bool even = total >= 1.9 * threads * largest * largest || largest < 1000 * workers;
+    if (workers < 2 || !even || excess > *cache_bytes / 2 || f->inner == CALLBACK)
+        return 0;
+    *cache_bytes = (*cache_bytes - excess) / workers;
+    return total * value_cost(f, true) + 3e4 * (double)problems->count;
+}
+
+static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_settings *settings,
+                         svmc_progress *progress)
+{
+    const svmc_problems *problems = job->problems;
+    double deadline = svmc_monotonic_seconds() + settings->max_seconds,
+           cache_bytes = settings->cache_bytes;
+    if (settings->cache_share > 0)
+        cache_bytes *= settings->cache_share;
+    int width = svmc_pool_width(threads);
+    layout f;
+    packed_rows p;
+    if (!svmc_pack_rows(&p, &f, memory, threads, &problems->matrix, problems->nonzeros,
+                        &problems->kernel, settings->formulation != SVMC_ONE_CLASS) ||
+        !RESERVE(memory, job->solvers, width) ||
+        !RESERVE_ZEROS(&job->support->memory, job->support->lists, problems->count))
+        return;
+    /* Textbook SMO is asked for by name, and Newton's method costs hardly more than this search. */
+    if (settings->working_set_size != 2 && (!is_linear(&f) || f.sparse))
+        job->duplicates = svmc_find_duplicates(memory, threads, &p, problems->targets);
+    double cycles = plan_side_by_side(problems, &f, width, &cache_bytes);
+    /* Choices may not depend on the threads, so many problems assume that they share the cache. */
+    double planned_bytes = settings->cache_bytes * (problems->count > 1 ? 0.5 : 1);
+    for (solver *s = job->solvers; s < job->solvers + width; s++) {
+        *s = (solver){
+            .threads = threads, .settings = settings, .progress = progress, .dual.data = &p};
+        s->kernel = svmc_kernel_create(memory, threads, &s->dual, cache_bytes, planned_bytes);
+        if (!s->kernel)
+            return;
+        s->kernel_status = svmc_kernel_status_of(s->kernel);
+    }
+    job->deadline = deadline;
+    job->workers = cycles > 0 ? width : 1;
+    /* Time that easy problems did not need goes to those that ran out of it. */
+    job->waiting = problems->count;
+    do {
+        job->done = problems->count - job->waiting;
+        svmc_pool_run(threads, run_problem, job, problems->count, cycles);
+        for (int64_t index = 0; index < problems->count && !pool_failed(threads); index++)
+            job->waiting += job->reports[index].status == SVMC_MAX_TIME;
+    } while (job->waiting && !pool_failed(threads) &&
+             deadline - svmc_monotonic_seconds() > 0.05 * settings->max_seconds);
+    for (solver *s = job->solvers; s < job->solvers + width; s++) {
+        svmc_kernel_release(s->kernel);
+        svmc_scope_release(&s->memory);
+    }
+}
+
+static bool are_valid_problems(const svmc_problems *p, const svmc_settings *settings)
+{
+    int64_t rows = p->matrix.rows;
+    if (!is_valid_kernel(&p->kernel) || rows >= 1 << 30 || settings->working_set_size == 1 ||
+        settings->working_set_size < 0 ||
+        (settings->formulation >= SVMC_EPSILON_SVR && !p->targets) ||
+        (p->kernel.kind == KERNEL_CALLABLE && !p->kernel.evaluate) ||
+        (p->kernel.kind == KERNEL_PRECOMPUTED && (p->matrix.indptr || p->matrix.columns != rows)) ||
+        (p->primal_weights && !(svmc_kernels[p->kernel.kind].flags & IS_LINEAR)) ||
+        (p->starts && p->starts->indptr))
+        return false;
+    bool valid = true;
+    for (int64_t at = 0; at < p->member_count; at++)
+        valid &= 0 <= p->members[at] && p->members[at] < rows;
+    for (const int64_t *span = p->spans; span < p->spans + 4 * p->count; span += 4)
+        valid &= 0 <= span[0] && span[0] < span[1] && span[1] <= p->member_count && 0 <= span[2] &&
+                 span[2] <= span[3] && span[3] <= p->member_count;
+    for (int64_t row = 0; p->starts && row < rows; row++)
+        valid &= p->start_columns[row] < p->starts->columns;
+    for (int64_t at = 0; p->starts && at < 2 * p->count; at++)
+        valid &= 0 <= p->start_lines[at] && p->start_lines[at] < p->starts->rows;
+    return valid;
+}
+
+svmc_error svmc_fit(const svmc_runtime *runtime, const svmc_problems *problems,
+                    const svmc_settings *settings, svmc_progress *progress, svmc_report *reports,
+                    svmc_support **support)
+{
+    scope memory = {0}, own = {0};
+    fit_job job = {.problems = problems, .reports = reports};
+    *support = NULL;
+    if (!are_valid_problems(problems, settings))
+        return SVMC_BAD_ARGUMENT;
+    if (!RESERVE(&own, job.support, 1))
+        return SVMC_NO_MEMORY;
+    *job.support = (svmc_support){.memory = own, .count = problems->count};
+
+    pool threads;
+    svmc_pool_open(&threads, runtime);
+    run_problems(&threads, &memory, &job, settings, progress);
+    pool_survives(&threads, &job.support->memory);
+    svmc_error error = pool_finish(&threads, &memory);
+    if (error == SVMC_OK)
+        *support = job.support;
+    else
+        svmc_support_free(job.support);
+    return error;
+}
+
+void svmc_support_copy(const svmc_support *support, int32_t *rows, double *coefficients)
+{
+    for (const support_list *list = support->lists; list < support->lists + support->count; list++)
+        for (int64_t at = 0; at < list->count; at++) {
+            *rows++ = list->rows[at];
+            *coefficients++ = list->coefficients[at];
+        }
+}
+
+void svmc_support_free(svmc_support *support)
+{
+    if (!support)
+        return;
+    for (int worker = 0; worker < MAX_THREADS; worker++)
+        svmc_scope_release(&support->by_worker[worker]);
+    scope own = support->memory;
+    svmc_scope_release(&own);
+}

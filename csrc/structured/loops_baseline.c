@@ -1,3 +1,0 @@
-#define VECTOR_BYTES 16
-#define LOOPS_NAME structured_baseline
-#include "loop_bodies.h"

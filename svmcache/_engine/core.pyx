@@ -1,0 +1,397 @@
+"""The solver and the predictor: arrays in, arrays out, the GIL released, no policy."""
+
+import numpy as np
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport fabs
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
+from libc.string cimport memcpy
+
+from svmcache._engine.bridge cimport Call, Matrix, hold, require
+from svmcache._engine.bridge cimport svmc_error, svmc_matrix, svmc_runtime
+
+
+cdef extern from "svmcache.h" nogil:
+    enum: SVMC_USES_DEGREE, SVMC_USES_GAMMA, SVMC_USES_COEF0, SVMC_MOST_PRIMAL_FEATURES
+    ctypedef struct svmc_profile:
+        int64_t nonzeros
+        double shift, sum, squares
+    ctypedef struct svmc_symmetry:
+        double largest, asymmetry
+    ctypedef struct svmc_kernel:
+        int kind
+        int64_t degree
+        double gamma, coef0
+        int (*evaluate)(void *, const int32_t *, int64_t, const int32_t *, int64_t, double *) noexcept nogil
+        void *context
+    ctypedef int svmc_formulation
+    ctypedef struct svmc_settings:
+        svmc_formulation formulation
+        double C, nu, epsilon, tolerance
+        int64_t max_steps
+        double max_seconds, cache_bytes, cache_share
+        int working_set_size
+        bint shrinking, force_double
+    ctypedef struct svmc_problems:
+        svmc_matrix matrix
+        svmc_kernel kernel
+        int64_t nonzeros, count, member_count
+        const void *weights
+        const void *targets
+        const int32_t *members
+        const int64_t *spans
+        const svmc_matrix *starts
+        const void *start_columns
+        const int32_t *start_lines
+        void *primal_weights
+    ctypedef struct svmc_report:
+        int64_t status, support_count, steps, cache_hits, cache_misses, kernel_evaluations, has_weights
+        double intercept, objective, violation
+    ctypedef struct svmc_progress:
+        int64_t problems_done, steps, active_rows, cache_hits, cache_misses
+        double violation, tolerance
+    ctypedef struct svmc_support
+    ctypedef struct svmc_model:
+        svmc_kernel kernel
+        svmc_matrix vectors
+        int64_t classes
+        const void *support
+        const void *class_starts
+        const void *coefficients
+        const void *intercepts
+        const void *weights
+        const void *ranks
+        bint for_kernel_values
+    ctypedef struct svmc_predictor
+
+    const char *svmc_kernel_name(int, int *)
+    int64_t svmc_functions(int64_t)
+    svmc_error svmc_profile_matrix(const svmc_runtime *, const svmc_matrix *, svmc_profile *)
+    svmc_error svmc_measure_symmetry(const svmc_runtime *, const svmc_matrix *, svmc_symmetry *)
+    svmc_error svmc_fit(const svmc_runtime *, const svmc_problems *, const svmc_settings *,
+                        svmc_progress *, svmc_report *, svmc_support **)
+    void svmc_support_copy(const svmc_support *, int32_t *, double *)
+    void svmc_support_free(svmc_support *)
+    svmc_error svmc_predictor_create(const svmc_runtime *, const svmc_model *, svmc_predictor **)
+    void svmc_predictor_free(svmc_predictor *)
+    svmc_error svmc_decide(const svmc_runtime *, svmc_predictor *, const svmc_matrix *, double *)
+    svmc_error svmc_kernel_values(const svmc_runtime *, svmc_predictor *, const svmc_matrix *, double *)
+    svmc_error svmc_vote(const svmc_runtime *, svmc_predictor *, const svmc_matrix *, int32_t *)
+    void svmc_linear_weights(const svmc_predictor *, int64_t, int64_t, double *)
+    svmc_error svmc_fit_sigmoids(const svmc_runtime *, const double *, const int64_t *, int64_t,
+                                 double *, double *)
+    svmc_error svmc_couple(const svmc_runtime *, const double *, int64_t, int64_t, double *)
+
+
+cdef dict read_kernels():
+    cdef int uses = 0
+    kernels, bits = {}, {"degree": SVMC_USES_DEGREE, "gamma": SVMC_USES_GAMMA, "coef0": SVMC_USES_COEF0}
+    while svmc_kernel_name(len(kernels), &uses):
+        name = svmc_kernel_name(len(kernels), &uses).decode()
+        kernels[name] = tuple([parameter for parameter, bit in bits.items() if uses & bit])
+    return kernels
+
+
+KERNELS = read_kernels()  # in C's order, each with the parameters that it reads
+MOST_PRIMAL_FEATURES = SVMC_MOST_PRIMAL_FEATURES
+# In the order of the enums in svmcache.h.
+FORMULATIONS = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
+STATUSES = ("converged", "max_iter", "max_time", "stalled", "precision_limit", "margin_collapsed",
+            "overflow", "no_hard_margin")
+
+cdef packed struct problem_record:
+    double intercept, objective, violation
+    int64_t n_iter
+    int32_t support_count
+    int8_t status
+
+RECORD = np.dtype([("intercept", "f8"), ("objective", "f8"), ("violation", "f8"), ("n_iter", "i8"),
+                   ("support_count", "i4"), ("status", "i1")])
+
+
+def profile(Matrix matrix not None, threads):
+    cdef Call call = Call(threads)
+    cdef svmc_profile found
+    with nogil:
+        error = svmc_profile_matrix(&call.c, &matrix.c, &found)
+    call.check(error)
+    return found.nonzeros, found.shift, found.sum, found.squares
+
+
+def symmetry(Matrix square not None, threads):
+    cdef Call call = Call(threads)
+    cdef svmc_symmetry found
+    with nogil:
+        error = svmc_measure_symmetry(&call.c, &square.c, &found)
+    call.check(error)
+    return found.largest, found.asymmetry
+
+
+cdef svmc_kernel kernel_from(kernel) except *:
+    return svmc_kernel(list(KERNELS).index(kernel.name), min(kernel.degree, 2**62), kernel.gamma,
+                       kernel.coef0, NULL, NULL)
+
+
+cdef int evaluate_block(void *context, const int32_t *rows, int64_t row_count, const int32_t *columns,
+                        int64_t column_count, double *out) noexcept with gil:
+    cdef Solver solver = <Solver>context
+    cdef const double[:, ::1] block
+    try:
+        block = solver.data.block(np.array(<int32_t[:row_count]><int32_t *>rows),
+                                  np.array(<int32_t[:column_count]><int32_t *>columns))
+        require(block.shape[0] == row_count and block.shape[1] == column_count, "kernel's values")
+    except BaseException as exception:
+        solver.exception = exception
+        return 1
+    memcpy(out, &block[0, 0], row_count * column_count * sizeof(double))
+    return 0
+
+
+cdef class Solver(Call):
+    """Solves the pairs of classes, a batch at a time. `starts` says where each class of `members` is."""
+
+    cdef svmc_problems shared
+    cdef svmc_settings settings
+    cdef svmc_progress progress
+    cdef object data, watch
+    cdef list arrays, parts
+    cdef const int64_t[::1] starts
+    cdef int64_t classes, done, first, second  # the next pair
+    cdef bint may_keep_weights
+    cdef readonly object problems, primal_weights
+    cdef readonly int64_t cache_hits, cache_misses, kernel_evaluations
+
+    def __init__(self, data, settings, members, starts, start, may_keep_weights):
+        Call.__init__(self, settings.threads)
+        self.settings = svmc_settings(
+            FORMULATIONS.index(settings.formulation), settings.C, settings.nu, settings.epsilon,
+            settings.tol, min(settings.max_iter, 2**62), 0, settings.cache_bytes, settings.cache_share,
+            min(settings.working_set_size, 2**30), settings.shrinking, settings.force_double)
+        self.data, self.starts, self.may_keep_weights = data, starts, may_keep_weights
+        self.classes, self.second, self.arrays, self.parts = len(starts) - 1, 1, [], []
+        self.problems, self.primal_weights = np.zeros(svmc_functions(self.classes), RECORD), {}
+        cdef svmc_problems *p = &self.shared
+        p.kernel, p.nonzeros, p.matrix.rows = kernel_from(data.kernel), data.nonzeros, len(data.weights)
+        if data.matrix is None:
+            p.kernel.evaluate, p.kernel.context = evaluate_block, <void *>self
+        else:
+            p.matrix = (<Matrix?>data.matrix).c
+        for by_row in (data.weights, data.targets, start and start[1]):
+            require(by_row is None or by_row.shape == (p.matrix.rows,), "rows, weights and targets")
+        p.weights = hold(self.arrays, data.weights, np.float64)
+        p.targets = hold(self.arrays, data.targets, np.float64)
+        p.members, p.member_count = <int32_t *>hold(self.arrays, members, np.int32), len(members)
+        if start:
+            self.arrays.append(matrix := Matrix(start[0]))
+            p.starts, p.start_columns = &(<Matrix>matrix).c, hold(self.arrays, start[1], np.int32)
+
+    def show_progress(self):
+        self.watch(dict(self.progress, problems_done=self.done + self.progress.problems_done))
+
+    def run(self, int64_t end, double seconds, watch):
+        """Solve the pairs up to number `end`."""
+        cdef problem_record[::1] records = self.problems
+        require(self.done < end <= records.shape[0], "batch and problems")
+        cdef int64_t[::1] numbers = np.empty(end - self.done, np.int64)
+        cdef int64_t[::1] spans = np.empty(4 * numbers.shape[0], np.int64)
+        cdef int32_t[::1] lines = np.empty(2 * numbers.shape[0], np.int32)
+        cdef svmc_problems p = self.shared
+        cdef int64_t number, at, side, own, total = 0
+        for number in range(self.done, end):
+            for side in range(2):
+                own = self.second if side else self.first
+                spans[4 * p.count + 2 * side] = self.starts[own]
+                spans[4 * p.count + 2 * side + 1] = self.starts[min(own + 1, self.classes)]
+            lines[2 * p.count], lines[2 * p.count + 1] = self.second - 1, self.first
+            has_first = spans[4 * p.count] < spans[4 * p.count + 1]
+            has_second = spans[4 * p.count + 2] < spans[4 * p.count + 3]
+            # A class without weight loses every one of its pairs, by a constant.
+            records[number].intercept = has_first - has_second
+            numbers[p.count] = number
+            p.count += has_first and (has_second or self.classes == 1)
+            self.second += 1
+            if self.second >= self.classes:
+                self.first, self.second = self.first + 1, self.first + 2
+        weights = np.empty((p.count, p.matrix.columns)) if self.may_keep_weights else None
+        p.spans, p.start_lines, p.primal_weights = &spans[0], &lines[0], hold([], weights, np.float64)
+        cdef unsigned char[::1] room = np.zeros((p.count + 1) * sizeof(svmc_report), np.uint8)
+        cdef svmc_report *reports = <svmc_report *>&room[0]
+        cdef svmc_support *support = NULL
+        cdef int32_t[::1] rows
+        cdef double[::1] values
+        self.settings.max_seconds, self.progress.problems_done = seconds, 0
+        try:
+            self.watch, self.on_poll = watch, watch and self.show_progress
+            with nogil:
+                error = svmc_fit(&self.c, &p, &self.settings, &self.progress, reports, &support)
+            self.check(error)
+            for at in range(p.count):
+                total += reports[at].support_count
+            rows, values = np.empty(total, np.int32), np.empty(total)
+            svmc_support_copy(support, &rows[0], &values[0])
+        finally:
+            self.on_poll = None
+            svmc_support_free(support)
+
+        cdef int16_t[::1] line_of = np.empty(total, np.int16)
+        cdef svmc_report r
+        total = 0
+        for at in range(p.count):
+            r = reports[at]
+            records[numbers[at]] = problem_record(
+                r.intercept, r.objective, r.violation, r.steps, r.support_count, r.status)
+            self.cache_hits += r.cache_hits
+            self.cache_misses += r.cache_misses
+            self.kernel_evaluations += r.kernel_evaluations
+            if r.has_weights:
+                self.primal_weights[numbers[at]] = weights[at].copy()
+            for number in range(total, total + r.support_count):
+                line_of[number] = lines[2 * at + (values[number] < 0)]
+            total += r.support_count
+        self.parts.append((line_of, rows, values))
+        if watch:
+            self.progress.problems_done = np.count_nonzero(self.problems["status"][self.done : end] == 0)
+            self.show_progress()
+        self.done = end
+
+    def take_support(self):
+        """Return the support rows, their count by class, and their coefficients in LIBSVM's layout."""
+        cdef int32_t[::1] column_of = np.zeros(self.shared.matrix.rows, np.int32), rows
+        cdef int16_t[::1] lines
+        cdef double[::1] values
+        cdef int64_t at, own, found = 0
+        for lines, rows, values in self.parts:
+            for at in range(rows.shape[0]):
+                column_of[rows[at]] = 1
+        members, by_class = np.empty(self.shared.member_count, np.int32), np.zeros(self.classes, np.int32)
+        cdef int32_t[::1] support = members, counts = by_class
+        for own in range(self.classes):
+            for at in range(self.starts[own], self.starts[own + 1]):
+                if column_of[self.shared.members[at]]:
+                    support[found], column_of[self.shared.members[at]] = self.shared.members[at], found
+                    found += 1
+                    counts[own] += 1
+        result = np.zeros((max(self.classes - 1, 1), found))
+        cdef double[:, ::1] coefficients = result
+        while self.parts:  # each is freed as its share of the result is filled
+            lines, rows, values = self.parts.pop()
+            for at in range(rows.shape[0]):
+                coefficients[lines[at], column_of[rows[at]]] = values[at]
+            PyErr_CheckSignals()
+        return members[:found].copy(), by_class, result
+
+
+cdef class Predictor:
+    """For a precomputed kernel, `vectors` is only a shape."""
+
+    cdef svmc_predictor *c
+    cdef svmc_model model
+    cdef list arrays
+
+    def __init__(self, kernel, vectors, support, class_starts, coefficients, intercepts, ranks, weights,
+                 for_kernel_values, threads):
+        cdef Call call = Call(threads)
+        cdef svmc_model *m = &self.model
+        self.arrays = [None if type(vectors) is tuple else Matrix(vectors)]
+        if self.arrays[0] is None:
+            m.vectors.rows, m.vectors.columns = vectors
+        else:
+            m.vectors = (<Matrix>self.arrays[0]).c
+        m.kernel, m.classes, m.for_kernel_values = kernel_from(kernel), len(class_starts) - 1, for_kernel_values
+        require(
+            (self.arrays[0] is None) == (kernel.name == "precomputed")
+            and support.shape == (m.vectors.rows,)
+            and coefficients.shape == (max(m.classes - 1, 1), m.vectors.rows)
+            and intercepts.shape == (svmc_functions(m.classes),)
+            and len(ranks) >= max(m.classes, 2)
+            and (weights is None or weights.shape == (len(intercepts), m.vectors.columns)),
+            "model's arrays",
+        )
+        m.support, m.ranks = hold(self.arrays, support, np.int32), hold(self.arrays, ranks, np.int32)
+        m.class_starts = hold(self.arrays, class_starts, np.int64)
+        m.coefficients = hold(self.arrays, coefficients, np.float64)
+        m.intercepts = hold(self.arrays, intercepts, np.float64)
+        m.weights = hold(self.arrays, weights, np.float64)
+        with nogil:
+            error = svmc_predictor_create(&call.c, m, &self.c)
+        call.check(error)
+
+    def __dealloc__(self):
+        svmc_predictor_free(self.c)
+
+    cdef fill(self, Matrix rows, threads, bint kernel_values):
+        cdef Call call = Call(threads)
+        width = self.model.vectors.rows if kernel_values else svmc_functions(self.model.classes)
+        result = np.empty((rows.c.rows, width))
+        cdef double[:, ::1] out = result
+        with nogil:
+            error = (svmc_kernel_values if kernel_values else svmc_decide)(&call.c, self.c, &rows.c, &out[0, 0])
+        call.check(error)
+        return result
+
+    def decide(self, Matrix rows not None, threads):
+        return self.fill(rows, threads, False)
+
+    def kernel_values(self, Matrix rows not None, threads):
+        return self.fill(rows, threads, True)
+
+    def vote(self, Matrix rows not None, threads):
+        cdef Call call = Call(threads)
+        winners = np.empty(rows.c.rows, np.int32)
+        cdef int32_t[::1] out = winners
+        with nogil:
+            error = svmc_vote(&call.c, self.c, &rows.c, &out[0])
+        call.check(error)
+        return winners
+
+    def linear_weights(self, int64_t first, int64_t count):
+        require(0 <= first <= first + count <= svmc_functions(self.model.classes), "functions")
+        weights = np.empty((count, self.model.vectors.columns))
+        cdef double[:, ::1] out = weights
+        with nogil:
+            svmc_linear_weights(self.c, first, count, &out[0, 0])
+        return weights
+
+
+def one_vs_rest(const double[:, ::1] decisions not None, int64_t n_classes):
+    """Each class's votes, plus its summed decisions squeezed below a third."""
+    require(n_classes > 2 and decisions.shape[1] == svmc_functions(n_classes), "pairs and classes")
+    result = np.zeros((decisions.shape[0], n_classes))
+    cdef double[:, ::1] scores = result
+    cdef double[::1] sums = np.empty(n_classes)
+    cdef int64_t row, first, second
+    cdef const double *value = &decisions[0, 0]
+    with nogil:
+        for row in range(decisions.shape[0]):
+            sums[:] = 0
+            for first in range(n_classes):
+                for second in range(first + 1, n_classes):
+                    scores[row, first if value[0] >= 0 else second] += 1
+                    sums[first] += value[0]
+                    sums[second] -= value[0]
+                    value += 1
+                scores[row, first] += sums[first] / (3 * (fabs(sums[first]) + 1))
+    return result
+
+
+def fit_sigmoids(const double[::1] values not None, starts, threads):
+    cdef Call call = Call(threads)
+    require(starts[0] == 0 and np.diff(starts).min() >= 0 and starts.max() <= values.shape[0], "pairs")
+    cdef const int64_t[::1] ends = starts
+    sigmoids = np.empty((2, (len(starts) - 1) // 2))
+    cdef double[:, ::1] out = sigmoids
+    with nogil:
+        error = svmc_fit_sigmoids(&call.c, &values[0], &ends[0], out.shape[1], &out[0, 0], &out[1, 0])
+    call.check(error)
+    return sigmoids
+
+
+def couple(const double[:, ::1] logits not None, int64_t n_classes, threads):
+    cdef Call call = Call(threads)
+    require(n_classes > 1 and logits.shape[1] == svmc_functions(n_classes), "pairs and classes")
+    probabilities = np.empty((logits.shape[0], n_classes))
+    cdef double[:, ::1] out = probabilities
+    with nogil:
+        error = svmc_couple(&call.c, &logits[0, 0], logits.shape[0], n_classes, &out[0, 0])
+    call.check(error)
+    return probabilities

@@ -1,0 +1,205 @@
+"""A kernel, and the training set that goes with it: named, precomputed or callable."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmcache._engine import core
+from svmcache._engine.bridge import Matrix
+from svmcache._engine.rows import (
+    Floats,
+    Indices,
+    count_rows,
+    kernel_columns,
+    on_columns,
+    take,
+)
+
+NOT_FINITE = "The dual coefficients or intercepts are not finite"
+# Shares of the largest value: asymmetry that is rounding in float64, rounding in float16, and too
+# much to be noise.
+_EXACT, _ROUNDING, _NO_KERNEL = 1e-13, 1e-2, 0.45
+# Up to this many rows, one call for a whole matrix is quicker than many for the rows that are needed.
+_ROWS_IN_ONE_CALL = 2000
+
+
+class Kernel(NamedTuple):
+    name: str
+    gamma: float = 0.0
+    degree: int = 3
+    coef0: float = 0.0
+    function: Callable[[Any, Any], Any] | None = None
+
+    @property
+    def has_features(self) -> bool:
+        return self.name not in ("precomputed", "callable")
+
+    @property
+    def is_indefinite(self) -> bool:
+        """Whether its problems may have several optima."""
+        return self.name == "sigmoid" or (self.name == "poly" and self.coef0 < 0)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """Those that this kernel reads."""
+        return {name: getattr(self, name) for name in core.KERNELS[self.name]}
+
+    def __str__(self) -> str:
+        values = ", ".join(f"{name}={value:g}" for name, value in self.parameters.items())
+        return f"the {self.name} kernel" + (f" ({values})" if values else "")
+
+    def call(self, left: Any, right: Any) -> Floats:
+        assert self.function is not None
+        block = _as_block(self.function(left, right))
+        if block.shape != (expected := (count_rows(left), count_rows(right))):
+            raise ValueError(
+                f"The kernel returned shape {block.shape} for {expected[0]} and {expected[1]} "
+                "samples. It must return one row for each sample of its first argument, and one "
+                "column for each of its second."
+            )
+        if not np.isfinite(block).all():
+            raise ValueError("The kernel returned NaN or infinity.")
+        return block
+
+
+PRECOMPUTED = Kernel("precomputed")
+
+
+class Tabulated(NamedTuple):
+    """The callable kernel and the samples behind a precomputed matrix."""
+
+    kernel: Kernel
+    samples: Any
+    depends_on_batch: bool
+
+
+class TrainingSet(NamedTuple):
+    """Checked rows, and what a fit asks of them. Rows of weight zero take no part."""
+
+    X: Any
+    kernel: Kernel
+    weights: Floats
+    matrix: Matrix | None = None  # X as C reads it; None for a callable kernel
+    nonzeros: int = 0
+    tabulated: Tabulated | None = None
+    targets: Floats | None = None  # regression
+    labels: Indices | None = None  # classification: indices into `classes`
+    classes: NDArray[Any] | None = None
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        """A callable kernel's values."""
+        block = self.kernel.call(take(self.X, rows), take(self.X, columns))
+        return _symmetric(block, 1, rows) if np.array_equal(rows, columns) else block
+
+
+def training_set(X: Any, kernel: Kernel, threads: int, cache_bytes: float) -> TrainingSet:
+    """Every row has weight 1. The kernel's gamma may still be "scale" or "auto"."""
+    weights = np.ones(count_rows(X))
+    if kernel.name == "callable":
+        return _callable_set(TrainingSet(X, kernel, weights), threads, cache_bytes)
+    if kernel.name == "precomputed":
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(
+                "Precomputed matrix must be a square matrix. "
+                f"Input is a {X.shape[0]}x{X.shape[1]} matrix."
+            )
+        X = _symmetric(X, threads)
+        return TrainingSet(X, kernel, weights, Matrix(X))
+    matrix = Matrix(X)
+    nonzeros, shift, total, squares = core.profile(matrix, threads)
+    if not math.isfinite(squares):
+        check_finite(X)
+    gamma: Any = kernel.gamma
+    if gamma == "scale":
+        # The zeros are merged in as a group of their own, which cancels nothing.
+        cells, offset = X.shape[0] * X.shape[1], total / max(nonzeros, 1)
+        mean, share = shift + offset, nonzeros / cells
+        variance = max(squares - total * offset, 0) / cells + share * (1 - share) * mean * mean
+        gamma = 1 / (X.shape[1] * variance) if variance else 1.0
+        if not 0 < gamma < math.inf:
+            raise ValueError(
+                f"{NOT_FINITE}: the variance of X is out of float64's range, so gamma='scale' has "
+                "no value. Rescale X, for example with MaxAbsScaler."
+            )
+    kernel = kernel._replace(gamma=1 / X.shape[1] if gamma == "auto" else float(gamma))
+    if (columns := kernel_columns(X, nonzeros)) is not None:
+        matrix = Matrix(on_columns(X, columns))
+    return TrainingSet(X, kernel, weights, matrix, nonzeros)
+
+
+class NotFiniteError(ValueError):
+    pass
+
+
+def check_finite(X: Any) -> None:
+    values = X if isinstance(X, np.ndarray) else X.data
+    if values.size and not (math.isfinite(values.min()) and math.isfinite(values.max())):
+        raise NotFiniteError("Input X contains NaN or infinity.")
+
+
+def _as_block(values: Any) -> Floats:
+    return np.ascontiguousarray(values.toarray() if hasattr(values, "toarray") else values, float)
+
+
+def _symmetric(K: Floats, threads: int, rows: Indices | None = None) -> Floats:
+    """The symmetric part of K, unless K is plainly no kernel."""
+    largest, asymmetry = core.symmetry(Matrix(K), threads)
+    if not math.isfinite(largest):
+        check_finite(K)
+    if asymmetry <= _EXACT * largest:
+        return K
+    if asymmetry > _ROUNDING * largest:
+        gaps = K - K.T
+        i, j = np.unravel_index(abs(gaps).argmax(), K.shape)
+        a, b = (i, j) if rows is None else rows[[i, j]]
+        found = f"K[{a}, {b}] is {K[i, j]:.6g} but K[{b}, {a}] is {K[j, i]:.6g}"
+        # Noise averages out along a row, and a term that depends on the row alone does not.
+        by_row = gaps.mean(axis=1).std() > (0.3 + 2 / math.sqrt(len(K))) * gaps.std()
+        if by_row or asymmetry > _NO_KERNEL * largest:
+            raise ValueError(
+                f"The kernel matrix is asymmetric: {found}. A kernel must be symmetric; "
+                "(K + K.T) / 2 is."
+            )
+        if rows is None:
+            warnings.warn(f"The kernel is noisy, so (K + K.T) / 2 is used: {found}.", stacklevel=2)
+    mean = np.add(K, K.T, dtype=np.float64)
+    mean /= 2
+    return mean
+
+
+def _depends_on_batch(data: TrainingSet) -> bool:
+    """Whether a few values change, by more than their own noise, with the samples beside them."""
+    function, n_rows = data.kernel.function, len(data.weights)
+    assert function is not None
+    rows = np.linspace(0, n_rows - 1, min(n_rows, 6), dtype=np.intp)
+    every, first, last = (take(data.X, part) for part in (rows, rows[:3], rows[-2:]))
+    pairs = (every, every), (every, every), (first, last)
+    whole, again, part = [_as_block(function(*pair)) for pair in pairs]
+    if whole.shape != (len(rows), len(rows)) or part.shape != whole[:3, -2:].shape:
+        return True
+    # What float16 or float32 changes between two shapes of a product is no dependence.
+    rounding = 2e-3 if (whole == whole.astype(np.float16)).all() else 1e-4
+    allowed = rounding * abs(whole).max() + 3 * abs(whole - again).max()
+    return not abs(part - whole[:3, -2:]).max() <= allowed
+
+
+def _callable_set(data: TrainingSet, threads: int, cache_bytes: float) -> TrainingSet:
+    """The solver asks a callable for blocks, unless the whole matrix is small or is needed."""
+    n_rows = len(data.weights)
+    with np.errstate(all="ignore"):
+        dependent = _depends_on_batch(data)
+    if 8 * n_rows**2 <= cache_bytes and (dependent or n_rows <= _ROWS_IN_ONE_CALL):
+        whole = training_set(data.kernel.call(data.X, data.X), PRECOMPUTED, threads, cache_bytes)
+        return whole._replace(tabulated=Tabulated(data.kernel, data.X, dependent))
+    if dependent:
+        data.block(np.arange(2), np.arange(min(n_rows, 3)))  # which names a wrong shape, or NaN
+        raise ValueError(
+            "The kernel's value for two samples depends on the samples passed with them, so it "
+            f"must be called on all {n_rows:,} at once. Raise cache_size to "
+            f"{math.ceil(8 * n_rows**2 / 2**20)}, or pass the matrix with kernel='precomputed'."
+        )
+    return data

@@ -1,0 +1,285 @@
+"""What the five kernel estimators share. Each holds a `KernelModel`, and shows it as attributes."""
+
+import math
+import operator
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Bunch, Tags, check_random_state, indexable
+from sklearn.utils.validation import check_is_fitted
+
+from svmcache._engine import core
+from svmcache._engine.fitting import train
+from svmcache._engine.kernels import Kernel, NotFiniteError, TrainingSet, training_set
+from svmcache._engine.model import KernelModel
+from svmcache._engine.reports import Settings
+from svmcache._engine.rows import Rows, count_rows, is_sparse, to_dense
+from svmcache._engine.schema import MODEL_ATTRIBUTES, MODEL_FIELDS, model_from
+from svmcache._engine.threads import thread_count
+from svmcache._estimators.base import (
+    N_JOBS,
+    NOT_NEGATIVE,
+    POSITIVE,
+    StoredEstimator,
+    all_or_nothing,
+    declared,
+    parameter,
+)
+from svmcache._estimators.validation import as_sparse, check_finite, check_rows, check_weights
+from svmcache._sklearn import Interval, StrOptions
+
+
+class _Held(NamedTuple):
+    """A model, and the attributes that showed it when they were last compared with it."""
+
+    model: KernelModel
+    attributes: tuple[Any, ...]
+    intercepts: bytes  # the one array that users may write to
+
+
+def _draw_seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31))
+
+
+# Seeding one of NumPy's generators outlasts a small fit.
+_remembered_seed = lru_cache(maxsize=16)(_draw_seed)
+
+
+def _samples(X: Any) -> Any:
+    """A callable kernel's input may be any sequence."""
+    X = () if isinstance(X, str) else indexable(X)[0]
+    if not count_rows(X):
+        raise ValueError("X must be a sequence with at least one sample.")
+    return X
+
+
+@declared()
+class KernelEstimator(StoredEstimator):
+    kernel: str | Callable[[Any, Any], Any] = parameter(
+        "rbf", StrOptions(set(core.KERNELS) - {"callable"}), callable
+    )
+    degree: int = parameter(3, Interval(Integral, 0, None, closed="left"))
+    gamma: str | float = parameter("scale", StrOptions({"scale", "auto"}), NOT_NEGATIVE)
+    coef0: float = parameter(0.0, Interval(Real, None, None, closed="neither"))
+    tol: float = parameter(1e-3, POSITIVE)
+    shrinking: bool = parameter(True, "boolean")
+    cache_size: float = parameter(200, POSITIVE)
+    verbose: bool | int = parameter(False, "verbose")
+    max_iter: int = parameter(-1, Interval(Integral, -1, None, closed="left"))
+    n_jobs: int | None = parameter(None, *N_JOBS)
+    precision: str = parameter("auto", StrOptions({"auto", "float64"}))
+    working_set_size: str | int = parameter(
+        "auto", StrOptions({"auto"}), Interval(Integral, 2, None, closed="left")
+    )
+    max_time: float | None = parameter(None, None, Interval(Real, 0, None, closed="right"))
+    warm_start: bool = parameter(False, "boolean")
+
+    formulation: ClassVar[str]
+    _stored_names = {"model": "_model_fields"}
+    _transient = ("_held",)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_features)
+            For `kernel="precomputed"`, the kernel matrix; for a callable kernel, any sequence.
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), default=None
+            Multiplies each row's bound. Rows of zero or negative weight take no part.
+        """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        began, settings = time.perf_counter(), self.solver_settings()
+        last = self.to_model() if self.warm_start and "support_" in vars(self) else None
+        return self.fit_checked(
+            self.training_set(X, y, sample_weight, settings), settings, last, began
+        )
+
+    # A fit in three steps, for a search that shares the second among many fits.
+
+    def solver_settings(self) -> Settings:
+        """The parameters as the engine takes them."""
+        return Settings(
+            self.formulation,
+            getattr(self, "C", 1.0),
+            getattr(self, "nu", 0.0),
+            getattr(self, "epsilon", 0.0),
+            self.tol,
+            self.max_iter,
+            self.max_time or math.inf,
+            cache_bytes=float(self.cache_size) * 2**20,
+            working_set_size=0 if self.working_set_size == "auto" else int(self.working_set_size),
+            shrinking=self.shrinking,
+            force_double=self.precision == "float64",
+            threads=thread_count(self.n_jobs),
+            verbose=bool(self.verbose),
+        )
+
+    def training_set(self, X: Any, y: Any, sample_weight: Any, settings: Settings) -> TrainingSet:
+        """Check the data, and set the attributes that it alone decides."""
+        kernel = Kernel(str(self.kernel), self.gamma, int(self.degree), float(self.coef0))  # type: ignore[arg-type]
+        if callable(self.kernel):
+            kernel, X = (
+                kernel._replace(name="callable", gamma=0.0, function=self.kernel),
+                _samples(X),
+            )
+            for stale in ("n_features_in_", "feature_names_in_"):
+                vars(self).pop(stale, None)
+        elif self.kernel == "precomputed" and sp.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported.")
+        else:
+            X = check_rows(self, X, reset=True, finite=False)
+            kernel = kernel if kernel.has_features else kernel._replace(gamma=0.0)
+        self.shape_fit_ = getattr(X, "shape", (count_rows(X),))
+        targets = self._targets(y, count_rows(X))
+        weights = check_weights(sample_weight, count_rows(X)) * targets.pop("class_weights", 1)
+        try:
+            data = training_set(X, kernel, settings.threads, settings.cache_bytes)
+        except NotFiniteError:
+            check_finite(self, X)  # in scikit-learn's words
+            raise
+        return data._replace(weights=weights, **targets)
+
+    def _targets(self, y: Any, n_rows: int) -> dict[str, Any]:
+        """The fields of a `TrainingSet` that come from y, and any `class_weights` by row."""
+        return {}
+
+    def fit_checked(
+        self, data: TrainingSet, settings: Settings, last: KernelModel | None, began: float
+    ) -> Self:
+        """Fit in place, starting from the `last` model. `began` is by `time.perf_counter`."""
+        seed = None
+        if self.wants_probabilities():
+            state = self.random_state
+            seed = (_remembered_seed if isinstance(state, Integral) else _draw_seed)(state)
+        fit, warning = train(data, settings, last, seed)
+        if warning:
+            warnings.warn(warning, ConvergenceWarning, stacklevel=5)
+        names, steps = vars(self).get("feature_names_in_"), fit.problems["n_iter"]
+        self._show(fit.model if names is None else replace(fit.model, feature_names=names))
+        self.n_iter_ = int(steps[0]) if data.classes is None else steps.copy()
+        self.fit_status_ = int(warning is not None)
+        self.fit_report_ = Bunch(**fit.report(), seconds=time.perf_counter() - began)
+        return self
+
+    def wants_probabilities(self) -> bool:
+        """Parameters copied from scikit-learn carry its default, "deprecated", which means no."""
+        return getattr(self, "probability", False) not in (False, "deprecated")
+
+    @classmethod
+    def from_model(cls, model: KernelModel) -> Self:
+        """A fitted estimator of a model from elsewhere, with the default training parameters."""
+        self = cls(kernel=model.kernel.name, **model.kernel.parameters)  # type: ignore[arg-type]
+        self._show(model)
+        self.shape_fit_ = (
+            model.n_features if model.kernel.name == "precomputed" else len(model.support),
+            model.n_features,
+        )
+        self.n_iter_, self.fit_status_, self.fit_report_ = 0, 0, Bunch(status="loaded")
+        if model.classes is not None:
+            self.probability, self.class_weight_ = (
+                model.sigmoids is not None,
+                np.ones(len(model.classes)),
+            )
+            self.n_iter_ = np.zeros(len(model.intercepts), np.int64)
+        return self
+
+    def _show(self, model: KernelModel) -> None:
+        """Set the attributes, with scikit-learn's signs: of two classes the second is above zero."""
+        flips = len(model.counts) == 2
+        vectors, coefficients = model.vectors, -model.coefficients if flips else model.coefficients
+        if model.kernel.has_features and is_sparse(vectors):
+            vectors, coefficients = as_sparse(vectors), as_sparse(coefficients)
+        (coefficients.data if is_sparse(coefficients) else coefficients).flags.writeable = False
+        self.support_, self.n_support_, self.support_vectors_ = model.support, model.counts, vectors
+        self.dual_coef_, self.intercept_ = coefficients, model.intercepts * (-1 if flips else 1)
+        self.kernel_ = Bunch(**model.kernel._asdict())
+        if model.n_features is not None:
+            self.n_features_in_ = model.n_features
+        if model.classes is not None:
+            self.classes_ = model.classes
+            self.probA_, self.probB_ = (
+                np.empty((2, 0)) if model.sigmoids is None else model.sigmoids
+            )
+        self._model_fields = {name: getattr(model, name) for name in MODEL_FIELDS}
+        self._held = _Held(
+            model, tuple(map(vars(self).get, MODEL_ATTRIBUTES)), self.intercept_.tobytes()
+        )
+
+    def to_model(self) -> KernelModel:
+        """The fitted model, as the attributes now describe it."""
+        state = self.__dict__
+        held, attributes = state.get("_held"), tuple(map(state.get, MODEL_ATTRIBUTES))
+        if held is None:
+            check_is_fitted(self, "support_")
+        intercepts = np.asarray(state.get("intercept_")).tobytes()
+        if (
+            held
+            and intercepts == held.intercepts
+            and all(map(operator.is_, attributes, held.attributes))
+        ):
+            return held.model
+        fields = state.get("_model_fields", {})
+        if held and not all(map(operator.is_, attributes[:4], held.attributes)):
+            fields = state["_model_fields"] = fields | {
+                "weights": None
+            }  # they stood for other arrays
+        model = model_from(self.formulation, state | {"model": fields}, type(self).__name__)
+        state["_held"] = _Held(model, attributes, intercepts)
+        return model
+
+    def _restore(self) -> None:
+        if any(name in vars(self) for name in MODEL_ATTRIBUTES[:5]):
+            vars(self).setdefault("support_", None)
+            self._show(self.to_model())
+
+    def _query(self, X: Any) -> tuple[KernelModel, Rows, int]:
+        """The model, the checked rows and the threads, all as they were at one moment."""
+        now = object.__new__(type(self))
+        now.__dict__ = self.__dict__  # which a fit replaces, and never changes
+        model = now.to_model()
+        X = _samples(X) if model.kernel.function else check_rows(now, X, reset=False)
+        if is_sparse(X) and not (model.kernel.function or is_sparse(model.vectors)):
+            raise ValueError(
+                f"cannot use sparse input in {type(self).__name__!r} trained on dense data"
+            )
+        return model, X, thread_count(now.n_jobs)
+
+    def predict(self, X: Any) -> Any:
+        """Each row's class or value; or 1 for an inlier and -1 for an outlier."""
+        return KernelModel.answers(*self._query(X))
+
+    @property
+    def coef_(self) -> Rows:
+        """The weight of each feature in each decision function, for the linear kernel."""
+        if "kernel_" not in vars(self) or self.kernel_["name"] != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel, after fit")
+        model = self.to_model()
+        weights = model.linear_weights()
+        weights = as_sparse(weights) if is_sparse(model.vectors) else to_dense(weights)
+        weights = -weights if len(model.counts) == 2 else weights
+        (weights.data if is_sparse(weights) else weights).flags.writeable = False
+        return weights
+
+    @property
+    def _gamma(self) -> float:
+        """Where code written for scikit-learn looks for the value of `gamma="scale"`."""
+        return self.kernel_["gamma"]

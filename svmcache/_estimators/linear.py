@@ -1,0 +1,121 @@
+"""What the linear estimators share: prediction from `coef_` and `intercept_`, and small helpers.
+
+In training a model is one row of numbers for each one-vs-rest problem, the intercept last.
+"""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from svmcache._engine.rows import (
+    Floats,
+    Indices,
+    Rows,
+    batches,
+    to_csr,
+    to_scipy,
+    without_empty_columns,
+)
+from svmcache._estimators.base import N_JOBS, StoredEstimator, declared, parameter
+from svmcache._estimators.validation import check_rows
+
+# float32 rows are widened to meet the weights, this many values at a time.
+_WIDENED_VALUES = 2**18
+
+
+def draw_seed(random_state: Any) -> int:
+    """Return an integer `random_state` as it is, and draw from any other kind."""
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def positive_labels(n_classes: int) -> Floats:
+    """Return the class index that each one-vs-rest model sets against the others."""
+    return np.ones(1) if n_classes == 2 else np.arange(n_classes, dtype=np.float64)
+
+
+def narrowed(X: Rows) -> tuple[Rows, Indices | None]:
+    """A CSR matrix with more columns than entries on those that it uses, and them; or X and None."""
+    if not sp.issparse(X) or X.nnz >= X.shape[1]:
+        return X, None
+    narrow, columns = without_empty_columns(to_csr(X))
+    return (
+        (to_scipy(narrow), columns.astype(np.intp)) if X.nnz else (X[:, :1], np.zeros(1, np.intp))
+    )
+
+
+@declared()
+class LinearModel(StoredEstimator):
+    """An estimator whose scores are `X @ coef_.T + intercept_`."""
+
+    fit_intercept: bool = parameter(True, "boolean")
+    random_state: Any = parameter(None, "random_state")
+    n_jobs: int | None = parameter(None, *N_JOBS)
+    verbose: bool = parameter(False, "verbose")
+
+    def _scores(self, X: Any) -> Floats:
+        """Return an array of shape (rows, models)."""
+        check_is_fitted(self, "coef_")
+        X = check_rows(self, X, reset=False)
+        coef = np.atleast_2d(self.coef_)
+        if sp.issparse(X):
+            # SciPy copies the weights of several models.
+            X, columns = narrowed(X) if len(coef) > 1 else (X, None)
+            return X @ (coef if columns is None else coef[:, columns]).T + self.intercept_
+        scores = np.empty((len(X), len(coef)))
+        for part in batches(
+            len(X),
+            X.shape[1],
+            X.size if X.dtype == coef.dtype else max(_WIDENED_VALUES, 64 * X.shape[1]),
+        ):
+            np.matmul(X[part], coef.T, out=scores[part])
+        scores += self.intercept_
+        return scores
+
+    def _model_count(self) -> int:
+        return 1
+
+    def _restore(self) -> None:
+        if not any(name.endswith("_") for name in vars(self)):
+            return
+        width, count = self.n_features_in_, self._model_count()
+        names = getattr(self, "feature_names_in_", None)
+        self._require_stored(
+            isinstance(width, Integral) and (names is None or names.shape == (width,)),
+            "its features are wrong",
+        )
+        for array, shape in (
+            (np.atleast_2d(self.coef_), (count, width)),
+            (self.intercept_, (count,)),
+        ):
+            sound = array.shape == shape and array.dtype.kind == "f" and np.isfinite(array).all()
+            self._require_stored(sound, "its weights are not finite, or disagree in shape")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    """One linear model for two classes, or one for each class against the rest."""
+
+    def _model_count(self) -> int:
+        return len(positive_labels(len(self.classes_.tolist())))
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return scores of shape (rows,), positive for `classes_[1]`, or (rows, classes)."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the class with the highest score for each row."""
+        scores = self.decision_function(X)
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
