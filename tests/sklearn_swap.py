@@ -13,7 +13,6 @@ EXPECTED_FAILURES = {
     "test_svc_raises_error_internal_representation": "private API: writes to _n_support",
     "test_probability_raises_futurewarning": "probability is not deprecated here",
     "test_svc_nusvc_probA_probB_deprecated": "probability is not deprecated here",
-    "test_custom_kernel_not_array_input": "its kernel is wrong on blocks that are not square",
     "test_svr_errors": "expects fit to accept a 1 x 1 kernel matrix for two rows",
 }
 

@@ -118,6 +118,8 @@ double svmc_outlier_bias(solver *s)
         if (!solver_healthy(s))
             return 0;
         scan(s);
+        if (svmc_kernel_refine(s->kernel, 10 * s->wanted.tolerance, INFINITY) && solver_healthy(s))
+            scan(s);
         s->state.objective = svmc_dual_objective(s);
     }
     svmc_kernel_gradients(s->kernel, s->some_values);

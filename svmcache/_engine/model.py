@@ -18,6 +18,7 @@ from svmcache._engine.rows import (
     Rows,
     batches,
     count_rows,
+    freeze,
     is_sparse,
     kernel_columns,
     offsets_of,
@@ -70,17 +71,8 @@ class KernelModel:
     density_marks: list[float] | None = None  # LIBSVM's bins of one-class decision values
 
     def __post_init__(self) -> None:
-        vectors = self.vectors.data if is_sparse(self.vectors) else self.vectors
-        for array in (
-            self.support,
-            self.counts,
-            self.coefficients,
-            self.intercepts,
-            self.sigmoids,
-            vectors,
-        ):
-            if isinstance(array, np.ndarray):
-                array.flags.writeable = False
+        freeze(self.support, self.counts, self.vectors, self.coefficients, self.intercepts)
+        freeze(self.sigmoids, self.weights)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}

@@ -123,5 +123,5 @@ def _fit_sigmoids(data: TrainingSet, values: Floats, threads: int) -> Floats:
         places = np.arange(ends[-1]) + (starts[classes] - ends[:-1]).repeat(sizes)
         lines = np.array([second - 1, first]).T.repeat(sizes)
         sigmoids[:, batch] = core.fit_sigmoids(values[members[places], lines], ends, threads)
-        sigmoids[:, batch][:, (sizes.reshape(-1, 2) == 0).any(axis=1)] = [[_CERTAIN], [0]]
+        sigmoids[:, batch][:, (sizes.reshape(-1, 2) == 0).any(axis=1)] = [[_CERTAIN], [0.0]]
     return sigmoids

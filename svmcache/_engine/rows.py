@@ -32,6 +32,13 @@ def is_sparse(X: Any) -> bool:
     return hasattr(X, "indptr")
 
 
+def freeze(*arrays: Any) -> None:
+    """Make arrays and the values of sparse matrices read-only, and leave anything else."""
+    for array in arrays:
+        if isinstance(values := array.data if is_sparse(array) else array, np.ndarray):
+            values.flags.writeable = False
+
+
 def offsets_of(sizes: Any) -> Indices:
     """Where each of several runs starts, and where the last ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
@@ -113,6 +120,7 @@ def count_rows(X: Any) -> int:
 
 def without_empty_columns(X: Csr) -> tuple[Csr, Indices]:
     """X on the columns that have an entry, and those columns in rising order."""
+    indices: Indices
     if X.shape[1] > _COLUMNS_WORTH_A_SORT * len(X.indices):
         used, indices = np.unique(X.indices, return_inverse=True)
     else:

@@ -90,7 +90,7 @@ def model_from(formulation: str, fitted: dict[str, Any], name: str) -> KernelMod
         require(found.shape == shape, f"{key} has shape {found.shape}, not {shape}")
         return found
 
-    kernel, width = Kernel(**fitted["kernel_"]), fitted.get("n_features_in_")
+    kernel, width = Kernel(**fitted["kernel_"]), fitted.get("n_features_in_", 0)
     known = kernel.name in core.KERNELS and (kernel.name == "callable") == callable(kernel.function)
     numbers = isinstance(kernel.degree, Integral) and all(
         isinstance(x, Real) and math.isfinite(x) for x in kernel[1:4]
@@ -116,7 +116,7 @@ def model_from(formulation: str, fitted: dict[str, Any], name: str) -> KernelMod
         require(count_rows(vectors) == n_vectors, "support_vectors_ does not match support_")
     else:
         require(((support >= 0) & (support < width)).all(), "support_ points outside the rows")
-    if classes is not None and any(np.size(fitted.get(key)) for key in ("probA_", "probB_")):
+    if classes is not None and any(np.size(fitted.get(key, ())) for key in ("probA_", "probB_")):
         fields["sigmoids"] = np.array(
             [array(key, "f", n_functions) for key in ("probA_", "probB_")]
         )

@@ -28,7 +28,7 @@ def class_totals(data: TrainingSet) -> Floats:
     return np.bincount(data.labels, data.weights, len(data.classes)).astype(float, copy=False)
 
 
-def largest_nu(totals: Floats) -> float:
+def largest_nu(totals: NDArray[np.number]) -> float:
     """The largest nu that every pair of classes allows, from the classes' total weights."""
     lightest = totals[totals > 0].min()
     return 2 * lightest / (lightest + totals.max())

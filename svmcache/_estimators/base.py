@@ -124,9 +124,11 @@ class StoredEstimator(BaseEstimator):
             {*state["parameters"], *state["fitted"]}.isdisjoint(self._transient),
             "it holds what is never stored",
         )
-        vars(self).update(state["parameters"])
+        self.__dict__.update(state["parameters"])
         for name, value in state["fitted"].items():
             is_record = name in _RECORDS and type(value) is dict
-            vars(self)[self._stored_names.get(name, name)] = Bunch(**value) if is_record else value
+            self.__dict__[self._stored_names.get(name, name)] = (
+                Bunch(**value) if is_record else value
+            )
         _sklearn.request_metadata(self, state["requests"])
         self._restore()

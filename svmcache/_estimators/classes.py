@@ -89,9 +89,9 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class that wins most of its pairs, for each row."""
-        model, X, threads = self._query(X)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        model, X, threads = self._query(X)
         if self.break_ties and model.classes is not None and len(model.classes) > 2:
             return model.classes[model.scores(X, threads).argmax(axis=1)]
         return model.answers(X, threads)

@@ -21,7 +21,7 @@ from svmcache._engine.fitting import train
 from svmcache._engine.kernels import Kernel, NotFiniteError, TrainingSet, training_set
 from svmcache._engine.model import KernelModel
 from svmcache._engine.reports import Settings
-from svmcache._engine.rows import Rows, count_rows, is_sparse, to_dense
+from svmcache._engine.rows import Rows, count_rows, freeze, is_sparse, to_dense
 from svmcache._engine.schema import MODEL_ATTRIBUTES, MODEL_FIELDS, model_from
 from svmcache._engine.threads import thread_count
 from svmcache._estimators.base import (
@@ -142,7 +142,7 @@ class KernelEstimator(StoredEstimator):
                 _samples(X),
             )
             for stale in ("n_features_in_", "feature_names_in_"):
-                vars(self).pop(stale, None)
+                self.__dict__.pop(stale, None)
         elif self.kernel == "precomputed" and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
         else:
@@ -208,7 +208,7 @@ class KernelEstimator(StoredEstimator):
         vectors, coefficients = model.vectors, -model.coefficients if flips else model.coefficients
         if model.kernel.has_features and is_sparse(vectors):
             vectors, coefficients = as_sparse(vectors), as_sparse(coefficients)
-        (coefficients.data if is_sparse(coefficients) else coefficients).flags.writeable = False
+        freeze(coefficients)
         self.support_, self.n_support_, self.support_vectors_ = model.support, model.counts, vectors
         self.dual_coef_, self.intercept_ = coefficients, model.intercepts * (-1 if flips else 1)
         self.kernel_ = Bunch(**model.kernel._asdict())
@@ -248,7 +248,7 @@ class KernelEstimator(StoredEstimator):
 
     def _restore(self) -> None:
         if any(name in vars(self) for name in MODEL_ATTRIBUTES[:5]):
-            vars(self).setdefault("support_", None)
+            self.__dict__.setdefault("support_", None)
             self._show(self.to_model())
 
     def _query(self, X: Any) -> tuple[KernelModel, Rows, int]:
@@ -276,7 +276,7 @@ class KernelEstimator(StoredEstimator):
         weights = model.linear_weights()
         weights = as_sparse(weights) if is_sparse(model.vectors) else to_dense(weights)
         weights = -weights if len(model.counts) == 2 else weights
-        (weights.data if is_sparse(weights) else weights).flags.writeable = False
+        freeze(weights)
         return weights
 
     @property

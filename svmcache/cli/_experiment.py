@@ -71,6 +71,8 @@ class Experiment:
             shrinking=bool(options.shrinking),
             threads=thread_count(options.jobs),
         )
+        self.classes: Any
+        self.y: NDArray[Any]
         self.classes, self.y = _classes(file) if formulation.endswith("svc") else (None, file.y)
         self.class_weights = self._class_weights(options.weights)
         if formulation == "nu_svc" and options.nu > (largest := largest_nu(np.bincount(self.y))) * (

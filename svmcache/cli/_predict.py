@@ -34,9 +34,8 @@ def run(options: SimpleNamespace) -> None:
         if (row := row_with_index_0(data.X)) is not None:
             raise data.error(row, "index 0, but a .npz model's first column is index 1")
         data = data._replace(X=column_range(data.X, 1, max(data.X.shape[1], 2)))
-    lines = (_apply_kernel_model if isinstance(model, KernelModel) else _apply_linear_model)(
-        model, data, options
-    )
+    apply: Any = _apply_kernel_model if isinstance(model, KernelModel) else _apply_linear_model
+    lines = apply(model, data, options)
     if lines and not options.quiet:
         print(*lines, sep="\n")
 

@@ -137,6 +137,7 @@ def _kernel_equivalent(estimator: Any) -> Any:
             np.arange(len(model.support), dtype=np.int32),
             model.support.shape,
         )
+    vectors: Any
     vectors, coefficients = (
         model.vectors if kernel.has_features else np.empty((0, 0)),
         model.coefficients.copy(),

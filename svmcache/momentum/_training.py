@@ -76,6 +76,17 @@ class MomentumModel(LinearModel):
         **{"columns": "_columns", "scales": "_scales", "seed": "_seed"},
     }
 
+    def _start(self, batch: Batch, narrow: bool) -> Batch:
+        """Set the state to zero, and return the batch on the state's columns."""
+        X, self._columns = narrowed(batch.X) if narrow else (batch.X, None)
+        self._state = np.zeros((3, len(batch.positives), X.shape[1] + 1))
+        self._updates = np.zeros(len(batch.positives), np.int64)
+        self._center = np.zeros(X.shape[1] + 1)  # of the rows, then of the targets
+        self._scales = Bunch(**_steps.Scales()._asdict())
+        self._seed = draw_seed(self.random_state)
+        self.t_ = 0
+        return batch._replace(X=X)
+
     def _fit(self, batch: Batch, coef_init: Any, intercept_init: Any) -> None:
         batch = self._start(batch, narrow=coef_init is None)
         iterates = self._state[ITERATE]
@@ -107,17 +118,6 @@ class MomentumModel(LinearModel):
         self.n_iter_ = 1
         self.__dict__.pop("fit_report_", None)
         self._publish()
-
-    def _start(self, batch: Batch, narrow: bool) -> Batch:
-        """Set the state to zero, and return the batch on the state's columns."""
-        X, self._columns = narrowed(batch.X) if narrow else (batch.X, None)
-        self._state = np.zeros((3, len(batch.positives), X.shape[1] + 1))
-        self._updates = np.zeros(len(batch.positives), np.int64)
-        self._center = np.zeros(X.shape[1] + 1)  # of the rows, then of the targets
-        self._scales = Bunch(**_steps.Scales()._asdict())
-        self._seed = draw_seed(self.random_state)
-        self.t_ = 0
-        return batch._replace(X=X)
 
     def _prepare(self, batch: Batch, place_intercept: bool) -> tuple[LinearProblem, Descent]:
         """Take the batch into the running center and scales, and return what the C loop needs."""
