@@ -30,7 +30,7 @@ def validate_parameters(estimator: Any) -> None:
 
 
 def metadata_requests(estimator: Any) -> dict[str, dict[str, Any]]:
-    """The arguments of the `set_{method}_request` calls that would repeat an estimator's requests."""
+    """The arguments of the `set_{method}_request` calls that would repeat its requests."""
     methods = vars(vars(estimator)[REQUESTS]) if REQUESTS in vars(estimator) else {}
     return {
         method: dict(request.requests)
@@ -92,7 +92,7 @@ def routed_parameters(search: Any, params: dict[str, Any]) -> Any:
 def rank_candidates(
     search: Any, grid: list[dict[str, Any]], outcomes: list[dict[str, Any]]
 ) -> None:
-    """Set `cv_results_`, `multimetric_` and the `best_` attributes, as scikit-learn's search does."""
+    """Set `cv_results_`, `multimetric_` and the `best_` attributes, as scikit-learn does."""
     _warn_or_raise_about_fit_failures(outcomes, search.error_score)
     if callable(search.scoring):
         _insert_error_scores(outcomes, search.error_score)

@@ -13,8 +13,8 @@ typedef struct {
 static inline vector_costs costs_of(svmc_isa isa, bool single)
 {
     static const vector_costs COSTS[][2] = {
-        [SVMC_BASELINE] = {{0.25, 3.75, 2.4}, {0.125, 1.25, 1.2}},
-        [SVMC_AVX2] = {{0.125, 1.9, 1.2}, {0.0625, 0.625, 0.6}},
+        [SVMC_BASELINE] = {{0.46, 11, 5.7}, {0.23, 3.6, 2.6}},
+        [SVMC_AVX2] = {{0.14, 3.2, 2.4}, {0.073, 1.5, 1}},
         [SVMC_AVX512] = {{0.0625, 0.94, 0.6}, {0.03125, 0.3125, 0.3}},
     };
     return COSTS[isa][single];

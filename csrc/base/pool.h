@@ -22,8 +22,8 @@ typedef struct {
     double serial_cycles, next_poll;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    _Alignas(
-        64) _Atomic uint64_t unclaimed; /* the first task in the low half, the end in the high */
+    /* The first task in the low half, and the end in the high. */
+    _Alignas(64) _Atomic uint64_t unclaimed;
     _Atomic uint64_t grain;
     pool_task *task;
     void *job;

@@ -101,11 +101,8 @@ static struct cache_row *unused_row(cache *c)
 
 void *svmc_cache_admit(cache *c, int32_t key, int64_t pinned)
 {
-    if (!c->by_key) {
-        if (!RESERVE(c->memory, c->by_key, c->keys))
-            return NULL;
-        memset(c->by_key, 0, (size_t)c->keys * sizeof *c->by_key);
-    }
+    if (!c->by_key && !RESERVE_ZEROS(c->memory, c->by_key, c->keys))
+        return NULL;
     struct cache_row *row = unused_row(c);
     if (row) {
         c->count++;

@@ -19,7 +19,7 @@ static uint64_t mix(uint64_t hash, double value)
     return hash ^ hash >> 29;
 }
 
-/* A dense point is told by its norm and a few of its features. */
+/* A dense packed row is told by its norm and a few of its features. */
 static void hash_rows(void *argument, int64_t task, int worker)
 {
     const hash_job *job = argument;

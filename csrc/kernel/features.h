@@ -1,6 +1,6 @@
 /* Centring and scaling a row of the caller's matrix. Part of the loops. */
 
-/* Dense layouts: features [first, first + count) of a point. */
+/* Dense layouts: features [first, first + count) of a packed row. */
 INLINE void load_features(const packed_rows *p, int64_t row, int64_t first, int64_t count,
                           real *restrict out)
 {

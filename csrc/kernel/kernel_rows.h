@@ -17,7 +17,8 @@ typedef struct {
     bool *recurs; /* likely to be asked for again */
 } terms;
 
-/* Starts zeroed; svmc_rows_open may be called again for the next problem on the same points. */
+/* Starts zeroed; svmc_rows_open may be called again for the next problem on the same packed rows.
+ */
 typedef struct {
     pool *threads;
     const packed_rows *data;

@@ -1,4 +1,4 @@
-/* Chooses how a layout's panels hold their points, and says what a kernel value then costs. */
+/* Chooses how a layout's panels hold their packed rows, and says what a kernel value then costs. */
 #include <math.h>
 #include <string.h>
 

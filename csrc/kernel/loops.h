@@ -13,7 +13,7 @@ enum {
     SUM_LANES = 16,
 };
 
-/* A point whose kernel row is wanted. */
+/* A packed row whose kernel row is wanted. */
 typedef struct {
     const void *values;
     int32_t frequent, count; /* sparse layouts: the first `frequent` values have lines */
@@ -21,8 +21,9 @@ typedef struct {
     double norm;
 } source;
 
-/* Up to a layout's `strip` of points, one in each vector lane. Each tile of them is lines of TILE
- * reals: -norm / 2, then the layout's lines. A sparse panel ends with an index of its rare values.
+/* Up to a layout's `strip` of packed rows, one in each vector lane. Each tile of them is lines of
+ * TILE reals: -norm / 2, then the layout's lines. A sparse panel ends with an index of its rare
+ * values.
  */
 typedef struct {
     const packed_rows *data;

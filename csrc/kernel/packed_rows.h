@@ -5,7 +5,7 @@
 #include "base/pool.h"
 #include "kernel/table.h"
 
-/* Below this, no product of two points overflows float32. */
+/* Below this, no product of two packed rows overflows float32. */
 #define LARGEST_SINGLE_NORM 1e12
 
 /* Chosen from the values of the training rows or support vectors, never from their container or
@@ -19,16 +19,16 @@ typedef struct {
     bool subtracts; /* a distance on rows so far out that |x|^2 + |z|^2 - 2 x.z cancels even in
                        float64 */
     bool suits_single;
-    double *centre, scale; /* a point is (row - centre) * scale */
+    double *centre, scale; /* a packed row is (row - centre) * scale */
     int32_t *centred;      /* sparse: the columns whose centre is not zero */
     int64_t centred_count;
-    double mean_terms; /* values in a typical point */
+    double mean_terms; /* values in a typical packed row */
 
     /* A panel has a dense line for each frequent feature, and an inverted index of the rare rest.
      */
     int64_t lines;
     int32_t *line_of; /* sparse: by feature, or -1 */
-    int strip;        /* points in a panel */
+    int strip;        /* packed rows in a panel */
     double cost[2];   /* cycles for a kernel value in float64, and in float32 */
 } layout;
 
@@ -36,11 +36,11 @@ typedef struct {
     const layout *layout;
     svmc_matrix matrix;
     pool *threads;      /* of the call that placed them */
-    double *norms;      /* |point|^2; for given kernel values, the diagonal */
+    double *norms;      /* squared lengths; for a precomputed kernel, the diagonal */
     double *magnitudes; /* rounding typically moves K(x, z) by svmc_typical_roundoff times those of
                            x and z */
     double *error_scales;  /* see unit_roundoff */
-    bool rows_are_columns; /* given kernel values: matrix[column][source], not the reverse */
+    bool rows_are_columns; /* a precomputed kernel: matrix[column][source], not the reverse */
     /* Sparse layouts only. A row has its frequent features in order, then its rare ones in order.
      */
     int64_t *indptr, *rare_starts;
@@ -63,7 +63,7 @@ static inline svmc_matrix sparse_view(const packed_rows *p)
 /* Dense rows so long that a panel holds only some of their features at a time. */
 static inline bool is_streamed(const layout *f) { return !f->sparse && f->lines < f->features; }
 
-/* Asks for the start of a point that will soon be read. */
+/* Asks for the start of a packed row that will soon be read. */
 static inline void prefetch_row(const packed_rows *p, int32_t row)
 {
     const char *start = p->layout->sparse
@@ -82,8 +82,8 @@ bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
 bool svmc_pack_more_rows(packed_rows *p, const layout *f, scope *memory, pool *threads,
                          const svmc_matrix *matrix);
 
-layout svmc_plain_layout(const svmc_kernel *kernel,
-                         int64_t features); /* no centre, scale or panels */
+/* One with no centre, scale or panels. */
+layout svmc_plain_layout(const svmc_kernel *kernel, int64_t features);
 
 double svmc_typical_roundoff(const layout *f, bool single);
 /* The worst case: rounding moves a term K(x, z) of a weighted sum by at most its weight times
@@ -91,7 +91,7 @@ double svmc_typical_roundoff(const layout *f, bool single);
  * replaced by K(x, z) * error_scale(z) + POWER_ERROR_FLOOR. */
 static inline double unit_roundoff(bool single) { return 1.1 * (single ? 0x1p-24 : 0x1p-53); }
 #define POWER_ERROR_FLOOR 0.16
-/* The bound is of first order. False for a point too far out for that in float32. */
+/* The bound is of first order. False for a packed row too far out for that in float32. */
 bool svmc_error_bound_holds(const packed_rows *p, int64_t row);
 
 /* statistics.c */

@@ -1,5 +1,5 @@
 /* Dot products of sources with a panel. Each lane sums its features in order, so a product has the
- * same bits for any blocking, and for either point as the source. */
+ * same bits for any blocking, and for either packed row as the source. */
 
 enum {
     BLOCK_ROWS = 6,
@@ -188,8 +188,8 @@ static void multiply_sparse(const source *rows, int count, const panel *columns,
 }
 
 #if REAL_BYTES == 8
-/* Squared distances that do not cancel. Sparse rows are merged only where the expansion is in
- * doubt, which is where both lie far out and near each other. */
+/* Squared distances that do not cancel. Sparse rows are merged only where the expansion may
+ * cancel, which is where both lie far out and near each other. */
 static void subtracted_distances(const packed_rows *from, const source *rows, int count, const panel *columns,
                              void *const *out)
 {

@@ -33,10 +33,10 @@ typedef struct {
     char *values;
 } source_list;
 
-/* `rows` may be NULL for the first `count` points. False after a failure. */
+/* `rows` may be NULL for the first `count` packed rows. False after a failure. */
 bool svmc_sources_load(source_list *list, scope *memory, pool *threads, const tile_loops *loops,
                        const packed_rows *p, const int32_t *rows, int64_t count);
 
-/* sum += each weight * its point, in float64. */
+/* sum += each weight * its packed row, in float64. */
 void svmc_add_packed_rows(const packed_rows *p, svmc_isa isa, const int32_t *rows,
                           const double *weights, int64_t count, double *sum);

@@ -37,7 +37,7 @@ struct svmc_predictor {
      * coefficient times its error scale. By class: the part of the bound that all rows share. */
     double *error_weights, *class_errors;
 
-    /* Linear kernel, where it fits: a weight vector for each function, as the points to multiply.
+    /* Linear kernel, where it fits: a weight vector for each function, as the sources.
      */
     double *directions;
     layout plain;

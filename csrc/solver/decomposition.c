@@ -151,7 +151,7 @@ static bool give_up(solver *s, svmc_status why)
 
 static bool converge(solver *s)
 {
-    if (4 * s->state.noise > s->wanted.tolerance)
+    if (2 * s->state.noise > s->wanted.tolerance)
         return give_up(s, SVMC_PRECISION_LIMIT);
     if (s->settings->formulation == SVMC_ONE_CLASS && !s->state.ordered &&
         s->state.max_steps == INT64_MAX && !margin_collapsed(s)) {

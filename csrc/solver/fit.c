@@ -1,4 +1,5 @@
-/* Runs a set of problems on one copy of the points: side by side, or each on all the threads. */
+/* Runs a set of problems on one copy of the packed rows: side by side, or each on all the threads.
+ */
 #include "kernel/duplicates.h"
 #include "solver/solver.h"
 

@@ -27,7 +27,7 @@ typedef struct {
     int64_t run;
     double proximal_step;
     ramps line; /* `origin` is the current value */
-    double *anchor, *products;
+    double *anchor;
     uint8_t *group, *counted; /* counted: the variable is in `hessian` */
     double *hessian; /* sum of ff' over unclipped variables, with f extended by its group */
     cholesky system;
@@ -51,8 +51,8 @@ double svmc_newton_cost(double variables, double features, double row_terms)
 static bool reserve(newton *n)
 {
     scope *m = &n->memory;
-    double **by_variable[] = {&n->line.position, &n->line.rate, &n->line.lower, &n->line.upper,
-                              &n->line.origin,   &n->anchor,    &n->products};
+    double **by_variable[] = {&n->line.position, &n->line.rate,   &n->line.lower,
+                              &n->line.upper,    &n->line.origin, &n->anchor};
     for (size_t at = 0; at < sizeof by_variable / sizeof *by_variable; at++)
         (void)RESERVE_ZEROS(m, *by_variable[at], n->count);
     return !m->failed && RESERVE_ZEROS(m, n->group, n->count) &&
@@ -98,12 +98,12 @@ static void update_hessian(newton *n, int32_t row, int group, double sign)
         n->hessian[bias * n->stride + bias] += sign;
         return;
     }
-    double *point = n->batch + n->batch_count * n->stride;
-    n->features->loops->load(p, row, point);
-    point[n->dimension] = point[n->size - 1] = 0;
-    point[bias] = 1;
+    double *features = n->batch + n->batch_count * n->stride;
+    n->features->loops->load(p, row, features);
+    features[n->dimension] = features[n->size - 1] = 0;
+    features[bias] = 1;
     for (int64_t k = 0; k < n->size; k++)
-        n->transposed[k * TILE + n->batch_count] = sign * point[k];
+        n->transposed[k * TILE + n->batch_count] = sign * features[k];
     if (++n->batch_count == TILE)
         flush_batch(n);
 }
@@ -173,11 +173,11 @@ static void find_direction(newton *n)
 {
     for (int64_t i = 0; i < n->size; i++) {
         double *row = n->system.matrix + i * n->system.stride;
-        const double *given = n->hessian + i * n->stride;
+        const double *sums = n->hessian + i * n->stride;
         memset(row, 0, (size_t)n->system.stride * sizeof *row);
-        n->vector->add_scaled(row, n->proximal_step, given, i);
-        double own = i < n->dimension ? 1 : given[i] < 0.5 ? n->proximal_step : 0;
-        row[i] = own + n->proximal_step * fabs(given[i]);
+        n->vector->add_scaled(row, n->proximal_step, sums, i);
+        double own = i < n->dimension ? 1 : sums[i] < 0.5 ? n->proximal_step : 0;
+        row[i] = own + n->proximal_step * fabs(sums[i]);
         n->system.floors[i] = fmax(own, 1e-14 * row[i]);
     }
     svmc_cholesky_solve(&n->system, n->slope, n->direction);
@@ -224,14 +224,15 @@ static double search_line(newton *n)
 static double iterate(newton *n, double *largest_shift)
 {
     find_direction(n);
-    memset(n->products, 0, (size_t)n->run * sizeof *n->products);
-    svmc_rows_project(n->features, n->direction, n->features->columns, n->active, n->products);
+    double *products = n->line.rate + n->count - n->run; /* which the last side overwrites */
+    memset(products, 0, (size_t)n->run * sizeof *products);
+    svmc_rows_project(n->features, n->direction, n->features->columns, n->active, products);
     if (pool_failed(n->s->threads))
         return 0;
     const double biases[2] = {n->direction[n->dimension], n->direction[n->size - 1]};
     for (int64_t side = 0; side < n->sides; side++)
         for (int64_t position = 0, at = side * n->run; position < n->run; position++, at++)
-            n->line.rate[at] = n->products[position] + (n->group[at] ? biases[1] : biases[0]);
+            n->line.rate[at] = products[position] + (n->group[at] ? biases[1] : biases[0]);
     double step = search_line(n), low, high;
     n->vector->add_scaled(n->line.position, -step * n->proximal_step, n->line.rate, n->count);
     n->vector->add_scaled(n->slope, -step, n->direction, n->dimension);
@@ -283,8 +284,8 @@ static double stage_violation(const newton *n)
 {
     double farthest = 0;
     for (int64_t at = 0; at < n->count; at++)
-        n->products[at] = fabs(n->line.origin[at] - n->anchor[at]);
-    n->vector->extremes(n->products, n->count, &(double){0}, &farthest);
+        n->line.rate[at] = fabs(n->line.origin[at] - n->anchor[at]);
+    n->vector->extremes(n->line.rate, n->count, &(double){0}, &farthest);
     return 2 * farthest / n->proximal_step;
 }
 

@@ -92,16 +92,15 @@ void svmc_enlist(working_set *set, int32_t variable);
 bool svmc_run_round(solver *s, double tolerance); /* after a scan; false if nothing moved */
 
 /* start.c */
-void svmc_take_start(
-    solver *s); /* fits `value`, a solution to another problem, to this one's scale */
-void svmc_make_feasible(
-    dual *d); /* clips, then moves as few as it can to give each group its sum */
-bool svmc_sums_drifted(
-    const dual *d); /* values that were once far larger leave their rounding there */
+/* Fits `value`, a solution to another problem, to this one's scale. */
+void svmc_take_start(solver *s);
+/* Clips the values, then moves as few as it can to give each group its sum. */
+void svmc_make_feasible(dual *d);
+/* Values that were once far larger leave their rounding in the sums. */
+bool svmc_sums_drifted(const dual *d);
 
 /* fallback.c: where pair steps crawl, moves far towards the optimum by Newton's method. */
-double
-svmc_fallback_cost(const solver *s); /* the work that pair steps get first; may be infinite */
+double svmc_fallback_cost(const solver *s);             /* the work that pair steps get first */
 bool svmc_newton_fallback(solver *s, double tolerance); /* false at the deadline */
 bool svmc_can_keep_weights(const solver *s);
 void svmc_forget_base(solver *s);

@@ -23,7 +23,7 @@ NOT_FINITE = "The dual coefficients or intercepts are not finite"
 # Shares of the largest value: asymmetry that is rounding in float64, rounding in float16, and too
 # much to be noise.
 _EXACT, _ROUNDING, _NO_KERNEL = 1e-13, 1e-2, 0.45
-# Up to this many rows, one call for a whole matrix is quicker than many for the rows that are needed.
+# Up to this many rows, one call for a whole matrix is quicker than many for the needed rows.
 _ROWS_IN_ONE_CALL = 2000
 
 

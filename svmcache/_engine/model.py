@@ -1,4 +1,4 @@
-"""A fitted kernel SVM. Training and the file readers make one, and nothing changes it afterwards."""
+"""A fitted kernel SVM. Training and the file readers make one, and nothing changes it later."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

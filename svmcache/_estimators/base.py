@@ -1,4 +1,4 @@
-"""What every estimator shares: declared parameters, a fit that is all or nothing, and stored state."""
+"""What every estimator shares: declared parameters, an all-or-nothing fit, and stored state."""
 
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields

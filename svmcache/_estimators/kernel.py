@@ -203,7 +203,7 @@ class KernelEstimator(StoredEstimator):
         return self
 
     def _show(self, model: KernelModel) -> None:
-        """Set the attributes, with scikit-learn's signs: of two classes the second is above zero."""
+        """Set the attributes, in scikit-learn's signs: of two classes the second is above zero."""
         flips = len(model.counts) == 2
         vectors, coefficients = model.vectors, -model.coefficients if flips else model.coefficients
         if model.kernel.has_features and is_sparse(vectors):

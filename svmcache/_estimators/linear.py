@@ -42,7 +42,7 @@ def positive_labels(n_classes: int) -> Floats:
 
 
 def narrowed(X: Rows) -> tuple[Rows, Indices | None]:
-    """A CSR matrix with more columns than entries on those that it uses, and them; or X and None."""
+    """A CSR matrix with more columns than entries, on its used ones, and those; or X and None."""
     if not sp.issparse(X) or X.nnz >= X.shape[1]:
         return X, None
     narrow, columns = without_empty_columns(to_csr(X))

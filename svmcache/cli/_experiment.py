@@ -37,7 +37,7 @@ def precomputed_values(data: Data, width: int) -> Floats:
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def error_prefix(name: str) -> Iterator[None]:
     """Name the data file in the solver's errors."""
     try:
         yield
@@ -72,7 +72,7 @@ class Experiment:
             threads=thread_count(options.jobs),
         )
         self.classes: Any
-        self.y: NDArray[Any]
+        self.y: Any
         self.classes, self.y = _classes(file) if formulation.endswith("svc") else (None, file.y)
         self.class_weights = self._class_weights(options.weights)
         if formulation == "nu_svc" and options.nu > (largest := largest_nu(np.bincount(self.y))) * (
@@ -90,7 +90,7 @@ class Experiment:
         X: Any = file.X
         if self.serials is not None:
             X = precomputed_values(file, self.largest_index).take(self.serials - 1, axis=1)
-        with blaming(self.name):
+        with error_prefix(self.name):
             self.data = training_set(X, kernel, self.settings.threads, self.settings.cache_bytes)
         if self.classes is not None:
             self.data = self.data._replace(
@@ -165,7 +165,7 @@ class Experiment:
         kernel = self.data.kernel._replace(gamma=gamma or self.data.kernel.gamma)
         data = self.data._replace(kernel=kernel, weights=self.data.weights * weights)
         seed = self.options.seed if self.options.probability and self.classes is not None else None
-        with blaming(self.name):
+        with error_prefix(self.name):
             fit, warning = train(data, self.settings._replace(**changes), seed=seed)
         if warning:
             warnings.warn(warning, stacklevel=1)
@@ -204,7 +204,8 @@ def _classes(data: Data) -> tuple[Any, Any]:
     )
     if len(classes) > MAX_CLASSES:
         raise ValueError(
-            f"{data.name} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. For regression, use -s 3 or -s 4"
+            f"{data.name} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
+            "For regression, use -s 3 or -s 4"
         )
     order = np.array([1, 0]) if classes.tolist() == [-1, 1] else first_rows.argsort()
     return classes[order], order.argsort()[places]

@@ -13,7 +13,7 @@ import numpy as np
 
 from svmcache._engine.rows import is_sparse, to_scipy
 from svmcache._estimators.classes import BY_FORMULATION
-from svmcache.cli._experiment import Experiment, Splits, blaming
+from svmcache.cli._experiment import Experiment, Splits, error_prefix
 from svmcache.cli._paths import check_output, named_after
 from svmcache.io._files import is_ordinary_file, whole_file
 from svmcache.io.text import Text, open_output
@@ -161,7 +161,7 @@ def _evaluate(experiment: Experiment, points: list[Point], n_folds: int) -> dict
             predicted = experiment.predict_fold(training, held_out, **dict(setting))
             totals[place] += (predicted == experiment.y[held_out]).sum()
     if ordinary:
-        with blaming(experiment.name):
+        with error_prefix(experiment.name):
             totals += _search(experiment, list(map(dict, distinct)), ordinary)
     pooled = totals / len(experiment.y)
     found = dict(zip(distinct, abs(pooled) if experiment.regression else 100 * pooled, strict=True))

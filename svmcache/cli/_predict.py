@@ -11,7 +11,7 @@ from svmcache._engine.model import KernelModel
 from svmcache._engine.rows import Rows, batches, column_range, take, to_csr, to_scipy
 from svmcache._engine.threads import thread_count
 from svmcache.cli._estimates import LAPLACE, inlier_probability, regression_scores
-from svmcache.cli._experiment import blaming, precomputed_values
+from svmcache.cli._experiment import error_prefix, precomputed_values
 from svmcache.cli._paths import check_output
 from svmcache.io._archive import Decoder, read_archive
 from svmcache.io._libsvm import read_model
@@ -49,7 +49,7 @@ def _apply_kernel_model(model: KernelModel, data: Data, options: SimpleNamespace
         raise ValueError(_NO_PROBABILITIES.format(options.model))
     if able and not options.probability:
         lines.append("Model supports probability estimates, but disabled in prediction.")
-    with blaming(data.name), open_output(options.output) as output:
+    with error_prefix(data.name), open_output(options.output) as output:
         if options.probability and not regression:
             predicted = _write_probabilities(model, X, threads, output)
         else:
@@ -66,13 +66,14 @@ def _apply_linear_model(name: str, data: Data, options: SimpleNamespace) -> list
     model = getattr(model, "best_estimator_", model)
     if not hasattr(model, "intercept_") or hasattr(model, "model_"):
         raise ValueError(
-            f"{options.model}: predict takes a fitted kernel or linear model, and this {name} is not one"
+            f"{options.model}: predict takes a fitted kernel or linear model, "
+            f"and this {name} is not one"
         )
     if options.probability:
         raise ValueError(_NO_PROBABILITIES.format(options.model))
     vars(model).pop("feature_names_in_", None)  # a data file has columns by position
     X = to_scipy(column_range(data.X, 0, model.n_features_in_))
-    with blaming(data.name), open_output(options.output) as output:
+    with error_prefix(data.name), open_output(options.output) as output:
         _write_table(output, predicted := model.predict(X) if len(data.y) else np.empty(0))
     return _scores(predicted, data, regression=not hasattr(model, "classes_"))
 

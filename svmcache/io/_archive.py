@@ -1,7 +1,7 @@
 """Saved files: an uncompressed .npz of plain arrays, one of which is a JSON manifest.
 
-In the manifest, None, booleans, strings, integers, finite floats and lists stand for themselves. Any
-other value is an object whose "type" names one of the cases in `Decoder.decode`.
+In the manifest, None, booleans, strings, integers, finite floats and lists stand for themselves.
+Any other value is an object whose "type" names one of the cases in `Decoder.decode`.
 """
 
 import json

@@ -28,7 +28,7 @@ class Fold:
         began = time.perf_counter()
         self.search, self.number, self.lock = search, number, lock
         self._whole = job.first.estimator
-        # None unless the scorer is known to look at neither the rows nor the model that it is given.
+        # None unless the scorer is known to look at neither the rows nor the model.
         self.responses = None if job.plain else response_methods(search.scorer)
         self.train, test = search.splits[number]
         self.X, self.y = self._split(self.train)

@@ -85,7 +85,7 @@ class _SharedFits:
 
 
 def walk(fold: Fold, path: Path, allot: Allot | None) -> Iterator[tuple[int, Outcome]]:
-    """Yield each candidate's number and outcome. Without `allot`, each is fitted by its own `fit`."""
+    """Yield each candidate's number and outcome. Without `allot`, each runs its own `fit`."""
     shared = None
     work: dict[str, int]
     for candidate in path:

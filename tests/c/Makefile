@@ -26,9 +26,9 @@ compile.macos-arm64 := $(ZIG) cc -target aarch64-macos -O2 -g0
 compile.macos-x86_64 := $(ZIG) cc -target x86_64-macos -O2 -g0
 runner.aarch64 := qemu-aarch64
 
-.PHONY: all macos $(VARIANTS)
+.PHONY: all macos prefixes $(VARIANTS)
 .DELETE_ON_ERROR:
-all: $(VARIANTS)
+all: $(VARIANTS) prefixes
 macos: macos-arm64 macos-x86_64
 
 # As in setup.py, each file of loops is compiled once for every instruction set.
@@ -61,3 +61,7 @@ endef
 
 $(foreach name,$(VARIANTS),$(eval $(call variant,$(name))))
 $(foreach name,$(VARIANTS),$(foreach isa,$(ISAS),$(eval $(call loops,$(name),$(isa)))))
+
+# Lists any external symbol of the library that lacks the prefix, and then fails.
+prefixes: $(BUILD)/gcc/run
+	@! nm -g --defined-only $(filter $(BUILD)/gcc/csrc/%,$(call objects,gcc)) | grep ' ' | grep -v ' svmc_'

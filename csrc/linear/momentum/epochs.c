@@ -99,7 +99,8 @@ static void run_segment(const epochs_job *job, workspace *space, svmc_learner *l
             part.window ? svmc_find_modes(&one->basis, descent, one->step, part.length) : 0;
         part.window = MIN(part.window, window);
     }
-    /* Modes are faster, unless the pass over all weights after each window outweighs the rows. */
+    /* The eigenbasis is faster, unless the pass over all weights after each window outweighs the
+     * rows. */
     if (part.window == part.length || X->columns <= 2 * part.window * (job->mean_length + 4)) {
         job->loops->run_in_eigenbasis(job->threads, *job->problem, *descent, part, batch, size);
         return;
