@@ -13,7 +13,7 @@
      : (isa) == SVMC_AVX2 ? &svmc_##name##_avx2 \
                           : &svmc_##name##_baseline)
 #else
-#define LOOPS_FOR(name, isa) (&svmc_##name##_baseline)
+#define LOOPS_FOR(name, isa) ((void)(isa), &svmc_##name##_baseline)
 #endif
 
 /* Operations on float64 vectors, and on one row of any matrix. All but `logistic` give the same
