@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
-from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.metrics.pairwise import euclidean_distances, pairwise_kernels
 from sklearn.utils import gen_batches
 
 
@@ -30,6 +30,10 @@ def gamma_of(model: Any, X: Any) -> float:
         return 1 / X.shape[1]
     if model.gamma != "scale":
         return model.gamma
+    if model.kernel in ("laplacian", "chi2"):
+        gaps, sums = abs(dense(X) - dense(X).mean(axis=0)), dense(X) + dense(X).mean(axis=0)
+        terms = gaps if model.kernel == "laplacian" else gaps**2 / np.where(sums, sums, 1)
+        return len(terms) / terms.sum()
     variance = X.multiply(X).mean() - X.mean() ** 2 if sp.issparse(X) else X.var()
     return 1 / (X.shape[1] * variance) if variance else 1.0
 
@@ -42,7 +46,15 @@ def kernel_block(model: Any, gamma: float, A: Any, B: Any) -> Any:
         if sp.issparse(A) or (A.shape[1] > 32 and gamma * A.shape[1] * abs(B).max() ** 2 < 1e6):
             return np.exp(-gamma * euclidean_distances(A, B, squared=True))
         return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
+    if model.kernel in ("laplacian", "chi2", "cosine"):
+        A, B = dense(A).copy(), dense(B).copy()
+        return pairwise_kernels(A, B, model.kernel, filter_params=True, gamma=gamma)
+    if model.kernel == "intersection":
+        return np.array([np.minimum(row, dense(B)).sum(axis=1) for row in dense(A)])
     products = dense(A @ B.T)
+    if model.kernel == "tanimoto":
+        union = (A * A).sum(axis=1)[:, None] + (B * B).sum(axis=1) - products
+        return np.divide(products, union, out=np.ones_like(union), where=union != 0)
     if model.kernel == "linear":
         return products
     inner = gamma * products + model.coef0

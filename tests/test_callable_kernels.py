@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sklearn.svm
 from optimality import optimality
 from sklearn.datasets import make_classification
 from sklearn.metrics.pairwise import rbf_kernel
@@ -98,11 +99,50 @@ def test_a_sparse_block_is_accepted():
 def test_blocks_are_small_cached_and_asked_for_on_the_calling_thread():
     rows, labels = make_classification(4000, 5, flip_y=0.02, random_state=0)
     kernel = Spy()
-    model = SVC(kernel=kernel, C=10, n_jobs=2).fit(rows, labels)
+    model = SVC(kernel=kernel, C=10, cache_size=100, n_jobs=2).fit(rows, labels)
     assert max(a * b for a, b in kernel.shapes) <= 4000**2 / 8
     assert kernel.values() < 4000**2 and len(kernel.shapes) < 2000
     assert model.fit_report_.cache_hits > 0
     assert kernel.threads == {threading.get_ident()}
+
+
+@pytest.mark.parametrize("options", [{}, {"probability": True}])
+def test_a_matrix_that_fits_the_cache_is_asked_for_once(options):
+    kernel = Spy()
+    SVC(kernel=kernel, **options).fit(X, y)
+    assert kernel.shapes == [(300, 300), (3, 2)]  # the second shows that the batch does not matter
+
+
+def centred_on_its_batch(A, B):
+    return (A - A.mean(axis=0)) @ (B - B.mean(axis=0)).T
+
+
+def test_a_kernel_that_depends_on_its_batch():
+    ours, theirs = (
+        kind(kernel=centred_on_its_batch, tol=1e-6).fit(X + 3, y) for kind in (SVC, sklearn.svm.SVC)
+    )
+    for model in (ours, pickle.loads(pickle.dumps(ours))):
+        np.testing.assert_allclose(
+            model.decision_function(X[:40]), theirs.decision_function(X[:40]), atol=1e-3
+        )
+    with pytest.raises(
+        ValueError, match=r"depends on the samples passed with them.*cache_size to 1"
+    ):
+        SVC(kernel=centred_on_its_batch, cache_size=0.1).fit(X + 3, y)
+
+
+@pytest.mark.filterwarnings("ignore:The kernel is noisy")
+@pytest.mark.parametrize("cache_size", [0.3, 200])
+@pytest.mark.parametrize("noise", [1e-7, 1e-3, 1e-2])
+def test_a_noisy_kernel_is_fitted(noise, cache_size):
+    random = np.random.RandomState(0)
+
+    def kernel(A, B):
+        return rbf_kernel(A, B) + noise * random.randn(len(A), len(B))
+
+    model = SVC(kernel=kernel, cache_size=cache_size, tol=max(noise, 1e-3) * 30).fit(X, y)
+    assert model.to_model().samples is None
+    assert (model.predict(X) == SVC(gamma=0.2).fit(X, y).predict(X)).mean() > 0.95
 
 
 def test_prediction_needs_the_support_vectors_alone():

@@ -1,5 +1,6 @@
 """Values on which other libraries stall, or return a wrong model without a word."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -217,3 +218,25 @@ def test_a_tube_of_no_width_resumes_where_it_was():
     assert abs(model.dual_coef_).sum() < 0.5 * 0.9 * 100 * 200
     cold = model.n_iter_
     assert model.fit(X, SCORE).n_iter_ < cold / 20
+
+
+@pytest.mark.parametrize("cls", [SVC, SVR])
+@pytest.mark.parametrize("column", ["timestamps", "two far values"])
+def test_a_linear_fit_beside_a_huge_column(cls, column):
+    random = np.random.RandomState(0)
+    X = random.randn(1500, 5)
+    y = X[:, 0] - X[:, 1] + random.randn(1500)
+    y = y > 0.3 if cls is SVC else y
+    huge = (
+        random.uniform(1.5e9, 1.7e9, 1500)
+        if column == "timestamps"
+        else 1e8 * random.randint(2, size=1500)
+    )
+    rows = np.column_stack([X, huge])
+    model, without = cls(kernel="linear").fit(rows, y), cls(kernel="linear").fit(X, y)
+    assert model.fit_report_.status == "converged"
+    assert model.score(rows, y) == pytest.approx(without.score(X, y), abs=0.01)
+    np.testing.assert_allclose(model.coef_[:, :5], without.coef_, atol=0.1)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(model)).predict(rows), model.predict(rows)
+    )

@@ -8,8 +8,10 @@ import numpy as np
 import psutil
 import pytest
 import scipy.sparse as sp
+import sklearn.svm
 from optimality import optimality
 from samples import ESTIMATORS, curved, problem_for, run_python
+from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
 
 from svmcache import SVC, NuSVC, OneClassSVM
@@ -44,6 +46,23 @@ def test_max_time_keeps_a_feasible_model(cls):
     assert np.isfinite(model.decision_function(X[:100])).all()
 
 
+def test_max_time_is_kept_and_every_pair_gets_a_share():
+    X, score, _ = curved(120_000, 10)
+    y, began = score.argsort().argsort() // 20_000, time.process_time()
+    with pytest.warns(ConvergenceWarning, match="max_time=0.3"):
+        model = SVC(max_time=0.3, n_jobs=1).fit(X, y)
+    assert time.process_time() - began < 1  # a whole fit takes over ten seconds
+    assert model.n_iter_.min() > 0
+
+
+def test_max_iter_gives_about_scikit_learn_s_model():
+    X, y = make_classification(5000, 30, n_informative=10, flip_y=0.1, random_state=0)
+    with pytest.warns(ConvergenceWarning):
+        models = [kind(max_iter=400).fit(X[:4000], y[:4000]) for kind in (SVC, sklearn.svm.SVC)]
+    ours, theirs = (model.score(X[4000:], y[4000:]) for model in models)
+    assert ours > theirs - 0.03
+
+
 def test_a_hopeless_problem_ends_and_says_why():
     X, _, y = curved(60, 2, noise=2)
     with pytest.warns(ConvergenceWarning, match="poly kernel .degree=3.*StandardScaler"):
@@ -74,16 +93,17 @@ def interrupted(call, after):
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @pytest.mark.parametrize(
-    "case", ["rounds", "first sweep", "pairs", "newton", "textbook", "predict"]
+    "case", ["rounds", "first sweep", "pairs", "newton", "textbook", "predict", "wide", "classes"]
 )
 def test_ctrl_c(case, n_jobs):
-    X, score, y = curved(*((6000, 1000) if case == "newton" else (200_000, 10)), noise=2)
+    shapes = {"newton": (6000, 1000), "wide": (300, 60_000), "classes": (6000, 10)}
+    X, score, y = curved(*shapes.get(case, (200_000, 10)), noise=2)
     model = {
         "first sweep": NuSVC(),
         "newton": SVC(kernel="linear", C=1000),
         "textbook": SVC(working_set_size=2),
     }.get(case, SVC()).set_params(n_jobs=n_jobs)
-    y = score.argsort() % 6 if case == "pairs" else y
+    y = score.argsort() % {"pairs": 6, "classes": 1500}[case] if case in ("pairs", "classes") else y
     if case == "predict":
         many = np.tile(X, (10, 1))
         model.fit(X[:10_000], y[:10_000])
@@ -91,7 +111,7 @@ def test_ctrl_c(case, n_jobs):
         (lambda: model.decision_function(many)) if case == "predict" else (lambda: model.fit(X, y))
     )
     # The best of three, since a busy machine can hold any process up.
-    assert any(interrupted(call, 0.3) < 0.2 for _ in range(3))
+    assert any(interrupted(call, 0.05 if case == "wide" else 0.3) < 0.2 for _ in range(3))
     assert hasattr(model, "support_") == (case == "predict")
 
 
@@ -130,6 +150,37 @@ def test_under_a_memory_cap():
     refusal, status = run_python("-c", CAPPED).splitlines()
     assert "ran out of memory" in refusal
     assert status == "converged"
+
+
+PEAK = """
+import numpy as np
+from svmcache import SVC, SVR
+def bytes_of(name):
+    return 1024 * int(open("/proc/self/status").read().split(name)[1].split()[0])
+X = np.random.default_rng(0).normal(size={shape})
+y, model = {y}, {model}.set_params(cache_size=1, n_jobs=1)
+open("/proc/self/clear_refs", "w").write("5")
+before = bytes_of("VmRSS:")
+model.fit(X, y).predict(X[:128])
+kept = model.dual_coef_.nbytes + model.support_vectors_.nbytes + 16 * model.intercept_.size
+print(bytes_of("VmHWM:") - before - kept - 2 * X.nbytes - 65 * 2**20)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("shape", "y", "model", "bytes_a_row"),
+    [
+        ((1200, 4), "np.arange(1200) % 600", "SVC()", 100),
+        ((10, 500_000), "np.arange(10) % 2", "SVC()", 100),
+        ((500_000, 2), "X[:, 0] + np.sin(99 * X[:, 1])", "SVR(kernel='linear')", 200),
+    ],
+)
+def test_the_stated_memory_bound(shape, y, model, bytes_a_row):
+    assert (
+        int(run_python("-c", PEAK.format(shape=shape, y=y, model=model))) < bytes_a_row * shape[0]
+    )
 
 
 def test_past_the_limits():

@@ -171,3 +171,23 @@ def test_a_failed_fit_keeps_the_start():
     with pytest.raises(ValueError, match="NaN"):
         model.fit(X * np.nan, y)
     assert steps(refit(model)) > 50 * steps(model)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_start_from_another_kernel_is_no_worse_than_none(seed):
+    random = np.random.RandomState(seed)
+    rows, labels = random.lognormal(4, 1.5, (60, 12)), np.arange(60) % 2
+    poly = {"kernel": "poly", "degree": 2, "gamma": "auto", "coef0": 1}
+    warm = SVC(C=1000, warm_start=True).fit(rows, labels).set_params(**poly).fit(rows, labels)
+    cold = SVC(C=1000, **poly).fit(rows, labels)
+    assert warm.fit_report_.status == "converged" and warm.n_iter_ <= 2 * cold.n_iter_
+
+
+def test_a_model_from_a_libsvm_file_can_be_a_start(tmp_path):
+    rows, labels = np.random.RandomState(0).randn(200, 3), np.arange(200) % 3
+    cold = SVC(gamma=0.5).fit(rows, labels)
+    svmcache.write_libsvm_model(cold, tmp_path / "model")
+    warm = svmcache.read_libsvm_model(tmp_path / "model").set_params(warm_start=True)
+    assert warm.fit(rows, labels).fit_report_.objective == pytest.approx(
+        cold.fit_report_.objective, rel=1e-4
+    )

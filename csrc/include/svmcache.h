@@ -22,9 +22,15 @@ typedef struct {
 svmc_error svmc_measure_symmetry(const svmc_runtime *runtime, const svmc_matrix *square,
                                  svmc_symmetry *symmetry);
 
-/* The name of kernel number `kind`, or NULL past the last, and the parameters that it reads. */
-enum { SVMC_USES_DEGREE = 1, SVMC_USES_GAMMA = 2, SVMC_USES_COEF0 = 4 };
-const char *svmc_kernel_name(int kind, int *parameters);
+enum {
+    SVMC_USES_DEGREE = 1,
+    SVMC_USES_GAMMA = 2,
+    SVMC_USES_COEF0 = 4,
+    SVMC_NO_NEGATIVES = 8, /* in its rows, which the caller checks */
+    SVMC_SUMS_SIZES = 16,  /* a row's norm is the sum of its values' sizes, not of their squares */
+};
+/* The name of kernel number `kind`, or NULL past the last, and its traits as the bits above. */
+const char *svmc_kernel_name(int kind, int *traits);
 
 typedef struct {
     int kind;
@@ -59,12 +65,13 @@ typedef struct {
 
 enum { SVMC_MOST_PRIMAL_FEATURES = 1600 }; /* for Newton's method, and for `primal_weights` */
 
-/* Problems over subsets of one matrix: the pairs of a multiclass fit, or the folds of a search. */
+/* Problems over subsets of one matrix: the pairs of a multiclass fit, or a regression's targets. */
 typedef struct {
     svmc_matrix matrix; /* a callable kernel needs only its `rows` */
     int64_t nonzeros;
     svmc_kernel kernel;
-    const double *weights, *targets; /* by row; targets for regression only */
+    const double *weights; /* by row */
+    const double *targets; /* regression: problems x rows */
     int64_t count, member_count;
     /* Problem p holds members[spans[4p] .. spans[4p+1]) as its positive class, or as all its rows,
      * and members[spans[4p+2] .. spans[4p+3]) as its negative class. Their weights are positive,
@@ -119,15 +126,15 @@ void svmc_support_free(svmc_support *support);
 
 /* ---- Prediction ---- */
 
-/* A fitted model in LIBSVM's layout. With one class it has one decision function; with more, one
- * for each pair (0, 1), (0, 2), ..., (1, 2), ... */
+/* A fitted model in LIBSVM's layout. With one class it has a decision function for each line of
+ * coefficients; with more, one for each pair (0, 1), (0, 2), ..., (1, 2), ... */
 typedef struct {
-    svmc_kernel kernel;     /* not a callable one: pass its values as precomputed */
-    svmc_matrix vectors;    /* grouped by class; a precomputed kernel needs only its shape */
-    const int32_t *support; /* precomputed: each vector's column in the matrix to predict */
-    int64_t classes;
+    svmc_kernel kernel;          /* not a callable one: pass its values as precomputed */
+    svmc_matrix vectors;         /* grouped by class; a precomputed kernel needs only its shape */
+    const int32_t *support;      /* precomputed: each vector's column in the matrix to predict */
+    int64_t classes, lines;      /* with several classes, a line for each but one */
     const int64_t *class_starts; /* classes + 1 */
-    const double *coefficients;  /* max(classes - 1, 1) x vectors */
+    const double *coefficients;  /* lines x vectors */
     const double *intercepts;    /* by function */
     const double *weights;       /* NULL, or a linear model's own weight vector for each function */
     const int32_t *ranks;        /* for each class, and at least two: see svmc_vote */
@@ -141,16 +148,16 @@ svmc_error svmc_predictor_create(const svmc_runtime *runtime, const svmc_model *
                                  svmc_predictor **predictor);
 void svmc_predictor_free(svmc_predictor *predictor);
 
-/* How many decision functions a model of this many classes has. */
-static inline int64_t svmc_functions(int64_t classes)
+static inline int64_t svmc_functions(int64_t classes, int64_t lines)
 {
-    return classes > 2 ? classes * (classes - 1) / 2 : 1;
+    return classes > 1 ? classes * (classes - 1) / 2 : lines;
 }
 
 /* Fills rows x functions decision values, computed in float64. */
 svmc_error svmc_decide(const svmc_runtime *runtime, svmc_predictor *predictor,
                        const svmc_matrix *rows, double *decisions);
-/* Fills rows x vectors kernel values, computed in float64. */
+/* Fills rows x vectors kernel values, computed in float64. If `rows` is NULL they are the vectors,
+ * and each value is computed once. */
 svmc_error svmc_kernel_values(const svmc_runtime *runtime, svmc_predictor *predictor,
                               const svmc_matrix *rows, double *values);
 /* Fills the class that the decision values elect, or -1 where one of them is NaN. A value above

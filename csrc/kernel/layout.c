@@ -35,6 +35,7 @@ static int count_uses(layout *f, const svmc_matrix *matrix)
 /* A dot product costs as much as one of this many dense features. */
 static bool set_cost(layout *f, svmc_isa isa, double features)
 {
+    features *= f->term == PRODUCT ? 1 : f->term == MINIMUM ? 3 : 6;
     for (int single = 0; single < 2; single++)
         f->cost[single] =
             features * costs_of(isa, single).feature + costs_of(isa, single).transform;

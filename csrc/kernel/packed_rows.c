@@ -45,31 +45,10 @@ static bool reserve_scales(packed_rows *p, scope *memory)
 bool svmc_error_bound_holds(const packed_rows *p, int64_t row)
 {
     double growth = scales_in(p->layout, p->norms[row]).growth;
-    return p->norms[row] < LARGEST_SINGLE_NORM &&
+    bool underflows = p->layout->flags & DIVIDES_BY_NORMS && p->norms[row] > 0 &&
+                      p->norms[row] < 1 / LARGEST_SINGLE_NORM;
+    return p->norms[row] < LARGEST_SINGLE_NORM && !underflows &&
            unit_roundoff(true) * dot_roundings(p, row) * growth < 0.1;
-}
-
-/* Over stored values [a, a_end) of `left` and [b, b_end) of `right`, each in order of feature. */
-static double merged_distance(const packed_rows *left, int64_t a, int64_t a_end,
-                              const packed_rows *right, int64_t b, int64_t b_end)
-{
-    double sum = 0;
-    while (a < a_end || b < b_end) {
-        int32_t a_column = a < a_end ? left->indices[a] : INT32_MAX;
-        int32_t b_column = b < b_end ? right->indices[b] : INT32_MAX;
-        double difference = a_column <= b_column ? left->values[a++] : 0;
-        difference -= b_column <= a_column ? right->values[b++] : 0;
-        sum += difference * difference;
-    }
-    return sum;
-}
-
-double svmc_sparse_distance(const packed_rows *left, int32_t a, const packed_rows *right, int32_t b)
-{
-    return merged_distance(left, left->indptr[a], left->rare_starts[a], right, right->indptr[b],
-                           right->rare_starts[b]) +
-           merged_distance(left, left->rare_starts[a], left->indptr[a + 1], right,
-                           right->rare_starts[b], right->indptr[b + 1]);
 }
 
 typedef struct {
@@ -128,8 +107,6 @@ static void place_rows(void *argument, int64_t task, int worker)
     place_job *job = argument;
     packed_rows *p = job->p;
     int64_t first = task * job->task_rows, end = MIN(first + job->task_rows, p->matrix.rows);
-    if (!p->layout->sparse)
-        job->scan->norms(p, first, end);
     for (int64_t row = first; p->layout->sparse && row < end; row++) {
         if (job->counting) {
             row_writer counter = {p, true, {0, 0}};
@@ -139,10 +116,9 @@ static void place_rows(void *argument, int64_t task, int worker)
             continue;
         }
         sparsify(&(row_writer){p, false, {p->indptr[row], p->rare_starts[row]}}, row);
-        p->norms[row] = LOOPS_FOR(vector, p->threads->runtime.isa)
-                            ->dot(p->values + p->indptr[row], p->values + p->indptr[row],
-                                  p->indptr[row + 1] - p->indptr[row]);
     }
+    if (!job->counting)
+        job->scan->norms(p, first, end);
     for (int64_t row = first; !job->counting && row < end; row++)
         set_scales(p, row);
 }
@@ -234,6 +210,7 @@ layout svmc_plain_layout(const svmc_kernel *kernel, int64_t features)
     double cost = entry->inner == CALLBACK ? CALLABLE_CYCLES : PRECOMPUTED_CYCLES;
     return (layout){.kernel = *kernel,
                     .inner = entry->inner,
+                    .term = entry->term,
                     .flags = entry->flags,
                     .features = features,
                     .scale = 1,
@@ -258,26 +235,29 @@ bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
     double row_nonzeros = (double)nonzeros / (double)MAX(matrix->rows, 1);
     f->sparse = svmc_prefers_sparse(matrix, nonzeros);
     f->mean_terms = f->sparse ? row_nonzeros : (double)f->features;
-    /* With this scale a distance's inner value is x.z - |x|^2 / 2 - |z|^2 / 2. */
+    /* With this scale a distance's inner value is the sum of the terms less half of each norm. */
+    double factor = kernel->gamma * (distance ? 2 * M_LOG2E : 1);
     if (f->flags & SVMC_USES_GAMMA)
-        f->scale = sqrt(kernel->gamma) * (distance ? sqrt(2 * M_LOG2E) : 1);
+        f->scale = f->term == PRODUCT ? sqrt(factor) : factor;
 
     for (;;) {
         if (!choose_centre(f, memory, matrix, nonzeros,
-                           distance ? !f->subtracts : is_linear(f) && may_shift) ||
+                           f->flags & IS_SHIFT_INVARIANT ? !f->subtracts
+                                                         : is_linear(f) && may_shift) ||
             !svmc_choose_panels(f, memory, threads->runtime.isa, matrix, nonzeros))
             svmc_pool_fail(threads, SVMC_NO_MEMORY);
         if (pool_failed(threads) || !svmc_pack_more_rows(p, f, memory, threads, matrix))
             return false;
-        int64_t farthest = 0;
         double largest = 0;
+        bool bounded = matrix->rows && !f->subtracts;
         for (int64_t row = 0; row < matrix->rows; row++)
-            if (!(p->norms[row] <= largest))
-                largest = fmin(p->norms[row], INFINITY), farthest = row;
+            if (!(p->norms[row] <= largest) || p->norms[row] < 1 / LARGEST_SINGLE_NORM) {
+                largest = fmax(largest, fmin(p->norms[row], INFINITY));
+                bounded &= svmc_error_bound_holds(p, row);
+            }
         if (!distance || f->subtracts || largest < SUBTRACTING_NORM) {
             double size = scales_in(f, largest).size;
-            f->suits_single = matrix->rows && !f->subtracts && largest < LARGEST_SINGLE_NORM &&
-                              size > 1e-8 && size < 1e12 && svmc_error_bound_holds(p, farthest);
+            f->suits_single = bounded && size > 1e-8 && size < 1e12;
             return true;
         }
         f->subtracts = true;

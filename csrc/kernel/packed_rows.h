@@ -12,7 +12,8 @@
  * from the rows to predict. */
 typedef struct {
     svmc_kernel kernel;
-    inner_loop inner; /* and `flags`, from the table of kernels */
+    inner_loop inner; /* these three are from the table of kernels */
+    feature_term term;
     int flags;
     int64_t features;
     bool sparse;
@@ -36,7 +37,7 @@ typedef struct {
     const layout *layout;
     svmc_matrix matrix;
     pool *threads;      /* of the call that placed them */
-    double *norms;      /* squared lengths; for a precomputed kernel, the diagonal */
+    double *norms;      /* see feature_term; for a precomputed kernel, the diagonal */
     double *magnitudes; /* rounding typically moves K(x, z) by svmc_typical_roundoff times those of
                            x and z */
     double *error_scales;  /* see unit_roundoff */
@@ -104,6 +105,3 @@ bool svmc_prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros);
 /* Chooses the lines and the strip, and sets the cost. False when memory runs out. */
 bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matrix *matrix,
                         int64_t nonzeros);
-
-double svmc_sparse_distance(const packed_rows *left, int32_t left_row, const packed_rows *right,
-                            int32_t right_row);

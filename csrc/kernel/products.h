@@ -6,15 +6,34 @@ enum {
     BLOCK_VECTORS = VECTOR_BYTES == 64 ? 4 : 2, /* with BLOCK_ROWS, fills the registers */
 };
 
+/* Adds one feature's term to a sum or, with `subtract`, its share of the distance. Both choices are
+ * constants at every call, which FOR_TERM makes them. */
+INLINE vec add_feature(feature_term term, bool subtract, vec x, vec z, vec sum)
+{
+    if (term == PRODUCT)
+        return subtract ? multiply_add(x - z, x - z, sum) : multiply_add(x, z, sum);
+    if (term == MINIMUM)
+        return sum + magnitude(subtract
+                                   ? x - z
+                                   : smaller(larger(z, smaller(x, splat(0))), larger(x, splat(0))));
+    return sum +
+           (subtract ? (x - z) * (x - z) : (x + x) * z) / (x + z + BY_WIDTH(FLT_MIN, DBL_MIN));
+}
+
+#define FOR_TERM(term, function, ...) \
+    ((term) == PRODUCT   ? function(__VA_ARGS__, PRODUCT) \
+     : (term) == MINIMUM ? function(__VA_ARGS__, MINIMUM) \
+                         : function(__VA_ARGS__, HARMONIC_MEAN))
+
 typedef struct {
     const real *right;
     int64_t stride, first, depth;
     bool add;
 } slice;
 
-/* `rows`, `vectors` and `subtract` are constants at every call. */
+/* `rows` and `vectors` are constants at every call. */
 INLINE void multiply_block(const source *left, void *const *out, const slice *s, int column,
-                           int rows, int vectors, bool subtract)
+                           int rows, int vectors, bool subtract, feature_term term)
 {
     vec sums[BLOCK_ROWS][BLOCK_VECTORS];
     const real *values[BLOCK_ROWS], *right = s->right + s->first * s->stride + column;
@@ -29,8 +48,7 @@ INLINE void multiply_block(const source *left, void *const *out, const slice *s,
         UNROLL for (int r = 0; r < rows; r++) {
             vec value = splat(values[r][k]);
             UNROLL for (int v = 0; v < vectors; v++)
-                sums[r][v] = subtract ? multiply_add(value - across[v], value - across[v], sums[r][v])
-                                      : multiply_add(value, across[v], sums[r][v]);
+                sums[r][v] = add_feature(term, subtract, value, across[v], sums[r][v]);
         }
     }
     UNROLL for (int r = 0; r < rows; r++) {
@@ -41,40 +59,40 @@ INLINE void multiply_block(const source *left, void *const *out, const slice *s,
 }
 
 INLINE void multiply_rows(const source *left, void *const *out, const slice *s, int columns, int rows,
-                          bool subtract)
+                          bool subtract, feature_term term)
 {
     int column = 0;
     for (; column + BLOCK_VECTORS * LANES <= columns; column += BLOCK_VECTORS * LANES)
-        multiply_block(left, out, s, column, rows, BLOCK_VECTORS, subtract);
+        multiply_block(left, out, s, column, rows, BLOCK_VECTORS, subtract, term);
     for (; column < columns; column += LANES)
-        multiply_block(left, out, s, column, rows, 1, subtract);
+        multiply_block(left, out, s, column, rows, 1, subtract, term);
 }
 
 INLINE void multiply_slices(const source *left, int count, const real *right, int64_t stride,
-                            int64_t depth, int columns, bool add, void *const *out, bool subtract)
+                            int64_t depth, int columns, bool add, void *const *out, bool subtract, feature_term term)
 {
     columns = whole_vectors(columns);
     for (int64_t first = 0; first < depth; first += SLICE_DEPTH) {
         slice s = {right, stride, first, MIN(SLICE_DEPTH, depth - first), add || first > 0};
         int r = 0;
-        for (; r + BLOCK_ROWS <= count; r += BLOCK_ROWS)
-            multiply_rows(left + r, out + r, &s, columns, BLOCK_ROWS, subtract);
+        for (; term == PRODUCT && r + BLOCK_ROWS <= count; r += BLOCK_ROWS)
+            multiply_rows(left + r, out + r, &s, columns, BLOCK_ROWS, subtract, term);
         for (; r + 2 <= count; r += 2)
-            multiply_rows(left + r, out + r, &s, columns, 2, subtract);
+            multiply_rows(left + r, out + r, &s, columns, 2, subtract, term);
         if (r < count)
-            multiply_rows(left + r, out + r, &s, columns, 1, subtract);
+            multiply_rows(left + r, out + r, &s, columns, 1, subtract, term);
     }
 }
 
 static void multiply(const source *rows, int count, const void *right, int64_t stride, int64_t depth,
                      int columns, bool add, void *const *out)
 {
-    multiply_slices(rows, count, right, stride, depth, columns, add, out, false);
+    multiply_slices(rows, count, right, stride, depth, columns, add, out, false, PRODUCT);
 }
 
-/* Dot products with a dense panel or, with `subtract`, squared distances. */
+/* Sums of terms with a dense panel or, with `subtract`, distances. */
 INLINE void multiply_dense(const source *rows, int count, const panel *columns, void *const *out,
-                           bool subtract)
+                           bool subtract, feature_term term)
 {
     const layout *f = columns->data->layout;
     source rest[CHUNK];
@@ -88,8 +106,8 @@ INLINE void multiply_dense(const source *rows, int count, const panel *columns, 
             rest[r].values = (const real *)rows[r].values + first;
         const real *lines = (real *)columns->values + TILE;
         int64_t depth = MIN(f->lines, f->features - first);
-        if (subtract)
-            multiply_slices(first ? rest : rows, count, lines, TILE, depth, columns->count, first, out, true);
+        if (subtract || term != PRODUCT)
+            multiply_slices(first ? rest : rows, count, lines, TILE, depth, columns->count, first, out, subtract, term);
         else
             multiply(first ? rest : rows, count, lines, TILE, depth, columns->count, first, out);
     }
@@ -103,12 +121,13 @@ typedef struct {
 } match_list;
 
 /* A bucket may hold other features, whose products go to spare places past the columns. */
-INLINE void add_matches(const match_list *list, int count, const rare_value *values, real *sums)
+INLINE void add_matches(const match_list *list, int count, const rare_value *values, real *sums, feature_term term)
 {
     for (int at = 0; at < count; at++) {
         const rare_value *other = values + list->other[at];
         uint32_t column = other->key ^ (uint32_t)list->own[at].place, spare = MAX_STRIP + (uint32_t)at % 8;
-        sums[MIN(column, spare)] += list->own[at].value * other->value;
+        real x = list->own[at].value, z = other->value;
+        sums[MIN(column, spare)] += term == PRODUCT ? x * z : add_feature(term, false, splat(x), splat(z), splat(0))[0];
     }
 }
 
@@ -116,7 +135,7 @@ INLINE bool has_rare(const source *row) { return row->count > row->frequent; }
 
 /* Starts a line with the products of its source's rare features, if it has any. Buckets are short and uneven, so their
  * entries are first listed in fixed bursts, and then summed in one predictable loop. */
-static void multiply_rare(const source *rows, int count, const panel *columns, void *const *out)
+INLINE void multiply_rare(const source *rows, int count, const panel *columns, void *const *out, feature_term term)
 {
     rare_index *index = index_of(columns);
     const rare_value *values = rare_values(index);
@@ -142,10 +161,10 @@ static void multiply_rare(const source *rows, int count, const panel *columns, v
                 uint32_t taken = MIN(end - next, BURST);
                 next += taken, listed += (int)taken;
                 if (listed >= MATCHES)
-                    add_matches(&list, listed, values, sums), listed = 0;
+                    add_matches(&list, listed, values, sums, term), listed = 0;
             } while (next < end);
         }
-        add_matches(&list, listed, values, sums);
+        add_matches(&list, listed, values, sums, term);
         for (int column = 0; column < columns->count; column += LANES) {
             store((real *)out[r] + column, load(sums + column));
             store(sums + column, splat(0));
@@ -154,7 +173,7 @@ static void multiply_rare(const source *rows, int count, const panel *columns, v
 }
 
 INLINE void multiply_frequent(const source *rows, int count, const panel *columns, int column, int vectors,
-                              bool add, void *const *out)
+                              bool add, void *const *out, feature_term term)
 {
     const real *lines[2] = {panel_line(columns, 1, column), panel_line(columns, 1, column + TILE)};
     for (int r = 0; r < count; r++) {
@@ -165,37 +184,65 @@ INLINE void multiply_frequent(const source *rows, int count, const panel *column
         for (int32_t k = 0; k < rows[r].frequent; k++) {
             vec value = splat(terms[k].value);
             UNROLL for (int v = 0; v < vectors; v++)
-                sums[v] = multiply_add(value, load(lines[v * LANES / TILE] + terms[k].place + v * LANES % TILE), sums[v]);
+                sums[v] = add_feature(term, false, value, load(lines[v * LANES / TILE] + terms[k].place + v * LANES % TILE), sums[v]);
         }
         UNROLL for (int v = 0; v < vectors; v++) store(line + v * LANES, sums[v]);
     }
 }
 
-static void multiply_sparse(const source *rows, int count, const panel *columns, void *const *out)
+INLINE void multiply_sparse_with(const source *rows, int count, const panel *columns, void *const *out, feature_term term)
 {
     const layout *f = columns->data->layout;
     bool rare = f->lines < f->features;
     rare = rare && index_of(columns)->starts[index_of(columns)->buckets];
     if (rare)
-        multiply_rare(rows, count, columns, out);
+        multiply_rare(rows, count, columns, out, term);
     int column = 0, end = whole_vectors(columns->count);
-    for (; column + 8 * LANES <= end; column += 8 * LANES)
-        multiply_frequent(rows, count, columns, column, 8, rare, out);
+    for (; term == PRODUCT && column + 8 * LANES <= end; column += 8 * LANES)
+        multiply_frequent(rows, count, columns, column, 8, rare, out, term);
     for (; column + 4 * LANES <= end; column += 4 * LANES)
-        multiply_frequent(rows, count, columns, column, 4, rare, out);
+        multiply_frequent(rows, count, columns, column, 4, rare, out, term);
     for (; column < end; column += LANES)
-        multiply_frequent(rows, count, columns, column, 1, rare, out);
+        multiply_frequent(rows, count, columns, column, 1, rare, out, term);
+}
+
+static void multiply_sparse(const source *rows, int count, const panel *columns, void *const *out)
+{
+    FOR_TERM(columns->data->layout->term, multiply_sparse_with, rows, count, columns, out);
 }
 
 #if REAL_BYTES == 8
-/* Squared distances that do not cancel. Sparse rows are merged only where the expansion may
- * cancel, which is where both lie far out and near each other. */
+/* Over stored values [a, a_end) of `left` and [b, b_end) of `right`, each in order of feature. */
+static double merged_distance(const packed_rows *left, int64_t a, int64_t a_end,
+                              const packed_rows *right, int64_t b, int64_t b_end)
+{
+    vec sum = splat(0);
+    while (a < a_end || b < b_end) {
+        int32_t a_column = a < a_end ? left->indices[a] : INT32_MAX;
+        int32_t b_column = b < b_end ? right->indices[b] : INT32_MAX;
+        double x = a_column <= b_column ? left->values[a++] : 0;
+        double z = b_column <= a_column ? right->values[b++] : 0;
+        sum = add_feature(left->layout->term, true, splat(x), splat(z), sum);
+    }
+    return sum[0];
+}
+
+static double sparse_distance(const packed_rows *left, int32_t a, const packed_rows *right, int32_t b)
+{
+    return merged_distance(left, left->indptr[a], left->rare_starts[a], right, right->indptr[b],
+                           right->rare_starts[b]) +
+           merged_distance(left, left->rare_starts[a], left->indptr[a + 1], right,
+                           right->rare_starts[b], right->indptr[b + 1]);
+}
+
+/* Distances that do not cancel. Sparse rows are merged only where the expansion may, which is
+ * where both lie far out and near each other. */
 static void subtracted_distances(const packed_rows *from, const source *rows, int count, const panel *columns,
                              void *const *out)
 {
     const layout *f = from->layout;
     if (!f->sparse) {
-        multiply_dense(rows, count, columns, out, true);
+        FOR_TERM(f->term, multiply_dense, rows, count, columns, out, true);
         return;
     }
     multiply_sparse(rows, count, columns, out);
@@ -205,7 +252,7 @@ static void subtracted_distances(const packed_rows *from, const source *rows, in
             double norms = rows[r].norm + columns->data->norms[columns->rows[column]];
             *value = norms - 2 * *value;
             if (!(*value > 1e-2 * norms || (*value - 1e-12 * norms) * f->kernel.gamma > 60))
-                *value = svmc_sparse_distance(from, rows[r].row, columns->data, columns->rows[column]);
+                *value = sparse_distance(from, rows[r].row, columns->data, columns->rows[column]);
         }
 }
 #endif

@@ -67,15 +67,24 @@ static void symmetry(const svmc_matrix *square, int64_t first_row, svmc_symmetry
 
 enum { STAGED = 512 };
 
+INLINE double norm_of(const layout *f, const double *values, int64_t count)
+{
+    double sum = 0;
+    for (int64_t at = 0; f->term != PRODUCT && at < count; at++)
+        sum += fabs(values[at]);
+    return f->term == PRODUCT ? dot(values, values, count) : sum;
+}
+
 static void norms(packed_rows *p, int64_t first_row, int64_t end_row)
 {
+    const layout *f = p->layout;
     _Alignas(64) double staged[STAGED];
     for (int64_t row = first_row; row < end_row; row++) {
-        double norm = 0;
-        for (int64_t first = 0; first < p->layout->features; first += STAGED) {
-            int64_t count = MIN(STAGED, p->layout->features - first);
+        double norm = f->sparse ? norm_of(f, p->values + p->indptr[row], p->indptr[row + 1] - p->indptr[row]) : 0;
+        for (int64_t first = 0; !f->sparse && first < f->features; first += STAGED) {
+            int64_t count = MIN(STAGED, f->features - first);
             load_features(p, row, first, count, staged);
-            norm += dot(staged, staged, count);
+            norm += norm_of(f, staged, count);
         }
         p->norms[row] = norm;
     }

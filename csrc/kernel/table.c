@@ -2,18 +2,18 @@
 
 #include <stddef.h>
 
-#define DESCRIPTION(kind, name, inner, flags, ...) {name, inner, flags},
+#define DESCRIPTION(kind, name, inner, term, flags, ...) {name, inner, term, flags},
 const kernel_entry svmc_kernels[] = {FOR_EACH_KERNEL(DESCRIPTION)};
 
-const char *svmc_kernel_name(int kind, int *parameters)
+const char *svmc_kernel_name(int kind, int *traits)
 {
     if (kind < 0 || kind >= KERNEL_COUNT)
         return NULL;
-    *parameters = svmc_kernels[kind].flags & ALL_PARAMETERS;
+    *traits = svmc_kernels[kind].flags | (svmc_kernels[kind].term == PRODUCT ? 0 : SVMC_SUMS_SIZES);
     return svmc_kernels[kind].name;
 }
 
-#define SCALES(kind, name, inner, flags, transform, diagonal, size, growth) \
+#define SCALES(kind, name, inner, term, flags, transform, diagonal, size, growth) \
     case KERNEL_##kind: return (row_scales){diagonal, size, growth};
 
 row_scales svmc_scales_of(const svmc_kernel *k, double norm)

@@ -24,6 +24,12 @@ INLINE vec hyperbolic_tangent(vec x)
     return (vec)((ivec)((1 - decay) / (1 + decay)) | sign);
 }
 
+INLINE vec ratio(vec above, vec below, real for_zero)
+{
+    return choose((ivec)(below == 0), splat(for_zero), above / below) +
+           below * 0; /* NaN if infinite */
+}
+
 /* Turns the inner loop's results into kernel values: `vectors` of them at a time, over `columns`
  * from `first`. A distance is completed from the dot product and the two norms. */
 INLINE void apply_kernel(const layout *f, const source *rows, int count, const real *halves,
@@ -32,13 +38,14 @@ INLINE void apply_kernel(const layout *f, const source *rows, int count, const r
 #define EACH_VALUE(inner_value, flags, transform) \
     for (int r = 0; r < count; r++) { \
         real *line = (real *)out[r] + first, half = (real)(-0.5 * rows[r].norm); \
-        (void)half; \
         for (int start = 0; start < columns; start += vectors * LANES) { \
             vec values[MOST_POWERS]; \
             UNROLL for (int v = 0; v < vectors; v++) \
             { \
                 int column = start + v * LANES; \
                 vec x = load(line + column) inner_value; \
+                vec left = splat(-2 * half), right = -2 * load(halves + column); \
+                (void)left, (void)right; \
                 values[v] = transform; \
             } \
             if ((flags) & IS_POWER_OF_TWO) \
@@ -46,7 +53,7 @@ INLINE void apply_kernel(const layout *f, const source *rows, int count, const r
             UNROLL for (int v = 0; v < vectors; v++) store(line + start + v * LANES, values[v]); \
         } \
     }
-#define APPLY(kind, name, inner, flags, transform, ...) \
+#define APPLY(kind, name, inner, term, flags, transform, ...) \
     case KERNEL_##kind: \
         if (inner == DISTANCE && f->subtracts) \
             EACH_VALUE(*rate, flags, transform) \
@@ -91,7 +98,7 @@ static void evaluate(const packed_rows *from, const source *rows, int count, con
     else if (f->sparse)
         multiply_sparse(rows, count, columns, out);
     else
-        multiply_dense(rows, count, columns, out, false);
+        FOR_TERM(f->term, multiply_dense, rows, count, columns, out, false);
 
     for (int first = 0; !is_precomputed(f) && first < columns->count; first += TILE)
         if (first + TILE <= columns->count)

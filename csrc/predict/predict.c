@@ -26,7 +26,23 @@ typedef struct {
     int64_t kernel_pitch;
     double *decisions, *kernel_values;
     int32_t *winners;
+    bool symmetric; /* the rows are the vectors */
 } predict_job;
+
+static void write_values(const predict_job *job, const vector_chunk *chunk, const panel *columns,
+                         void *const *lines)
+{
+    int64_t stride = job->predictor->model.vectors.rows;
+    for (int column = 0; column < columns->count; column++) {
+        int64_t row = columns->rows[column], end = job->symmetric ? row + 1 : stride;
+        for (int64_t at = 0, vector = chunk->first; at < chunk->count && vector < end;
+             at++, vector++) {
+            job->kernel_values[row * stride + vector] = ((double *)lines[at])[column];
+            if (job->symmetric)
+                job->kernel_values[vector * stride + row] = ((double *)lines[at])[column];
+        }
+    }
+}
 
 static void sum_vectors(const predict_job *job, int64_t first, const panel *columns,
                         thread_scratch *scratch)
@@ -40,6 +56,8 @@ static void sum_vectors(const predict_job *job, int64_t first, const panel *colu
     for (int64_t index = 0;
          index < p->chunk_count && (index % 64 < 63 || !svmc_pool_poll(job->threads)); index++) {
         const vector_chunk *chunk = &p->chunks[index];
+        if (job->symmetric && chunk->first >= first + columns->count)
+            break;
         if (job->kernel_rows)
             for (int at = 0; at < chunk->count; at++)
                 lines[at] = job->kernel_rows + first * job->kernel_pitch +
@@ -47,10 +65,8 @@ static void sum_vectors(const predict_job *job, int64_t first, const panel *colu
         else
             loops->evaluate(&p->vectors, job->vectors->sources.items + chunk->first, chunk->count,
                             columns, lines);
-        for (int column = 0; job->kernel_values && column < columns->count; column++)
-            for (int at = 0; at < chunk->count; at++)
-                job->kernel_values[columns->rows[column] * p->model.vectors.rows + chunk->first +
-                                   at] = ((double *)lines[at])[column];
+        if (job->kernel_values)
+            write_values(job, chunk, columns, lines);
         for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run;
              run++)
             loops->accumulate(lines, p->picks + run->first_term, p->weights + run->first_term,
@@ -279,6 +295,8 @@ svmc_error svmc_decide(const svmc_runtime *runtime, svmc_predictor *predictor,
 svmc_error svmc_vote(const svmc_runtime *runtime, svmc_predictor *predictor,
                      const svmc_matrix *rows, int32_t *winners)
 {
+    if (predictor->model.classes == 1 && predictor->functions > 1)
+        return SVMC_BAD_ARGUMENT;
     return predict(runtime, rows, (predict_job){.predictor = predictor, .winners = winners});
 }
 
@@ -287,5 +305,6 @@ svmc_error svmc_kernel_values(const svmc_runtime *runtime, svmc_predictor *predi
 {
     if (predictor->directions)
         return SVMC_BAD_ARGUMENT;
-    return predict(runtime, rows, (predict_job){.predictor = predictor, .kernel_values = values});
+    predict_job job = {.predictor = predictor, .kernel_values = values, .symmetric = !rows};
+    return predict(runtime, rows ? rows : &predictor->model.vectors, job);
 }

@@ -21,10 +21,11 @@ static int64_t lay_out(svmc_predictor *p)
              first += CHUNK) {
             vector_chunk chunk = {first, runs, runs,
                                   (int)MIN(CHUNK, m->class_starts[own + 1] - first), (int)own};
-            for (int64_t line = 0; line < MAX(m->classes - 1, 1); line++) {
+            for (int64_t line = 0; line < m->lines; line++) {
                 const double *values = m->coefficients + line * m->vectors.rows + first;
-                int64_t function = line < own ? function_of(m->classes, line, own)
-                                              : function_of(m->classes, own, line + 1);
+                int64_t function = m->classes == 1 ? line
+                                   : line < own    ? function_of(m->classes, line, own)
+                                                   : function_of(m->classes, own, line + 1);
                 term_run run = {function, p->term_count, 0};
                 for (int at = 0; at < chunk.count; at++) {
                     if (p->runs) {
@@ -52,7 +53,7 @@ static void bound_errors(svmc_predictor *p)
     if (!RESERVE_ZEROS(&p->memory, p->error_weights, m->vectors.rows) ||
         !RESERVE(&p->memory, p->class_errors, m->classes))
         return;
-    for (int64_t line = 0; line < MAX(m->classes - 1, 1); line++)
+    for (int64_t line = 0; line < m->lines; line++)
         for (int64_t row = 0; row < m->vectors.rows; row++)
             p->error_weights[row] =
                 MAX(p->error_weights[row], fabs(m->coefficients[line * m->vectors.rows + row]));
@@ -143,7 +144,8 @@ static void prepare(svmc_predictor *p, pool *threads)
 static bool is_valid_model(const svmc_model *m)
 {
     if (!is_valid_kernel(&m->kernel) || m->kernel.kind == KERNEL_CALLABLE || m->classes < 1 ||
-        m->class_starts[0] != 0 || m->class_starts[m->classes] != m->vectors.rows)
+        m->lines < 1 || (m->classes > 1 && m->lines != m->classes - 1) || m->class_starts[0] != 0 ||
+        m->class_starts[m->classes] != m->vectors.rows)
         return false;
     bool valid = true;
     for (int64_t own = 0; own < m->classes; own++)
@@ -165,7 +167,7 @@ svmc_error svmc_predictor_create(const svmc_runtime *runtime, const svmc_model *
     *p = (svmc_predictor){.memory = own,
                           .model = *model,
                           .isa = runtime->isa,
-                          .functions = svmc_functions(model->classes)};
+                          .functions = svmc_functions(model->classes, model->lines)};
     pool threads;
     svmc_pool_open(&threads, runtime);
     prepare(p, &threads);

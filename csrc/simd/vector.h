@@ -126,7 +126,14 @@ INLINE vec larger(vec a, vec b) { return choose((ivec)(a > b), a, b); }
 INLINE vec smaller(vec a, vec b) { return choose((ivec)(a < b), a, b); }
 #endif
 
-INLINE vec magnitude(vec x) { return larger(x, -x); }
+#ifdef X86
+INLINE vec square_root(vec x) { return X86(sqrt)(x); }
+#else
+#define LANE_ROOT(lane, x) (real) sqrt((x)[lane])
+INLINE vec square_root(vec x) { return (vec){EACH_LANE(LANE_ROOT, x)}; }
+#endif
+
+INLINE vec magnitude(vec x) { return (vec)((ivec)x & ~(ivec)splat((real)-0.0)); }
 INLINE int whole_vectors(int count) { return (count + LANES - 1) / LANES * LANES; }
 INLINE vec plus(vec a, vec b) { return a + b; }
 

@@ -76,7 +76,8 @@ static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_
         !RESERVE_ZEROS(&job->support->memory, job->support->lists, problems->count))
         return;
     /* Textbook SMO is asked for by name, and Newton's method costs hardly more than this search. */
-    if (settings->working_set_size != 2 && (!is_linear(&f) || f.sparse))
+    bool one_target = !problems->targets || problems->count == 1;
+    if (settings->working_set_size != 2 && (!is_linear(&f) || f.sparse) && one_target)
         job->duplicates = svmc_find_duplicates(memory, threads, &p, problems->targets);
     double cycles = plan_side_by_side(problems, &f, width, &cache_bytes);
     /* Choices may not depend on the threads, so many problems assume that they share the cache. */

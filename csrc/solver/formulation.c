@@ -11,6 +11,7 @@ typedef struct {
     const int64_t *span;
     int64_t members;
     double C, target_shift;
+    const double *targets;
     double *weights;
     const support_list *last;
 } setup;
@@ -54,7 +55,7 @@ static void list_rows(solver *s, const setup *made, const int32_t *duplicates)
                 s->id_of_duplicate[duplicates[row]] = id;
             d->data_row[id] = row;
             d->sides[id] = is_regression(made->kind) ? BOTH_SIDES : (uint8_t)(1 << side);
-            d->linear[id] = is_regression(made->kind)  ? made->problems->targets[row]
+            d->linear[id] = is_regression(made->kind)  ? made->targets[row]
                             : made->kind == SVMC_C_SVC ? 1 - 2 * side
                                                        : 0;
             d->bound[id] = d->value[POSITIVE][id] = d->value[NEGATIVE][id] = 0;
@@ -113,6 +114,8 @@ static double kernel_spread(const solver *s)
 {
     const dual *d = &s->dual;
     const layout *f = layout_of(s);
+    if (f->flags & DIVIDES_BY_NORMS)
+        return 1;
     for (int64_t id = 0; id < d->count; id++) {
         double norm = s->dual.data->norms[d->data_row[id]];
         if (f->inner == DISTANCE)
@@ -278,6 +281,8 @@ void svmc_solve_problem(solver *s, const svmc_problems *problems, const int32_t 
                   .span = span,
                   .last = support,
                   .members = span[1] - span[0] + span[3] - span[2]};
+    if (problems->targets)
+        made.targets = problems->targets + index * problems->matrix.rows;
     if (problems->primal_weights)
         made.weights = problems->primal_weights + index * problems->matrix.columns;
     scope *m = &s->memory;

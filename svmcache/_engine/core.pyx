@@ -12,7 +12,8 @@ from svmcache._engine.bridge cimport svmc_error, svmc_matrix, svmc_runtime
 
 
 cdef extern from "svmcache.h" nogil:
-    enum: SVMC_USES_DEGREE, SVMC_USES_GAMMA, SVMC_USES_COEF0, SVMC_MOST_PRIMAL_FEATURES
+    enum: SVMC_USES_DEGREE, SVMC_USES_GAMMA, SVMC_USES_COEF0, SVMC_NO_NEGATIVES, SVMC_SUMS_SIZES
+    enum: SVMC_MOST_PRIMAL_FEATURES
     ctypedef struct svmc_profile:
         int64_t nonzeros
         double shift, sum, squares
@@ -37,7 +38,7 @@ cdef extern from "svmcache.h" nogil:
         svmc_kernel kernel
         int64_t nonzeros, count, member_count
         const void *weights
-        const void *targets
+        const double *targets
         const int32_t *members
         const int64_t *spans
         const svmc_matrix *starts
@@ -54,7 +55,7 @@ cdef extern from "svmcache.h" nogil:
     ctypedef struct svmc_model:
         svmc_kernel kernel
         svmc_matrix vectors
-        int64_t classes
+        int64_t classes, lines
         const void *support
         const void *class_starts
         const void *coefficients
@@ -65,7 +66,7 @@ cdef extern from "svmcache.h" nogil:
     ctypedef struct svmc_predictor
 
     const char *svmc_kernel_name(int, int *)
-    int64_t svmc_functions(int64_t)
+    int64_t svmc_functions(int64_t, int64_t)
     svmc_error svmc_profile_matrix(const svmc_runtime *, const svmc_matrix *, svmc_profile *)
     svmc_error svmc_measure_symmetry(const svmc_runtime *, const svmc_matrix *, svmc_symmetry *)
     svmc_error svmc_fit(const svmc_runtime *, const svmc_problems *, const svmc_settings *,
@@ -84,15 +85,20 @@ cdef extern from "svmcache.h" nogil:
 
 
 cdef dict read_kernels():
-    cdef int uses = 0
-    kernels, bits = {}, {"degree": SVMC_USES_DEGREE, "gamma": SVMC_USES_GAMMA, "coef0": SVMC_USES_COEF0}
-    while svmc_kernel_name(len(kernels), &uses):
-        name = svmc_kernel_name(len(kernels), &uses).decode()
-        kernels[name] = tuple([parameter for parameter, bit in bits.items() if uses & bit])
+    cdef int bits = 0
+    kernels = {}
+    while svmc_kernel_name(len(kernels), &bits):
+        name = svmc_kernel_name(len(kernels), &bits).decode()
+        kernels[name] = bits
     return kernels
 
 
-KERNELS = read_kernels()  # in C's order, each with the parameters that it reads
+cdef dict traits = read_kernels()
+cdef dict uses = {"degree": SVMC_USES_DEGREE, "gamma": SVMC_USES_GAMMA, "coef0": SVMC_USES_COEF0}
+# In C's order, each with the parameters that it reads.
+KERNELS = {name: tuple([each for each in uses if traits[name] & uses[each]]) for name in traits}
+NO_NEGATIVES = {name for name in traits if traits[name] & SVMC_NO_NEGATIVES}
+SUM_SIZES = {name for name in traits if traits[name] & SVMC_SUMS_SIZES}
 MOST_PRIMAL_FEATURES = SVMC_MOST_PRIMAL_FEATURES
 # In the order of the enums in svmcache.h.
 FORMULATIONS = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
@@ -148,7 +154,10 @@ cdef int evaluate_block(void *context, const int32_t *rows, int64_t row_count, c
 
 
 cdef class Solver(Call):
-    """Solves the pairs of classes, a batch at a time. `starts` says where each class of `members` is."""
+    """Solves the pairs of classes, or the targets, a batch at a time.
+
+    `starts` says where each class of `members` is.
+    """
 
     cdef svmc_problems shared
     cdef svmc_settings settings
@@ -156,7 +165,7 @@ cdef class Solver(Call):
     cdef object data, watch
     cdef list arrays, parts
     cdef const int64_t[::1] starts
-    cdef int64_t classes, done, first, second  # the next pair
+    cdef int64_t classes, lines, done, first, second  # the next pair
     cdef bint may_keep_weights
     cdef readonly object problems, primal_weights
     cdef readonly int64_t cache_hits, cache_misses, kernel_evaluations
@@ -169,17 +178,21 @@ cdef class Solver(Call):
             min(settings.working_set_size, 2**30), settings.shrinking, settings.force_double)
         self.data, self.starts, self.may_keep_weights = data, starts, may_keep_weights
         self.classes, self.second, self.arrays, self.parts = len(starts) - 1, 1, [], []
-        self.problems, self.primal_weights = np.zeros(svmc_functions(self.classes), RECORD), {}
+        targets = None if data.targets is None else np.atleast_2d(data.targets.T)
+        self.lines = max(self.classes - 1, 1) if targets is None else len(targets)
+        require(self.lines < 2**15 and (targets is None or self.classes == 1), "classes and targets")
+        self.problems = np.zeros(svmc_functions(self.classes, self.lines), RECORD)
+        self.primal_weights = {}
         cdef svmc_problems *p = &self.shared
         p.kernel, p.nonzeros, p.matrix.rows = kernel_from(data.kernel), data.nonzeros, len(data.weights)
         if data.matrix is None:
             p.kernel.evaluate, p.kernel.context = evaluate_block, <void *>self
         else:
             p.matrix = (<Matrix?>data.matrix).c
-        for by_row in (data.weights, data.targets, start and start[1]):
+        for by_row in (data.weights, None if targets is None else targets[0], start and start[1]):
             require(by_row is None or by_row.shape == (p.matrix.rows,), "rows, weights and targets")
         p.weights = hold(self.arrays, data.weights, np.float64)
-        p.targets = hold(self.arrays, data.targets, np.float64)
+        p.targets = <const double *>hold(self.arrays, targets, np.float64)
         p.members, p.member_count = <int32_t *>hold(self.arrays, members, np.int32), len(members)
         if start:
             self.arrays.append(matrix := Matrix(start[0]))
@@ -189,7 +202,7 @@ cdef class Solver(Call):
         self.watch(dict(self.progress, problems_done=self.done + self.progress.problems_done))
 
     def run(self, int64_t end, double seconds, watch):
-        """Solve the pairs up to number `end`."""
+        """Solve the problems up to number `end`."""
         cdef problem_record[::1] records = self.problems
         require(self.done < end <= records.shape[0], "batch and problems")
         cdef int64_t[::1] numbers = np.empty(end - self.done, np.int64)
@@ -202,7 +215,8 @@ cdef class Solver(Call):
                 own = self.second if side else self.first
                 spans[4 * p.count + 2 * side] = self.starts[own]
                 spans[4 * p.count + 2 * side + 1] = self.starts[min(own + 1, self.classes)]
-            lines[2 * p.count], lines[2 * p.count + 1] = self.second - 1, self.first
+            lines[2 * p.count] = self.second - 1 if self.classes > 1 else number
+            lines[2 * p.count + 1] = self.first if self.classes > 1 else number
             has_first = spans[4 * p.count] < spans[4 * p.count + 1]
             has_second = spans[4 * p.count + 2] < spans[4 * p.count + 3]
             # A class without weight loses every one of its pairs, by a constant.
@@ -210,8 +224,12 @@ cdef class Solver(Call):
             numbers[p.count] = number
             p.count += has_first and (has_second or self.classes == 1)
             self.second += 1
-            if self.second >= self.classes:
+            if self.classes == 1:
+                self.second = 1
+            elif self.second == self.classes:
                 self.first, self.second = self.first + 1, self.first + 2
+        if p.targets:
+            p.targets += self.done * p.matrix.rows
         weights = np.empty((p.count, p.matrix.columns)) if self.may_keep_weights else None
         p.spans, p.start_lines, p.primal_weights = &spans[0], &lines[0], hold([], weights, np.float64)
         cdef unsigned char[::1] room = np.zeros((p.count + 1) * sizeof(svmc_report), np.uint8)
@@ -271,7 +289,7 @@ cdef class Solver(Call):
                     support[found], column_of[self.shared.members[at]] = self.shared.members[at], found
                     found += 1
                     counts[own] += 1
-        result = np.zeros((max(self.classes - 1, 1), found))
+        result = np.zeros((self.lines, found))
         cdef double[:, ::1] coefficients = result
         while self.parts:  # each is freed as its share of the result is filled
             lines, rows, values = self.parts.pop()
@@ -286,23 +304,25 @@ cdef class Predictor:
 
     cdef svmc_predictor *c
     cdef svmc_model model
+    cdef int64_t functions
     cdef list arrays
 
     def __init__(self, kernel, vectors, support, class_starts, coefficients, intercepts, ranks, weights,
                  for_kernel_values, threads):
         cdef Call call = Call(threads)
         cdef svmc_model *m = &self.model
-        self.arrays = [None if type(vectors) is tuple else Matrix(vectors)]
+        self.arrays = [None if type(vectors) is tuple else <Matrix?>vectors]
         if self.arrays[0] is None:
             m.vectors.rows, m.vectors.columns = vectors
         else:
             m.vectors = (<Matrix>self.arrays[0]).c
         m.kernel, m.classes, m.for_kernel_values = kernel_from(kernel), len(class_starts) - 1, for_kernel_values
+        m.lines, self.functions = len(coefficients), len(intercepts)
         require(
             (self.arrays[0] is None) == (kernel.name == "precomputed")
             and support.shape == (m.vectors.rows,)
-            and coefficients.shape == (max(m.classes - 1, 1), m.vectors.rows)
-            and intercepts.shape == (svmc_functions(m.classes),)
+            and coefficients.shape == (m.lines, m.vectors.rows)
+            and intercepts.shape == (svmc_functions(m.classes, m.lines),)
             and len(ranks) >= max(m.classes, 2)
             and (weights is None or weights.shape == (len(intercepts), m.vectors.columns)),
             "model's arrays",
@@ -319,21 +339,25 @@ cdef class Predictor:
     def __dealloc__(self):
         svmc_predictor_free(self.c)
 
-    cdef fill(self, Matrix rows, threads, bint kernel_values):
+    def decide(self, Matrix rows not None, threads):
         cdef Call call = Call(threads)
-        width = self.model.vectors.rows if kernel_values else svmc_functions(self.model.classes)
-        result = np.empty((rows.c.rows, width))
+        result = np.empty((rows.c.rows, self.functions))
         cdef double[:, ::1] out = result
         with nogil:
-            error = (svmc_kernel_values if kernel_values else svmc_decide)(&call.c, self.c, &rows.c, &out[0, 0])
+            error = svmc_decide(&call.c, self.c, &rows.c, &out[0, 0])
         call.check(error)
         return result
 
-    def decide(self, Matrix rows not None, threads):
-        return self.fill(rows, threads, False)
-
-    def kernel_values(self, Matrix rows not None, threads):
-        return self.fill(rows, threads, True)
+    def kernel_values(self, Matrix rows, threads):
+        """With `rows` None, the support vectors' own matrix."""
+        cdef Call call = Call(threads)
+        cdef const svmc_matrix *matrix = NULL if rows is None else &rows.c
+        result = np.empty(((matrix if matrix else &self.model.vectors).rows, self.model.vectors.rows))
+        cdef double[:, ::1] out = result
+        with nogil:
+            error = svmc_kernel_values(&call.c, self.c, matrix, &out[0, 0])
+        call.check(error)
+        return result
 
     def vote(self, Matrix rows not None, threads):
         cdef Call call = Call(threads)
@@ -345,7 +369,7 @@ cdef class Predictor:
         return winners
 
     def linear_weights(self, int64_t first, int64_t count):
-        require(0 <= first <= first + count <= svmc_functions(self.model.classes), "functions")
+        require(0 <= first <= first + count <= self.functions, "functions")
         weights = np.empty((count, self.model.vectors.columns))
         cdef double[:, ::1] out = weights
         with nogil:
@@ -355,7 +379,7 @@ cdef class Predictor:
 
 def one_vs_rest(const double[:, ::1] decisions not None, int64_t n_classes):
     """Each class's votes, plus its summed decisions squeezed below a third."""
-    require(n_classes > 2 and decisions.shape[1] == svmc_functions(n_classes), "pairs and classes")
+    require(n_classes > 2 and decisions.shape[1] == svmc_functions(n_classes, 0), "pairs and classes")
     result = np.zeros((decisions.shape[0], n_classes))
     cdef double[:, ::1] scores = result
     cdef double[::1] sums = np.empty(n_classes)
@@ -388,7 +412,7 @@ def fit_sigmoids(const double[::1] values not None, starts, threads):
 
 def couple(const double[:, ::1] logits not None, int64_t n_classes, threads):
     cdef Call call = Call(threads)
-    require(n_classes > 1 and logits.shape[1] == svmc_functions(n_classes), "pairs and classes")
+    require(n_classes > 1 and logits.shape[1] == svmc_functions(n_classes, 0), "pairs and classes")
     probabilities = np.empty((logits.shape[0], n_classes))
     cdef double[:, ::1] out = probabilities
     with nogil:

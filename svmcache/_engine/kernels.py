@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from svmcache._engine import core
 from svmcache._engine.bridge import Matrix
+from svmcache._engine.gamma import mean_distance, squared_spread
 from svmcache._engine.rows import (
     Floats,
     Indices,
@@ -23,8 +24,6 @@ NOT_FINITE = "The dual coefficients or intercepts are not finite"
 # Shares of the largest value: asymmetry that is rounding in float64, rounding in float16, and too
 # much to be noise.
 _EXACT, _ROUNDING, _NO_KERNEL = 1e-13, 1e-2, 0.45
-# Up to this many rows, one call for a whole matrix is quicker than many for the needed rows.
-_ROWS_IN_ONE_CALL = 2000
 
 
 class Kernel(NamedTuple):
@@ -48,6 +47,17 @@ class Kernel(NamedTuple):
         """Those that this kernel reads."""
         return {name: getattr(self, name) for name in core.KERNELS[self.name]}
 
+    def matrix(self, X: Any, columns: Indices | None) -> Matrix:
+        """Rows as C is to read them, on the `columns` that `kernel_columns` chose."""
+        if self.name in core.NO_NEGATIVES:
+            least = (X if isinstance(X, np.ndarray) else X.data).min(initial=0)
+            if least < 0:
+                raise ValueError(
+                    f"Negative values in data: X holds {least:g}, and the {self.name} kernel takes "
+                    "none. It is for counts and histograms. Use MinMaxScaler, or another kernel."
+                )
+        return Matrix(on_columns(X, columns, 1 if self.name in core.SUM_SIZES else 2))
+
     def __str__(self) -> str:
         values = ", ".join(f"{name}={value:g}" for name, value in self.parameters.items())
         return f"the {self.name} kernel" + (f" ({values})" if values else "")
@@ -70,7 +80,7 @@ PRECOMPUTED = Kernel("precomputed")
 
 
 class Tabulated(NamedTuple):
-    """The callable kernel and the samples behind a precomputed matrix."""
+    """The kernel and the samples behind a precomputed matrix."""
 
     kernel: Kernel
     samples: Any
@@ -86,9 +96,15 @@ class TrainingSet(NamedTuple):
     matrix: Matrix | None = None  # X as C reads it; None for a callable kernel
     nonzeros: int = 0
     tabulated: Tabulated | None = None
-    targets: Floats | None = None  # regression
+    targets: Floats | None = None  # regression: one for each row, or rows x targets
     labels: Indices | None = None  # classification: indices into `classes`
     classes: NDArray[Any] | None = None
+
+    @property
+    def n_problems(self) -> int:
+        if self.classes is not None:
+            return max(math.comb(len(self.classes), 2), 1)
+        return 1 if self.targets is None else self.targets[0].size
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         """A callable kernel's values."""
@@ -110,24 +126,25 @@ def training_set(X: Any, kernel: Kernel, threads: int, cache_bytes: float) -> Tr
         X = _symmetric(X, threads)
         return TrainingSet(X, kernel, weights, Matrix(X))
     matrix = Matrix(X)
-    nonzeros, shift, total, squares = core.profile(matrix, threads)
-    if not math.isfinite(squares):
+    nonzeros, *moments = core.profile(matrix, threads)
+    if not math.isfinite(moments[-1]):
         check_finite(X)
+    columns = kernel_columns(X, nonzeros)
+    if columns is not None or kernel.name in core.NO_NEGATIVES:
+        matrix = kernel.matrix(X, columns)
     gamma: Any = kernel.gamma
     if gamma == "scale":
-        # The zeros are merged in as a group of their own, which cancels nothing.
-        cells, offset = X.shape[0] * X.shape[1], total / max(nonzeros, 1)
-        mean, share = shift + offset, nonzeros / cells
-        variance = max(squares - total * offset, 0) / cells + share * (1 - share) * mean * mean
-        gamma = 1 / (X.shape[1] * variance) if variance else 1.0
+        if kernel.name in ("laplacian", "chi2"):
+            spread = mean_distance(on_columns(X, columns, 1), kernel.name == "chi2")
+        else:
+            spread = squared_spread(X, nonzeros, *moments)
+        gamma = 1 / spread if spread else 1.0
         if not 0 < gamma < math.inf:
             raise ValueError(
                 f"{NOT_FINITE}: the variance of X is out of float64's range, so gamma='scale' has "
                 "no value. Rescale X, for example with MaxAbsScaler."
             )
     kernel = kernel._replace(gamma=1 / X.shape[1] if gamma == "auto" else float(gamma))
-    if (columns := kernel_columns(X, nonzeros)) is not None:
-        matrix = Matrix(on_columns(X, columns))
     return TrainingSet(X, kernel, weights, matrix, nonzeros)
 
 
@@ -171,31 +188,37 @@ def _symmetric(K: Floats, threads: int, rows: Indices | None = None) -> Floats:
     return mean
 
 
-def _depends_on_batch(data: TrainingSet) -> bool:
-    """Whether a few values change, by more than their own noise, with the samples beside them."""
+def _depends_on_batch(data: TrainingSet, K: Floats | None) -> bool:
+    """Whether a few values change, by more than their own noise, with the samples beside them.
+
+    `K` is the whole matrix, if that is at hand.
+    """
     function, n_rows = data.kernel.function, len(data.weights)
     assert function is not None
     rows = np.linspace(0, n_rows - 1, min(n_rows, 6), dtype=np.intp)
     every, first, last = (take(data.X, part) for part in (rows, rows[:3], rows[-2:]))
-    pairs = (every, every), (every, every), (first, last)
-    whole, again, part = [_as_block(function(*pair)) for pair in pairs]
-    if whole.shape != (len(rows), len(rows)) or part.shape != whole[:3, -2:].shape:
-        return True
-    # What float16 or float32 changes between two shapes of a product is no dependence.
-    rounding = 2e-3 if (whole == whole.astype(np.float16)).all() else 1e-4
-    allowed = rounding * abs(whole).max() + 3 * abs(whole - again).max()
-    return not abs(part - whole[:3, -2:]).max() <= allowed
+    with np.errstate(all="ignore"):
+        whole = _as_block(function(every, every)) if K is None else K[np.ix_(rows, rows)]
+        part = _as_block(function(first, last))
+        if whole.shape != (len(rows), len(rows)) or part.shape != whole[:3, -2:].shape:
+            return True
+        # What float16 or float32 changes between two shapes of a product is no dependence.
+        rounding = 2e-3 if (whole == whole.astype(np.float16)).all() else 1e-4
+        excess = abs(part - whole[:3, -2:]).max() - rounding * abs(whole).max()
+        if excess <= 0:
+            return False
+        noise = max([abs(part - _as_block(function(first, last))).max() for _ in range(3)])
+        return not excess <= 3 * noise
 
 
 def _callable_set(data: TrainingSet, threads: int, cache_bytes: float) -> TrainingSet:
-    """The solver asks a callable for blocks, unless the whole matrix is small or is needed."""
+    """One call gives the whole matrix if that fits the cache. If not, the solver asks for blocks."""
     n_rows = len(data.weights)
-    with np.errstate(all="ignore"):
-        dependent = _depends_on_batch(data)
-    if 8 * n_rows**2 <= cache_bytes and (dependent or n_rows <= _ROWS_IN_ONE_CALL):
-        whole = training_set(data.kernel.call(data.X, data.X), PRECOMPUTED, threads, cache_bytes)
-        return whole._replace(tabulated=Tabulated(data.kernel, data.X, dependent))
-    if dependent:
+    if 8 * n_rows**2 <= cache_bytes:
+        K = data.kernel.call(data.X, data.X)
+        tabulated = Tabulated(data.kernel, data.X, _depends_on_batch(data, K))
+        return training_set(K, PRECOMPUTED, threads, cache_bytes)._replace(tabulated=tabulated)
+    if _depends_on_batch(data, None):
         data.block(np.arange(2), np.arange(min(n_rows, 3)))  # which names a wrong shape, or NaN
         raise ValueError(
             "The kernel's value for two samples depends on the samples passed with them, so it "

@@ -22,7 +22,6 @@ from svmcache._engine.rows import (
     is_sparse,
     kernel_columns,
     offsets_of,
-    on_columns,
     take,
     to_csr,
 )
@@ -49,7 +48,7 @@ class KernelModel:
     The layout and the signs are LIBSVM's. A classifier has a decision function for each pair of
     classes, above zero for the first. The support vectors are grouped by class, and one of class c
     has its coefficient against class d in line d if d < c, and in line d - 1 otherwise. Any other
-    model has one class and one function.
+    model has one class, and a function for each line: one, or one for each target of a regression.
     """
 
     formulation: str
@@ -58,7 +57,7 @@ class KernelModel:
     support: Indices  # each support vector's training row
     counts: Indices  # of support vectors, by class
     vectors: Any  # rows, or a callable kernel's samples; unused if precomputed
-    coefficients: Floats  # max(classes - 1, 1) x support vectors
+    coefficients: Floats  # lines x support vectors
     intercepts: Floats
     classes: NDArray[Any] | None = None
     feature_names: NDArray[Any] | None = None
@@ -98,7 +97,9 @@ class KernelModel:
         X = X.tocsr() if hasattr(X, "tocsr") else X if is_sparse(X) else np.asarray(X)
         if len(X.shape) != 2 or X.shape[1] != self.n_features:
             raise ValueError(f"X has shape {X.shape}, and needs {self.n_features} columns.")
-        X = canonical(X) if is_sparse(X) else X.astype(np.result_type(X, 0.0), casting="same_kind")
+        if (X.data if is_sparse(X) else X).dtype.kind == "c":
+            raise ValueError("X holds complex numbers.")
+        X = canonical(X) if is_sparse(X) else X if X.dtype.kind == "f" else X.astype(np.float64)
         check_finite(X)
         return X
 
@@ -106,7 +107,7 @@ class KernelModel:
 
     def answers(self, X: Rows, threads: int) -> NDArray[Any]:
         if self.formulation.endswith("svr"):
-            return self.decisions(X, threads).ravel()
+            return self.scores(X, threads)
         winners = self.votes(X, threads)
         return (
             1 - 2 * winners.astype(np.intp)
@@ -132,7 +133,9 @@ class KernelModel:
         """scikit-learn's: one value a row, above zero for the second of two classes; or for each
         class its votes, plus its summed decisions squeezed below a third."""
         if len(self.counts) <= 2:
-            return self.decisions(X, threads).ravel() * (-1 if len(self.counts) == 2 else 1)
+            values = self.decisions(X, threads)
+            values = values.ravel() if len(self.intercepts) == 1 else values
+            return -values if len(self.counts) == 2 else values
         return self.reduce(X, threads, lambda part, _: core.one_vs_rest(part, len(self.counts)))
 
     def probabilities(self, X: Rows, threads: int) -> Floats:
@@ -159,8 +162,8 @@ class KernelModel:
         return np.concatenate([reduce(self.decisions(take(X, rows[p]), threads), p) for p in parts])
 
     def kernel_values(self, X: Rows, threads: int) -> Floats:
-        """Rows x support vectors, for a kernel with features."""
-        rows = Matrix(on_columns(X, self._columns))
+        """Rows x support vectors, for a kernel with features. None stands for those vectors."""
+        rows = None if X is None else self.kernel.matrix(X, self._columns)
         return self._lay_out(threads, for_kernel_values=True).kernel_values(rows, threads)
 
     def linear_weights(self) -> Rows:
@@ -236,7 +239,7 @@ class KernelModel:
     def _lay_out(self, threads: int, for_kernel_values: bool) -> core.Predictor:
         kernel, support, weights = self.kernel, self.support, self.weights
         if kernel.has_features:
-            vectors = on_columns(self.vectors, self._columns)
+            vectors: Any = kernel.matrix(self.vectors, self._columns)
         else:
             if kernel.function is not None and self.samples is None:
                 support = np.arange(len(support))
@@ -253,7 +256,7 @@ class KernelModel:
 
     def _run(self, method: Callable[[Matrix, int], Any], X: Rows, threads: int) -> NDArray[Any]:
         if self.kernel.function is None:
-            return method(Matrix(on_columns(X, self._columns)), threads)
+            return method(self.kernel.matrix(X, self._columns), threads)
         if self.samples is not None:
             return method(Matrix(self.kernel.call(X, self.samples)), threads)
         rows = np.arange(count_rows(X))
@@ -272,4 +275,6 @@ def kernel_values(kernel: Kernel, rows: Rows, columns: Rows, threads: int) -> Fl
     count, width = columns.shape
     view = to_csr(columns) if is_sparse(columns) else columns[:]  # which becomes read-only
     arrays = np.arange(count), np.array([count]), view, np.zeros((1, count)), np.zeros(1)
-    return KernelModel("one_class", kernel, width, *arrays).kernel_values(rows, threads)
+    return KernelModel("one_class", kernel, width, *arrays).kernel_values(
+        None if rows is columns else rows, threads
+    )

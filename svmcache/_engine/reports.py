@@ -78,6 +78,8 @@ class Fit(NamedTuple):
         worst, where = self.problems["status"].argmax(), ""
         if classes is not None and len(classes) > 2:
             where = " for classes {} and {}".format(*classes[class_pairs(len(classes))[:, worst]])
+        elif len(self.problems) > 1:
+            where = f" for column {worst} of y"
         texts = _WARNINGS | _ERRORS
         message = texts.get(f"{settings.formulation} {status}", texts[status]).format(
             where=where,

@@ -140,16 +140,19 @@ def kernel_columns(X: Rows, nonzeros: int) -> Indices | None:
     return without_empty_columns(keep_entries(X, X.data != 0, X.indices, X.shape[1]))[1]
 
 
-def on_columns(X: Rows, columns: Indices | None) -> Rows:
-    """Keep `columns`, and one more with the length of the rest, which a distance needs."""
+def on_columns(X: Rows, columns: Indices | None, order: int) -> Rows:
+    """Keep `columns`, and one more with the rest's norm of this `order`, which a distance needs."""
     if columns is None:
         return X
     X = to_csr(X)
     places = columns.searchsorted(X.indices)
     known = np.append(columns, -1)[places] == X.indices
     kept = keep_entries(X, known, places, len(columns) + 1)
-    squares = np.square(X.data[~known], dtype=np.float64)
-    rest, ends = np.sqrt(np.bincount(row_of_entries(X)[~known], squares, len(X))), kept.indptr[1:]
+    powers = abs(X.data[~known].astype(np.float64)) ** order
+    rest, ends = (
+        np.bincount(row_of_entries(X)[~known], powers, len(X)) ** (1 / order),
+        kept.indptr[1:],
+    )
     data = np.insert(kept.data.astype(np.float64), ends, rest)
     indices = np.insert(kept.indices, ends, len(columns))
     return Csr(data, indices, kept.indptr + np.arange(len(X) + 1), kept.shape)

@@ -103,7 +103,10 @@ def model_from(formulation: str, fitted: dict[str, Any], name: str) -> KernelMod
         1 if classes is None else len(classes),
         np.size(fitted.get("support_", ())),
     )
-    n_functions, sign = max(n_classes * (n_classes - 1) // 2, 1), -1 if n_classes == 2 else 1
+    n_lines = max(
+        np.size(fitted.get("intercept_", ())) if formulation.endswith("svr") else n_classes - 1, 1
+    )
+    n_functions, sign = math.comb(n_classes, 2) or n_lines, -1 if n_classes == 2 else 1
     support, counts = array("support_", "iu", n_vectors), array("n_support_", "iu", n_classes)
     require(
         counts.min() >= 0 and counts.sum() == n_vectors,
@@ -127,7 +130,7 @@ def model_from(formulation: str, fitted: dict[str, Any], name: str) -> KernelMod
     order, names = fields.get("vote_order"), fitted.get("feature_names_in_")
     require(order is None or sorted(order) == list(range(n_classes)), "its order of votes is wrong")
     require(names is None or np.shape(names) == (width,), "feature_names_in_ has the wrong length")
-    coefficients = array("dual_coef_", "fiu", max(n_classes - 1, 1), n_vectors)
+    coefficients = array("dual_coef_", "fiu", n_lines, n_vectors)
     coefficients, intercepts = (
         -coefficients if sign < 0 else coefficients,
         sign * array("intercept_", "fiu", n_functions),

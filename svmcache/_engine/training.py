@@ -1,4 +1,4 @@
-"""From a training set to a model: one problem for each pair of classes, or one in all."""
+"""From a training set to a model: one problem for each pair of classes, or each target."""
 
 import math
 import time
@@ -86,12 +86,13 @@ def _start_from(last: KernelModel, data: TrainingSet, C: float) -> tuple[Floats,
 
 
 def solve(data: TrainingSet, settings: Settings, last: KernelModel | None = None) -> Fit:
-    """Start from the `last` model, if it has as many classes."""
+    """Start from the `last` model, if it has as many classes or targets."""
     deadline = time.monotonic() + settings.max_time
     members, starts = rows_by_class(data)
     n_classes = len(starts) - 1
-    start = _start_from(last, data, settings.C) if last and len(last.counts) == n_classes else None
-    total = max(n_classes * (n_classes - 1) // 2, 1)
+    total = data.n_problems
+    resumes = last and (len(last.counts), len(last.intercepts)) == (n_classes, total)
+    start = _start_from(last, data, settings.C) if last and resumes else None
     width = data.X.shape[1] if data.kernel.name == "linear" else math.inf
     may_keep_weights = width <= core.MOST_PRIMAL_FEATURES and width * total <= _MOST_WEIGHTS
     solver = core.Solver(data, settings, members, starts, start, may_keep_weights)

@@ -215,9 +215,12 @@ def write_model(model: KernelModel, path: PathName, zero_based: bool) -> None:
     """Adding zero turns -0 into 0."""
     kernel_type = {ours: theirs for theirs, ours in KERNEL_TYPES.items()}.get(model.kernel.name)
     if kernel_type is None:
+        way = "pickle" if model.kernel.function else "svmcache.save"
         raise ValueError(
-            f"A LIBSVM model file cannot hold a {model.kernel.name} kernel. Use pickle."
+            f"A LIBSVM model file cannot hold a {model.kernel.name} kernel. Use {way}."
         )
+    if model.classes is None and len(model.intercepts) > 1:
+        raise ValueError("A LIBSVM model file cannot hold several targets. Use svmcache.save.")
     model = _in_file_order(model)
     header: dict[str, Any] = {
         "nr_class": 2,

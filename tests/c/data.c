@@ -46,6 +46,17 @@ svmc_matrix make_matrix(const double *values, int64_t rows, int64_t columns, int
     return (svmc_matrix){rows, columns, kept, single, indptr, indices};
 }
 
+dataset allowed_by(kernel_kind kind, dataset data)
+{
+    const double *values = data.values;
+    if (svmc_kernels[kind].flags & SVMC_NO_NEGATIVES) {
+        data.values = NEW(double, data.rows *data.columns);
+        for (int64_t cell = 0; cell < data.rows * data.columns; cell++)
+            data.values[cell] = fabs(values[cell]);
+    }
+    return data;
+}
+
 svmc_kernel make_kernel(kernel_kind kind, const dataset *data)
 {
     double squares = 0;
@@ -59,16 +70,23 @@ svmc_kernel make_kernel(kernel_kind kind, const dataset *data)
 static double kernel_value(const svmc_kernel *kernel, const double *x, const double *z,
                            int64_t columns)
 {
-    double product = 0, distance = 0;
+    double product = 0, distance = 0, left = 0, right = 0, absolute = 0, chi2 = 0, least = 0;
     for (int64_t at = 0; at < columns; at++) {
-        product += x[at] * z[at];
-        distance += (x[at] - z[at]) * (x[at] - z[at]);
+        double gap = x[at] - z[at];
+        product += x[at] * z[at], left += x[at] * x[at], right += z[at] * z[at];
+        distance += gap * gap, absolute += fabs(gap), least += MIN(x[at], z[at]);
+        chi2 += kernel->kind == KERNEL_CHI2 && gap ? gap * gap / (x[at] + z[at]) : 0;
     }
     switch (kernel->kind) {
     case KERNEL_LINEAR: return product;
     case KERNEL_POLY: return pow(kernel->gamma * product + kernel->coef0, (double)kernel->degree);
     case KERNEL_SIGMOID: return tanh(kernel->gamma * product + kernel->coef0);
     case KERNEL_RBF: return exp(-kernel->gamma * distance);
+    case KERNEL_LAPLACIAN: return exp(-kernel->gamma * absolute);
+    case KERNEL_CHI2: return exp(-kernel->gamma * chi2);
+    case KERNEL_INTERSECTION: return least;
+    case KERNEL_COSINE: return left && right ? product / sqrt(left * right) : 0;
+    case KERNEL_TANIMOTO: return left + right ? product / (left + right - product) : 1;
     default: return (float)exp(-kernel->gamma * distance);
     }
 }

@@ -15,6 +15,7 @@ typedef struct {
 dataset make_dataset(int64_t rows, int64_t columns, int64_t classes, double density);
 svmc_matrix make_matrix(const double *values, int64_t rows, int64_t columns, int container);
 /* A precomputed or callable kernel has the values of the RBF kernel. */
+dataset allowed_by(kernel_kind kind, dataset data);
 svmc_kernel make_kernel(kernel_kind kind, const dataset *data);
 /* left->rows x right->rows */
 double *naive_kernel(const svmc_kernel *kernel, const dataset *left, const dataset *right);

@@ -50,6 +50,7 @@ prediction *make_prediction(const dataset *vectors, const dataset *rows, kernel_
                             .vectors = {count, count},
                             .support = support,
                             .classes = classes,
+                            .lines = MAX(classes - 1, 1),
                             .ranks = ranks,
                             .class_starts = starts,
                             .coefficients = coefficients};

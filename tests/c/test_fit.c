@@ -53,13 +53,15 @@ static bool same_bits(const training *a, const training *b)
 static void every_combination(dataset data)
 {
     for (kernel_kind kind = KERNEL_LINEAR; kind <= KERNEL_CALLABLE; kind++) {
-        example e = with_kernel(data, kind);
+        example e = with_kernel(allowed_by(kind, data), kind);
         int containers = kind == KERNEL_CALLABLE      ? 1
                          : kind == KERNEL_PRECOMPUTED ? CSR
                                                       : CONTAINERS;
         for (int container = 0; container < containers; container++)
             FOR_EACH_FORMULATION (f)
-                solve_on_each_isa(pose(&e, container, f), "defaults");
+                if (kind <= KERNEL_SIGMOID || kind >= KERNEL_PRECOMPUTED ||
+                    (container + f) % 4 == 0)
+                    solve_on_each_isa(pose(&e, container, f), "defaults");
     }
 }
 
@@ -117,7 +119,7 @@ static void float32_is_certified(const example *e)
 }
 
 /* Pair steps alone crawl on unscaled columns, and on a kernel of low rank at a large C. */
-static void newton_rescues_what_crawls(kernel_kind kind, svmc_formulation formulation)
+static void newton_solves_what_crawls(kernel_kind kind, svmc_formulation formulation)
 {
     dataset data = make_dataset(160, 3, 2, 1);
     for (int64_t cell = 0; kind == KERNEL_LINEAR && cell < data.rows * data.columns; cell += 3)
@@ -251,10 +253,10 @@ void test_fit(void)
     every_setting(make_dataset(150, 5, 2, 1), KERNEL_LINEAR);
     every_setting(make_dataset(150, 90, 2, 1), KERNEL_RBF);
     every_setting(make_dataset(150, 50, 2, 0.1), KERNEL_POLY);
-    newton_rescues_what_crawls(KERNEL_LINEAR, SVMC_C_SVC);
-    newton_rescues_what_crawls(KERNEL_LINEAR, SVMC_NU_SVR);
-    newton_rescues_what_crawls(KERNEL_POLY, SVMC_C_SVC);
-    newton_rescues_what_crawls(KERNEL_POLY, SVMC_EPSILON_SVR);
+    newton_solves_what_crawls(KERNEL_LINEAR, SVMC_C_SVC);
+    newton_solves_what_crawls(KERNEL_LINEAR, SVMC_NU_SVR);
+    newton_solves_what_crawls(KERNEL_POLY, SVMC_C_SVC);
+    newton_solves_what_crawls(KERNEL_POLY, SVMC_EPSILON_SVR);
     far_apart_clusters();
 
     example narrow = with_kernel(make_dataset(1500, 2, 2, 1), KERNEL_RBF);

@@ -51,11 +51,12 @@ static void check_linear_weights(const prediction *p, const dataset *rows, svmc_
 
 static void every_combination(int64_t count, int64_t columns, int64_t classes, double density)
 {
-    dataset vectors = make_dataset(count, columns, classes, density);
-    dataset rows = make_dataset(83, columns, classes, density);
+    dataset any_vectors = make_dataset(count, columns, classes, density);
+    dataset any_rows = make_dataset(83, columns, classes, density);
     for (kernel_kind kind = KERNEL_LINEAR; kind <= KERNEL_PRECOMPUTED; kind++)
         for (int container = 0; container < (kind == KERNEL_PRECOMPUTED ? CSR : CONTAINERS);
              container++) {
+            dataset vectors = allowed_by(kind, any_vectors), rows = allowed_by(kind, any_rows);
             prediction *p = make_prediction(&vectors, &rows, kind, container);
             FOR_EACH_ISA (isa) {
                 describe("predict: %lld x %lld, %lld classes, kernel %d, container %d, isa %d",
