@@ -63,6 +63,8 @@ def main() -> None:
         warnings.simplefilter("ignore")  # of max_iter
         print(f"[SVMC_{ISA.upper()}] = {{{row(False, ghz * 1e9)}, {row(True, ghz * 1e9)}}},")
         return
+    values = np.ones(2**25, np.float32)
+    print(f"reading_cost: {seconds(values.max) / len(values) * ghz * 1e9:.2g}", flush=True)
     for name in ISA_NAMES[: ISA_NAMES.index(ISA) + 1]:
         subprocess.run(
             [sys.executable, *sys.argv], env=os.environ | {"SVMCACHE_ISA": name}, check=True

@@ -20,15 +20,19 @@ static inline vector_costs costs_of(svmc_isa isa, bool single)
     return COSTS[isa][single];
 }
 
+/* Reading a float32 value back from memory. Narrower vectors come with slower memory. */
+static inline double reading_cost(svmc_isa isa) { return isa == SVMC_AVX512 ? 0.4 : 1.1; }
+
 /* The fixed part of an SMO step, and all of one with its share of blocks and gradient updates. */
 static const double STEP_CYCLES = 130, WHOLE_STEP_CYCLES = 500;
-/* A value of a precomputed and of a callable kernel; and one byte of a cached row. */
-static const double PRECOMPUTED_CYCLES = 6, CALLABLE_CYCLES = 50, CACHED_BYTE_CYCLES = 0.1;
+/* The rest of the kernel's costs are in readings. A value of a precomputed and of a callable
+ * kernel: */
+static const double PRECOMPUTED_READINGS = 15, CALLABLE_READINGS = 125;
 /* What a value must cost before caching it pays: in a free variable's short row, which stays in the
  * processor's caches; in its long one; and for a variable at its bound, which seldom moves. */
-static const double SHORT_ROW_COST = 1.1, LONG_ROW_COST = 1.5, BOUNDED_ROW_COST = 12;
+static const double SHORT_ROW_READINGS = 2.75, LONG_ROW_READINGS = 3.75, BOUNDED_ROW_READINGS = 30;
 /* Past this cost of a value, keeping rows beats any other saving. */
-static const double EXPENSIVE_KERNEL = 2;
+static const double EXPENSIVE_KERNEL = 5;
 /* The work that pays for starting a thread, and for waking one. */
 static const double CYCLES_WORTH_STARTING = 6e5, CYCLES_WORTH_SHARING = 1e4;
 

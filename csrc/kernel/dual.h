@@ -22,6 +22,9 @@ typedef struct {
     double *bound, *linear, *value[2];
     double sums[2]; /* by group */
     double epsilon;
+    /* Zero, unless the ids are in an order of locality.h. Then a term of a gradient that is smaller
+     * than this may be skipped. */
+    double negligible;
     /* NULL, unless rounding in the sum of b * x would hide a linear model's weight vector. Then the
      * weights as Newton's method found them, and the b that they stand for. */
     double *base_weights, *base;

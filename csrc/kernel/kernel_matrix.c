@@ -108,6 +108,7 @@ static void note_move(kernel_matrix *K, int32_t id, double change)
 {
     const dual *d = K->problem;
     K->errors.total +=
+        d->negligible + /* since no error scale is below 1 */
         unit_roundoff(K->status.single) * fabs(change) * d->data->error_scales[d->data_row[id]];
     K->status.move_squares += pow(change * magnitude_of(d, id), 2);
 }
@@ -125,6 +126,7 @@ static bool fresh_gradients(kernel_matrix *K, bool single, const int32_t *ids, i
     for (int32_t id = 0; id < d->count; id++)
         if (summed_coefficient(d, id) != 0)
             add_term(K, id, -summed_coefficient(d, id));
+    K->terms.negligible = d->negligible / (single ? 1 : 0.01 * (double)K->terms.count + 1);
     if (!is_linear(d->data->layout))
         K->status.work +=
             (double)K->terms.count * (double)count * value_cost(d->data->layout, single);
@@ -213,7 +215,7 @@ static double terms_times_gradient(const kernel_matrix *K)
 double svmc_kernel_update(kernel_matrix *K, const int32_t *ids, const double *changes, int count)
 {
     terms *t = &K->terms;
-    t->count = 0;
+    t->count = 0, t->negligible = K->problem->negligible;
     for (int at = 0; at < count; at++) {
         set_offsets(K, K->by.position[ids[at]]);
         if (changes[at] == 0)

@@ -18,6 +18,7 @@ typedef enum {
     TILED,
     ROW_BY_ROW,    /* whole rows through the cache, as svmc_kernel_partner needs them */
     WEIGHT_VECTOR, /* linear kernel: an update is one pass with a weight vector */
+    LOCAL,         /* far strips are skipped, and nothing is cached */
 } rows_mode;
 
 typedef struct kernel_matrix kernel_matrix;

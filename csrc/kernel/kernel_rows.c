@@ -26,8 +26,10 @@ bool svmc_rows_add_uncached(kernel_rows *k, bool single, const terms *t, const i
     sweep p = {.loops = tile_loops_for(k->threads->runtime.isa, single),
                .columns = columns,
                .column_count = count,
-               .sums = sums};
-    int64_t batch = svmc_batch_size(k, single, count);
+               .sums = sums,
+               .negligible = t->negligible};
+    int64_t batch = svmc_batch_size(k, single, t->negligible > 0 ? count / 8 : count);
+    k->other_boxes.strips = 0;
     for (int64_t start = 0; !is_linear(k->data->layout) && start < t->count; start += batch) {
         if (start && svmc_monotonic_seconds() > deadline)
             return false;
@@ -56,15 +58,17 @@ enum { SHORT_ROW_BYTES = 8192 };
 bool svmc_rows_are_cached(const kernel_rows *k, bool recurs)
 {
     const layout *f = k->data->layout;
-    double cost = value_cost(f, k->single) * (k->single ? 1 : 0.5);
+    double cost = readings(f, k->single) * (k->single ? 1 : 0.5);
     bool stays_near = k->column_count * k->loops->width <= SHORT_ROW_BYTES;
-    return cost > (!recurs ? BOUNDED_ROW_COST : stays_near ? SHORT_ROW_COST : LONG_ROW_COST);
+    return k->status->mode != LOCAL && cost > (!recurs      ? BOUNDED_ROW_READINGS
+                                               : stays_near ? SHORT_ROW_READINGS
+                                                            : LONG_ROW_READINGS);
 }
 
 void svmc_rows_add(kernel_rows *k, const terms *t, double *sums)
 {
-    if (k->status->mode == WEIGHT_VECTOR) {
-        add_linear(k, t, k->columns, k->column_count, sums);
+    if (k->status->mode == WEIGHT_VECTOR || k->status->mode == LOCAL) {
+        svmc_rows_add_uncached(k, k->single, t, k->columns, k->column_count, INFINITY, sums);
         return;
     }
     int64_t batch = svmc_batch_size(k, k->single, k->column_count), pinned = 0;
@@ -174,7 +178,8 @@ void svmc_rows_block(kernel_rows *k, const terms *t, const int32_t *positions, v
     if (!make_term_room(k, t->count))
         return;
     /* The longer the row, the more of the values picked out of it miss the processor's caches. */
-    double pick_cost = MIN(12, 1.2 + 0.08 * (double)k->column_count / (double)t->count);
+    double pick_cost =
+        k->data->layout->reading * MIN(30, 3 + 0.2 * (double)k->column_count / (double)t->count);
     bool gathers =
         k->status->mode == ROW_BY_ROW || value_cost(k->data->layout, k->single) > pick_cost;
     k->early_rows = 0;

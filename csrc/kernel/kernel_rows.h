@@ -14,7 +14,8 @@ typedef struct {
     int32_t *rows; /* in the data */
     int32_t *keys; /* in the cache */
     double *weights;
-    bool *recurs; /* likely to be asked for again */
+    bool *recurs;      /* likely to be asked for again */
+    double negligible; /* if positive, terms that are smaller at a column may be skipped */
 } terms;
 
 /* Starts zeroed; svmc_rows_open may be called again for the next problem on the same packed rows.
@@ -38,6 +39,8 @@ typedef struct {
     int64_t *panel_starts;
     bool packed;
     source_list sources;
+    strip_boxes column_boxes, other_boxes; /* the latter for one svmc_rows_add_uncached */
+    source_boxes term_boxes;
     char **lines;
     int32_t *missing, *missing_rows, *numbers;
     double *fetched, *direction;

@@ -21,7 +21,59 @@ static void rank_positions(void *argument, int64_t task, int worker)
     int64_t from = task * job->task_positions, to = MIN(from + job->task_positions, job->end);
     for (int group = 0; group < K->problem->groups; group++)
         scans(K)->rank(K->by.gradient, K->by.offset[group][UP], K->by.offset[group][DOWN], from, to,
-                       K->scan.depth, K->scan.winners[group]);
+                       K->scan.depth, K->scan.winners[group], from / K->scan.depth);
+}
+
+/* The variable behind a row's offset. */
+static int32_t variable_at(const kernel_matrix *K, int64_t position, int group, int direction)
+{
+    const dual *d = K->problem;
+    int32_t id = K->by.id[position];
+    if (d->sides[id] != BOTH_SIDES)
+        return 2 * id + (d->sides[id] >> 1);
+    if (d->groups == 2)
+        return 2 * id + group;
+    return 2 * id + (direction == UP ? d->value[NEGATIVE][id] < 0 : d->value[POSITIVE][id] == 0);
+}
+
+static int64_t worst_position(const kernel_matrix *K, int group, int direction)
+{
+    buckets winners = K->scan.winners[group][direction];
+    double best = direction == UP ? K->scan.found.top[group] : -K->scan.found.bottom[group];
+    int64_t bucket = K->scan.bucket_count - 1;
+    while (bucket > 0 && winners.best[bucket] != best)
+        bucket--;
+    return winners.where[bucket];
+}
+
+int32_t svmc_kernel_worst(const kernel_matrix *K, int group, int direction)
+{
+    return variable_at(K, K->scan.worst[group][direction], group, direction);
+}
+
+/* Under a local kernel, violators from all over would hardly interact, and each would take one step
+ * for its sweep. So the candidates come from around the two ends of the worst pair. */
+static void rank_neighbours(kernel_matrix *K, int wanted)
+{
+    int64_t width = round_up(wanted, TILE), end = round_up(K->status.active, TILE);
+    if (2 * width > end || !width)
+        return;
+    const kkt *k = &K->scan.found;
+    const int64_t *worst =
+        K->scan
+            .worst[K->problem->groups == 2 && k->top[1] - k->bottom[1] > k->top[0] - k->bottom[0]];
+    int64_t from[2] = {MIN(worst[UP], worst[DOWN]), MAX(worst[UP], worst[DOWN])};
+    from[0] = MIN(MAX(from[0] - width / 2, 0) / TILE * TILE, end - 2 * width);
+    from[1] = MIN(MAX((from[1] - width / 2) / TILE * TILE, from[0] + width), end - width);
+    for (int group = 0; group < K->problem->groups; group++)
+        for (int part = 0; part < 2; part++) {
+            const buckets *all = K->scan.winners[group];
+            int64_t at = part * width;
+            scans(K)->rank(K->by.gradient, K->by.offset[group][UP], K->by.offset[group][DOWN],
+                           from[part], from[part] + width, 1, all, at);
+        }
+    K->scan.bucket_count = 2 * width;
+    K->scan.depth = 0;
 }
 
 void svmc_kernel_scan(kernel_matrix *K, int wanted, kkt *found)
@@ -50,29 +102,10 @@ void svmc_kernel_scan(kernel_matrix *K, int wanted, kkt *found)
         found->violation = fmax(found->violation, top - bottom);
     }
     K->scan.found = *found;
-}
-
-/* The variable behind a row's offset. */
-static int32_t variable_at(const kernel_matrix *K, int64_t position, int group, int direction)
-{
-    const dual *d = K->problem;
-    int32_t id = K->by.id[position];
-    if (d->sides[id] != BOTH_SIDES)
-        return 2 * id + (d->sides[id] >> 1);
-    if (d->groups == 2)
-        return 2 * id + group;
-    return 2 * id + (direction == UP ? d->value[NEGATIVE][id] < 0 : d->value[POSITIVE][id] == 0);
-}
-
-int32_t svmc_kernel_worst(const kernel_matrix *K, int group, int direction)
-{
-    buckets winners = K->scan.winners[group][direction];
-    double best = direction == UP ? K->scan.found.top[group] : -K->scan.found.bottom[group];
-    int64_t bucket = K->scan.bucket_count - 1;
-    while (winners.best[bucket] != best)
-        bucket--;
-    assert(bucket >= 0);
-    return variable_at(K, winners.where[bucket], group, direction);
+    for (int list = 0; list < 2 * K->problem->groups && kernel_healthy(K); list++)
+        K->scan.worst[list / 2][list % 2] = worst_position(K, list / 2, list % 2);
+    if (K->status.mode == LOCAL && kernel_healthy(K))
+        rank_neighbours(K, wanted);
 }
 
 int svmc_kernel_candidates(kernel_matrix *K, int group, int direction, const int32_t *taken,
@@ -80,7 +113,7 @@ int svmc_kernel_candidates(kernel_matrix *K, int group, int direction, const int
 {
     buckets winners = K->scan.winners[group][direction];
     uint32_t lanes = (uint32_t)scans(K)->lanes, span = (uint32_t)K->scan.depth * lanes;
-    for (int at = 0; at < taken_count; at++) {
+    for (int at = 0; span && at < taken_count; at++) {
         uint32_t position = (uint32_t)K->by.position[taken[at] / 2];
         uint32_t bucket = position / span * lanes + (position & (lanes - 1));
         if (winners.where[bucket] == position &&

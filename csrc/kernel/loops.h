@@ -11,6 +11,7 @@ enum {
     CHUNK = 48,        /* kernel rows summed in `real` before the sum moves to float64 */
     SLICE_DEPTH = 256, /* features summed from zero, before their sum joins a dot product */
     SUM_LANES = 16,
+    MOST_BOX_FEATURES = 256,
 };
 
 /* A packed row whose kernel row is wanted. */
@@ -69,6 +70,12 @@ typedef struct {
     /* out[c] = line[positions[c]], then zeros to a whole vector. `out` may be at or before `line`
      * if the positions rise. */
     void (*gather)(const void *line, const int32_t *positions, int64_t count, void *out);
+    /* Writes the box of locality.h around some rows. */
+    void (*enclose)(const packed_rows *p, const int32_t *rows, int64_t count, void *box);
+    /* Lists those of the `candidates`, or of all if that is NULL, whose RBF value with some row in
+     * `box` may exceed 2^-cut. `points` has a box around each, of `reals` values. */
+    int (*select_near)(const void *box, const void *points, const float *cuts, int64_t reals,
+                       const int32_t *candidates, int count, int32_t *near);
 } tile_loops;
 
 typedef struct {
@@ -97,9 +104,9 @@ typedef struct {
     void (*symmetry)(const svmc_matrix *square, int64_t first_row, svmc_symmetry *found);
     void (*norms)(packed_rows *p, int64_t first_row, int64_t end_row);
     void (*add_packed_row)(const packed_rows *p, int64_t row, double weight, double *sum);
-    /* A bucket is one lane of `depth` vectors in a row. `from` starts a bucket. */
+    /* A bucket is one lane of `depth` vectors in a row. */
     void (*rank)(const double *gradient, const double *up, const double *down, int64_t from,
-                 int64_t to, int depth, const buckets ends[2]);
+                 int64_t to, int depth, const buckets ends[2], int64_t first_bucket);
     int64_t (*count_above)(const double *values, int64_t count, double threshold);
     /* Sets `keep` where a variable could rise from above `low` or fall from below `high`, and
      * returns how many are set. */

@@ -204,10 +204,11 @@ static bool choose_centre(layout *f, scope *memory, const svmc_matrix *matrix, i
     return true;
 }
 
-layout svmc_plain_layout(const svmc_kernel *kernel, int64_t features)
+layout svmc_plain_layout(const svmc_kernel *kernel, svmc_isa isa, int64_t features)
 {
     const kernel_entry *entry = &svmc_kernels[kernel->kind];
-    double cost = entry->inner == CALLBACK ? CALLABLE_CYCLES : PRECOMPUTED_CYCLES;
+    double cost =
+        reading_cost(isa) * (entry->inner == CALLBACK ? CALLABLE_READINGS : PRECOMPUTED_READINGS);
     return (layout){.kernel = *kernel,
                     .inner = entry->inner,
                     .term = entry->term,
@@ -215,14 +216,15 @@ layout svmc_plain_layout(const svmc_kernel *kernel, int64_t features)
                     .features = features,
                     .scale = 1,
                     .strip = TILE,
-                    .cost = {cost, cost}};
+                    .cost = {cost, cost},
+                    .reading = reading_cost(isa)};
 }
 
 bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
                     const svmc_matrix *matrix, int64_t nonzeros, const svmc_kernel *kernel,
                     bool may_shift)
 {
-    *f = svmc_plain_layout(kernel, matrix->columns);
+    *f = svmc_plain_layout(kernel, threads->runtime.isa, matrix->columns);
     *p = (packed_rows){.layout = f, .matrix = *matrix};
     bool distance = f->inner == DISTANCE;
     if (is_precomputed(f)) {

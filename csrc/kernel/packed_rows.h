@@ -31,6 +31,7 @@ typedef struct {
     int32_t *line_of; /* sparse: by feature, or -1 */
     int strip;        /* packed rows in a panel */
     double cost[2];   /* cycles for a kernel value in float64, and in float32 */
+    double reading;   /* see reading_cost */
 } layout;
 
 typedef struct {
@@ -55,6 +56,7 @@ static inline bool is_precomputed(const layout *f)
 }
 static inline bool is_linear(const layout *f) { return f->flags & IS_LINEAR; }
 static inline double value_cost(const layout *f, bool single) { return f->cost[single]; }
+static inline double readings(const layout *f, bool single) { return f->cost[single] / f->reading; }
 static inline svmc_matrix sparse_view(const packed_rows *p)
 {
     return (svmc_matrix){p->matrix.rows, p->matrix.columns, p->values,
@@ -84,7 +86,7 @@ bool svmc_pack_more_rows(packed_rows *p, const layout *f, scope *memory, pool *t
                          const svmc_matrix *matrix);
 
 /* One with no centre, scale or panels. */
-layout svmc_plain_layout(const svmc_kernel *kernel, int64_t features);
+layout svmc_plain_layout(const svmc_kernel *kernel, svmc_isa isa, int64_t features);
 
 double svmc_typical_roundoff(const layout *f, bool single);
 /* The worst case: rounding moves a term K(x, z) of a weighted sum by at most its weight times

@@ -101,9 +101,9 @@ static void add_packed_row(const packed_rows *p, int64_t row, double weight, dou
 }
 
 static void rank(const double *gradient, const double *up, const double *down, int64_t from, int64_t to,
-                 int depth, const buckets ends[2])
+                 int depth, const buckets ends[2], int64_t bucket)
 {
-    for (int64_t bucket = from / depth; from < to; bucket += LANES) {
+    for (; from < to; bucket += LANES) {
         vec best[2] = {splat(-INFINITY), splat(-INFINITY)};
         ivec index = lane_numbers() + from, where[2] = {index, index};
         for (int64_t end = MIN(from + depth * LANES, to); from < end; from += LANES, index += LANES) {

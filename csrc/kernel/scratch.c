@@ -1,5 +1,8 @@
 #include "kernel/scratch.h"
 
+#define EIGHT(at) at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, at + 7
+const uint8_t svmc_in_order[] = {EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24), EIGHT(32), EIGHT(40)};
+
 thread_scratch *svmc_scratch_create(scope *memory, int count, const layout *f)
 {
     /* Long lines are padded, so that they fall in different cache sets. */

@@ -1,15 +1,26 @@
 /* The memory in which one thread computes tiles, and the sources that all threads share. */
 #pragma once
 
-#include "kernel/loops.h"
+#include "kernel/locality.h"
+
+/* Starts zeroed. */
+typedef struct {
+    source *items;
+    char *values;
+} source_list;
 
 typedef struct {
     _Alignas(64) scope memory;
     char *lines, *panel_values;
     int64_t pitch; /* bytes from one of CHUNK lines to the next */
     double *sums, *errors;
-    int32_t *votes;
+    int32_t *votes, *near;
+    int64_t evaluations;
+    source_list sources;
+    source_boxes boxes;
 } thread_scratch;
+
+extern const uint8_t svmc_in_order[CHUNK]; /* the picks of every line */
 
 /* NULL when memory runs out. */
 thread_scratch *svmc_scratch_create(scope *memory, int count, const layout *f);
@@ -26,12 +37,6 @@ int64_t svmc_panel_bytes(const panel *columns, const tile_loops *loops);
 /* Packs `columns`, in its own `values` if it has them and on the scratch if not. False when memory
  * runs out. */
 bool svmc_panel_pack(panel *columns, thread_scratch *scratch, const tile_loops *loops);
-
-/* Starts zeroed. */
-typedef struct {
-    source *items;
-    char *values;
-} source_list;
 
 /* `rows` may be NULL for the first `count` packed rows. False after a failure. */
 bool svmc_sources_load(source_list *list, scope *memory, pool *threads, const tile_loops *loops,

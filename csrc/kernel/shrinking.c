@@ -61,9 +61,8 @@ static bool pays_to_shrink(kernel_matrix *K)
     double rows = free_rows(K), width = K->rows.loops->width;
     K->shrinking.shrinkable_since = MIN(K->shrinking.shrinkable_since, K->shrinking.rows_added);
     return 1.1 * rows * (double)K->status.active * width > K->planned_bytes ||
-           (double)(K->shrinking.rows_added - K->shrinking.shrinkable_since) * CACHED_BYTE_CYCLES *
-                   width >=
-               rows * current_cost(K);
+           (double)(K->shrinking.rows_added - K->shrinking.shrinkable_since) * width / 4 >=
+               rows * readings(K->problem->data->layout, K->status.single);
 }
 
 double svmc_kernel_unshrink_cost(const kernel_matrix *K)
@@ -124,7 +123,7 @@ bool svmc_kernel_unshrink(kernel_matrix *K, double deadline)
             K->shrinking.coefficients[r->changed[at]] = r->before[at];
         }
         terms *t = &K->terms;
-        t->count = 0;
+        t->count = 0, t->negligible = d->negligible;
         for (int64_t at = 0; at < changed; at++) {
             int32_t id = K->some_ids[at];
             if (K->shrinking.coefficients[id] != coefficient(d, id))
@@ -135,6 +134,13 @@ bool svmc_kernel_unshrink(kernel_matrix *K, double deadline)
             return false;
     }
     svmc_forget_shrinking(K);
+    K->status.active = d->count;
+    svmc_kernel_gradients(K, K->some_values);
+    for (int32_t id = 0; id < d->count; id++) {
+        K->by.id[id] = K->by.position[id] = id;
+        K->by.data_row[id] = d->data_row[id];
+        K->by.gradient[id] = K->some_values[id];
+    }
     svmc_activate_rows(K, d->count);
     svmc_rows_set_columns(&K->rows, K->status.single, K->by.data_row, d->count);
     return true;

@@ -18,8 +18,8 @@ typedef struct {
 typedef struct {
     kkt found;
     buckets winners[2][2]; /* [group][direction] */
-    int64_t bucket_count;
-    int depth;
+    int64_t bucket_count, worst[2][2];
+    int depth; /* zero if the buckets are single rows near the worst pair */
 } scan_state;
 
 /* The positions that were shrunk together, and the coefficients that changed between then and the

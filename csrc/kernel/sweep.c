@@ -10,15 +10,14 @@ static panel strip_of(const sweep *p, int64_t strip)
     return (panel){p->data, p->columns + first, (int)MIN(width, p->column_count - first), NULL};
 }
 
-static void run_strip(const sweep *p, int64_t strip, thread_scratch *scratch,
-                      const uint8_t *in_order)
+static void run_strip(const sweep *p, int64_t strip, thread_scratch *scratch)
 {
     const tile_loops *loops = p->loops;
     int64_t first = strip * p->data->layout->strip, next = 0;
     panel columns = strip_of(p, strip);
     if (p->kept)
         columns.values = p->k->panels + p->k->panel_starts[strip];
-    if (p->missing_count && !p->packed && !svmc_panel_pack(&columns, scratch, loops)) {
+    if ((p->missing_count || p->kept) && !p->packed && !svmc_panel_pack(&columns, scratch, loops)) {
         svmc_pool_fail(p->k->threads, SVMC_NO_MEMORY);
         return;
     }
@@ -43,7 +42,7 @@ static void run_strip(const sweep *p, int64_t strip, thread_scratch *scratch,
                 loops->evaluate(p->k->data, p->sources + next - wanted, wanted, &columns, out);
         }
         if (p->weights)
-            loops->accumulate(lines, in_order, p->weights + start, count, columns.count,
+            loops->accumulate(lines, svmc_in_order, p->weights + start, count, columns.count,
                               p->sums + first);
     }
 }
@@ -56,12 +55,59 @@ static int64_t strip_count(const sweep *p)
 static void run_strips(void *argument, int64_t task, int worker)
 {
     const sweep *p = argument;
-    uint8_t in_order[CHUNK];
-    for (int at = 0; at < CHUNK; at++)
-        in_order[at] = (uint8_t)at;
     int64_t end = MIN((task + 1) * p->task_strips, strip_count(p));
     for (int64_t strip = task * p->task_strips; strip < end; strip++)
-        run_strip(p, strip, &p->k->scratches[worker], in_order);
+        run_strip(p, strip, &p->k->scratches[worker]);
+}
+
+typedef struct {
+    const sweep *whole;
+    thread_scratch *scratch;
+} near_job;
+
+static void run_near_strip(void *argument, int64_t strip, const int32_t *near, int count)
+{
+    const near_job *job = argument;
+    thread_scratch *scratch = job->scratch;
+    sweep own = *job->whole;
+    for (int at = 0; at < count; at++)
+        scratch->sources.items[at] = own.sources[near[at]],
+        scratch->sums[at] = own.weights[near[at]];
+    own.sources = scratch->sources.items, own.weights = scratch->sums;
+    own.count = own.missing_count = count;
+    scratch->evaluations += count * strip_of(&own, strip).count;
+    run_strip(&own, strip, scratch);
+}
+
+static void run_group(void *argument, int64_t group, int worker)
+{
+    const sweep *p = argument;
+    const kernel_rows *k = p->k;
+    thread_scratch *own = &k->scratches[worker];
+    if (RESERVE(&own->memory, own->near, 2 * p->count) &&
+        RESERVE(&own->memory, own->sources.items, p->count) &&
+        RESERVE(&own->memory, own->sums, p->count))
+        svmc_visit_near(p->kept ? &k->column_boxes : &k->other_boxes, group, &k->term_boxes,
+                        p->data->layout, k->threads->runtime.isa, own->near, run_near_strip,
+                        &(near_job){p, own});
+    pool_survives(k->threads, &own->memory);
+}
+
+static void run_local_sweep(kernel_rows *k, sweep *p, const int32_t *rows)
+{
+    strip_boxes *strips = p->kept ? &k->column_boxes : &k->other_boxes;
+    if (p->kept ? !p->packed : !strips->strips)
+        svmc_enclose_strips(strips, &k->memory, k->threads, k->data, p->columns, p->column_count);
+    svmc_enclose_sources(&k->term_boxes, &k->memory, k->threads, k->data, rows, (int)p->count);
+    if (!rows_healthy(k))
+        return;
+    for (int64_t at = 0; at < p->count; at++)
+        k->term_boxes.cuts[at] = (float)log2(fabs(p->weights[at]) / p->negligible);
+    svmc_pool_run(k->threads, run_group, p, strips->groups,
+                  0.3 * (double)(p->count * p->column_count));
+    for (thread_scratch *own = k->scratches; own < k->scratches + svmc_pool_width(k->threads);
+         own++)
+        k->status->evaluations += own->evaluations, own->evaluations = 0;
 }
 
 static void share_out(sweep *p, pool_task *task, double column_cycles)
@@ -130,6 +176,10 @@ void svmc_run_sweep(kernel_rows *k, sweep p, const int32_t *rows)
             !rows_healthy(k))
             return;
         p.sources = k->sources.items;
+        if (p.negligible > 0) {
+            run_local_sweep(k, &p, rows);
+            return;
+        }
         k->status->evaluations += p.missing_count * p.column_count;
     }
     double computed = p.missing_count ? (double)p.missing_count + (p.packed ? 2 : 20) : 0;

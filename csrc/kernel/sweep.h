@@ -18,6 +18,7 @@ typedef struct {
     const source *sources;
     const double *weights; /* NULL: only compute */
     double *sums;
+    double negligible; /* as in `terms`; only if all are missing, and none has a line */
 } sweep;
 
 /* The caller sets the loops, the columns and the terms. `rows` are those of the missing terms. */

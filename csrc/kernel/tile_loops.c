@@ -149,4 +149,46 @@ static void accumulate(void *const *lines, const uint8_t *picks, const double *w
     }
 }
 
-DEFINE_LOOPS(tile_loops, BY_WIDTH(float_tile, double_tile)) = {REAL_BYTES, load_row, pack, multiply, evaluate, accumulate, gather};
+static void enclose(const packed_rows *p, const int32_t *rows, int64_t count, void *box)
+{
+    int64_t features = p->layout->features, half = round_up(features, 16);
+    real *low = box, *high = low + half, values[MOST_BOX_FEATURES] = {0};
+    for (int64_t at = 0; at < count; at++) {
+        load_features(p, rows[at], 0, features, values);
+        for (int64_t k = 0; k < half; k += LANES) {
+            store(low + k, at ? smaller(load(low + k), load(values + k)) : load(values + k));
+            store(high + k, at ? larger(load(high + k), load(values + k)) : load(values + k));
+        }
+    }
+}
+
+static int select_near(const void *box, const void *points, const float *cuts, int64_t reals, const int32_t *candidates, int count, int32_t *near)
+{
+    const real *low = box, *high = low + reals / 2;
+    int found = 0;
+    for (int first = 0; first < count; first += LANES) {
+        vec sums[LANES];
+        const real *point[LANES];
+        int32_t numbers[LANES];
+        UNROLL for (int lane = 0; lane < LANES; lane++) {
+            int at = MIN(first + lane, count - 1);
+            numbers[lane] = candidates ? candidates[at] : at;
+            point[lane] = (const real *)points + numbers[lane] * reals, sums[lane] = splat(0);
+        }
+        for (int64_t k = 0; k < reals / 2; k += LANES)
+            UNROLL for (int lane = 0; lane < LANES; lane++) {
+                vec x = load(point[lane] + k), apart = x - smaller(larger(x, load(low + k)), load(high + k));
+                sums[lane] = multiply_add(apart, apart, sums[lane]);
+            }
+        transpose(sums);
+        UNROLL for (int lane = 1; lane < LANES; lane++) sums[0] += sums[lane];
+        /* The exponent is half the squared distance, and rounding gets a little of that. */
+        for (int lane = 0; lane < MIN(LANES, count - first); lane++) {
+            near[found] = numbers[lane];
+            found += !(0.495f * sums[0][lane] - 0.1f >= cuts[numbers[lane]]);
+        }
+    }
+    return found;
+}
+
+DEFINE_LOOPS(tile_loops, BY_WIDTH(float_tile, double_tile)) = {REAL_BYTES, load_row, pack, multiply, evaluate, accumulate, gather, enclose, select_near};

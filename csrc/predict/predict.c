@@ -50,9 +50,8 @@ static void sum_vectors(const predict_job *job, int64_t first, const panel *colu
     const svmc_predictor *p = job->predictor;
     const tile_loops *loops = tile_loops_for(p->isa, job->single);
     void *lines[CHUNK];
-    uint8_t in_order[CHUNK];
     for (int at = 0; at < CHUNK; at++)
-        lines[at] = scratch_line(scratch, loops, at), in_order[at] = (uint8_t)at;
+        lines[at] = scratch_line(scratch, loops, at);
     for (int64_t index = 0;
          index < p->chunk_count && (index % 64 < 63 || !svmc_pool_poll(job->threads)); index++) {
         const vector_chunk *chunk = &p->chunks[index];
@@ -73,9 +72,54 @@ static void sum_vectors(const predict_job *job, int64_t first, const panel *colu
                               run->count, columns->count,
                               scratch->sums + run->function * job->width);
         if (job->single && p->layout.flags & IS_POWER_OF_TWO)
-            loops->accumulate(lines, in_order, p->error_weights + chunk->first, chunk->count,
+            loops->accumulate(lines, svmc_in_order, p->error_weights + chunk->first, chunk->count,
                               columns->count, scratch->errors + chunk->own * job->width);
     }
+}
+
+typedef struct {
+    const predict_job *job;
+    thread_scratch *scratch;
+} near_job;
+
+static void sum_strip(void *argument, int64_t strip, const int32_t *near, int count)
+{
+    const predict_job *job = ((near_job *)argument)->job;
+    thread_scratch *scratch = ((near_job *)argument)->scratch;
+    const svmc_predictor *p = job->predictor;
+    const tile_loops *loops = tile_loops_for(p->isa, false);
+    const panel *vectors = &job->vectors->panels[strip];
+    for (; count > 0; near += CHUNK, count -= CHUNK) {
+        source rows[CHUNK];
+        void *lines[CHUNK];
+        for (int at = 0; at < MIN(count, CHUNK); at++)
+            rows[at] = scratch->sources.items[near[at]],
+            lines[at] = scratch_line(scratch, loops, at);
+        loops->evaluate(&job->rows, rows, MIN(count, CHUNK), vectors, lines);
+        for (int at = 0; at < MIN(count, CHUNK); at++)
+            scratch->sums[near[at]] +=
+                LOOPS_FOR(vector, p->isa)
+                    ->dot(lines[at], p->ordered_weights + strip * p->layout.strip, vectors->count);
+    }
+}
+
+/* The rows are the sources here, so that what a row skips does not depend on the others. */
+static void sum_near_vectors(const predict_job *job, const panel *rows, thread_scratch *scratch)
+{
+    const svmc_predictor *p = job->predictor;
+    scope *memory = &scratch->memory;
+    svmc_sources_load(&scratch->sources, memory, job->threads, tile_loops_for(p->isa, false),
+                      &job->rows, rows->rows, rows->count);
+    svmc_enclose_sources(&scratch->boxes, memory, job->threads, &job->rows, rows->rows,
+                         rows->count);
+    (void)RESERVE(memory, scratch->near, 2 * rows->count);
+    for (int at = 0; at < rows->count && !memory->failed; at++)
+        scratch->boxes.cuts[at] = p->cut;
+    for (int64_t group = 0; group < p->boxes.groups && pool_survives(job->threads, memory) &&
+                            !svmc_pool_poll(job->threads);
+         group++)
+        svmc_visit_near(&p->boxes, group, &scratch->boxes, &p->layout, p->isa, scratch->near,
+                        sum_strip, &(near_job){job, scratch});
 }
 
 static void sum_directions(const predict_job *job, const panel *columns, thread_scratch *scratch)
@@ -164,7 +208,7 @@ static void predict_panel(void *argument, int64_t tile, int worker)
     panel columns = {&job->rows, rows, (int)MIN(job->width, job->count - first), NULL};
     for (int column = 0; column < columns.count; column++)
         rows[column] = job->chosen ? job->chosen[first + column] : (int32_t)(first + column);
-    bool packs = !job->kernel_rows && !(p->directions && job->rows.matrix.indptr);
+    bool packs = !job->kernel_rows && !p->order && !(p->directions && job->rows.matrix.indptr);
     if (!RESERVE(&scratch->memory, scratch->sums, p->functions * job->width) ||
         !RESERVE(&scratch->memory, scratch->votes, 2 * (p->model.classes + 1) * job->width) ||
         !RESERVE(&scratch->memory, scratch->errors, (p->model.classes + 1) * job->width) ||
@@ -181,6 +225,8 @@ static void predict_panel(void *argument, int64_t tile, int worker)
                 job->single && own < p->model.classes ? p->class_errors[own] : 0;
     if (p->directions)
         sum_directions(job, &columns, scratch);
+    else if (p->order)
+        sum_near_vectors(job, &columns, scratch);
     else
         sum_vectors(job, first, &columns, scratch);
     if (job->winners)
@@ -223,11 +269,11 @@ static void run_few_rows(predict_job *job)
 static void run_panels(predict_job *job, bool single)
 {
     svmc_predictor *p = job->predictor;
-    bool few = job->rows.matrix.rows <= FEW_ROWS && !p->directions && !is_precomputed(&p->layout) &&
-               !is_streamed(&p->layout);
+    bool few = job->rows.matrix.rows <= FEW_ROWS && !p->order && !p->directions &&
+               !is_precomputed(&p->layout) && !is_streamed(&p->layout);
     job->single = single;
-    if (!job->count ||
-        (!p->directions && !(job->vectors = svmc_predictor_load(p, job->threads, single, few))))
+    if (!job->count || (!p->directions && !(job->vectors = svmc_predictor_load(
+                                                p, job->threads, single, few || p->order))))
         return;
     if (few) {
         run_few_rows(job);
@@ -240,7 +286,7 @@ static void run_panels(predict_job *job, bool single)
     /* A small batch is cut finer, so that every thread has some of it. */
     int64_t fair = round_up(divide_up(job->count, svmc_pool_width(job->threads)), single ? 16 : 8);
     int64_t room = MOST_SUMS / p->functions;
-    job->width = (int)MIN(MIN(job->rows.layout->strip, job->count),
+    job->width = (int)MIN(MIN(p->order ? MAX_STRIP : job->rows.layout->strip, job->count),
                           MIN(fair, MAX(2, room < 16 ? room : room / 16 * 16)));
     svmc_pool_run(job->threads, predict_panel, job, divide_up(job->count, job->width),
                   row_cycles * (double)job->count);

@@ -1,9 +1,12 @@
 #include "predictor.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
 static const double MOST_DIRECTION_VALUES = 1 << 25;
+/* Of a decision value, if every skipped term were as large as it can be and of one sign. */
+static const double MOST_SKIPPED = 1e-6;
 
 static int64_t function_of(int64_t classes, int64_t low, int64_t high)
 {
@@ -93,7 +96,7 @@ void svmc_linear_weights(const svmc_predictor *p, int64_t first, int64_t count, 
 static void make_directions(svmc_predictor *p)
 {
     int64_t features = p->layout.features;
-    p->plain = svmc_plain_layout(&p->model.kernel, features);
+    p->plain = svmc_plain_layout(&p->model.kernel, p->isa, features);
     p->plain.lines = p->layout.sparse ? MIN(features, 1 << 16) : p->layout.lines;
     if (!RESERVE(&p->memory, p->directions, p->functions * features) ||
         !RESERVE(&p->memory, p->direction_sources, p->functions) ||
@@ -113,6 +116,29 @@ static bool sums_to_zero(const svmc_predictor *p)
     return fabs(sum) <= 1e-12 * size;
 }
 
+static bool make_local(svmc_predictor *p, pool *threads)
+{
+    int64_t count = p->model.vectors.rows;
+    int32_t *rows = NULL;
+    if (p->functions > 1 || p->model.for_kernel_values || !RESERVE(&p->memory, rows, count))
+        return false;
+    for (int32_t row = 0; row < count; row++)
+        rows[row] = row;
+    bool local = svmc_order_by_locality(&p->vectors, &p->memory, rows, count, &p->order);
+    svmc_scope_free(&p->memory, rows);
+    if (!local || !RESERVE(&p->memory, p->ordered_weights, count)) {
+        p->order = NULL;
+        return false;
+    }
+    double sum = 0, largest = DBL_MIN;
+    for (int64_t at = 0; at < count; at++) {
+        double size = fabs(p->ordered_weights[at] = p->model.coefficients[p->order[at]]);
+        sum += size, largest = MAX(largest, size);
+    }
+    p->cut = (float)log2(sum / (MOST_SKIPPED * MIN(largest, 1)));
+    return svmc_enclose_strips(&p->boxes, &p->memory, threads, &p->vectors, p->order, count);
+}
+
 static void prepare(svmc_predictor *p, pool *threads)
 {
     const svmc_model *m = &p->model;
@@ -122,7 +148,7 @@ static void prepare(svmc_predictor *p, pool *threads)
         !RESERVE(&p->memory, p->weights, p->term_count + 1) || !RESERVE(&p->memory, p->runs, runs))
         return;
     lay_out(p);
-    p->layout = svmc_plain_layout(&m->kernel, 0);
+    p->layout = svmc_plain_layout(&m->kernel, p->isa, 0);
     if (is_precomputed(&p->layout)) {
         p->vectors = (packed_rows){.layout = &p->layout, .matrix = m->vectors};
         return;
@@ -137,7 +163,7 @@ static void prepare(svmc_predictor *p, pool *threads)
         return;
     if (collapses)
         make_directions(p);
-    else if (p->layout.suits_single)
+    else if (!make_local(p, threads) && p->layout.suits_single)
         bound_errors(p);
 }
 
@@ -196,7 +222,7 @@ static bool load_panels(const svmc_predictor *p, loaded_vectors *loaded, pool *t
     if (RESERVE(&loaded->memory, rows, vectors) &&
         RESERVE(&loaded->memory, loaded->panels, loaded->panel_count)) {
         for (int32_t row = 0; row < vectors; row++)
-            rows[row] = row;
+            rows[row] = p->order ? p->order[row] : row;
         for (int64_t at = 0; at < loaded->panel_count; at++) {
             loaded->panels[at] = (panel){&p->vectors, rows + at * strip,
                                          (int)MIN(strip, vectors - at * strip), NULL};

@@ -43,6 +43,13 @@ struct svmc_predictor {
     layout plain;
     source *direction_sources;
 
+    /* One decision function of a local kernel: the vectors and their coefficients in the order of
+     * locality.h, and the exponent below which a kernel value is skipped. */
+    int32_t *order;
+    double *ordered_weights;
+    strip_boxes boxes;
+    float cut;
+
     loaded_vectors *_Atomic loaded[2][2]; /* [single][as panels], made on first use */
 };
 

@@ -16,10 +16,12 @@ enum { SINGLE_CORRECTIONS = 4, MOST_CORRECTIONS = 12, LAST_RESORTS = 4, POLISH_S
  * features and few enough rows, cached kernel rows serve better. */
 static rows_mode choose_mode(const solver *s)
 {
-    bool rows_pay = value_cost(layout_of(s), true) > EXPENSIVE_KERNEL &&
+    bool rows_pay = readings(layout_of(s), true) > EXPENSIVE_KERNEL &&
                     4 * pow((double)s->dual.count, 2) < 2 * s->settings->cache_bytes;
     if (s->strategy->row_by_row)
         return ROW_BY_ROW;
+    if (s->dual.negligible > 0)
+        return LOCAL;
     return is_linear(layout_of(s)) && !rows_pay ? WEIGHT_VECTOR : TILED;
 }
 

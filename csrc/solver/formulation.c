@@ -4,6 +4,11 @@
 #include <float.h>
 #include <stdlib.h>
 
+#include "kernel/locality.h"
+
+/* Of the tolerance: a term of a gradient that is smaller may be left to the refinement. */
+static const double SKIPPED_SHARE = 1e-4;
+
 /* What the read-out needs to know of the set-up. */
 typedef struct {
     svmc_formulation kind;
@@ -63,6 +68,34 @@ static void list_rows(solver *s, const setup *made, const int32_t *duplicates)
         d->bound[id] += row_bound(made, row);
         s->id_of_member[member] = id;
     }
+}
+
+static void permute(void *items, size_t size, const int32_t *order, int64_t count, void *room)
+{
+    memcpy(room, items, (size_t)count * size);
+    for (int64_t at = 0; at < count; at++)
+        memcpy((char *)items + (size_t)at * size, (char *)room + (size_t)order[at] * size, size);
+}
+
+/* Renumbers the rows so that neighbours are together, if that lets the sweeps skip enough. */
+static bool order_rows(solver *s, const setup *made)
+{
+    dual *d = &s->dual;
+    int32_t *order = NULL;
+    bool local = !s->strategy->row_by_row &&
+                 svmc_order_by_locality(d->data, &s->memory, d->data_row, d->count, &order);
+    if (local) {
+        permute(d->data_row, sizeof *d->data_row, order, d->count, s->some_values);
+        permute(d->sides, sizeof *d->sides, order, d->count, s->some_values);
+        permute(d->bound, sizeof *d->bound, order, d->count, s->some_values);
+        permute(d->linear, sizeof *d->linear, order, d->count, s->some_values);
+        for (int32_t id = 0; id < d->count; id++)
+            s->some_ids[order[id]] = id;
+        for (int64_t member = 0; member < made->members; member++)
+            s->id_of_member[member] = s->some_ids[s->id_of_member[member]];
+    }
+    svmc_scope_free(&s->memory, order);
+    return local;
 }
 
 static int compare_doubles(const void *left, const void *right)
@@ -191,6 +224,11 @@ static setup build_dual(solver *s, setup made, const int32_t *duplicates, int64_
             fmax(1e-8 * fmin(share, weight) * fmin(1, kernel_spread(s)), DBL_MIN);
     }
     s->wanted.tolerance = settings->tolerance * (scale > 0 ? fmin(1, scale) : 1);
+    d->negligible =
+        order_rows(s, &made)
+            ? SKIPPED_SHARE * fmin(s->wanted.tolerance,
+                                   s->wanted.least_margin > 0 ? 1e3 * s->wanted.least_margin : 1)
+            : 0;
     if (s->wanted.hard_margin)
         set_ceilings(s);
     if (read_start(s, &made, index))

@@ -88,7 +88,7 @@ bool svmc_open_working_set(solver *s)
     /* A set starts small, in case few variables ever move; smaller still where a block is costly.
      */
     set->size = 0;
-    set->wanted = value_cost(layout_of(s), true) > 50 * EXPENSIVE_KERNEL ? SMALLEST_SET : ONE_BLOCK;
+    set->wanted = readings(layout_of(s), true) > 50 * EXPENSIVE_KERNEL ? SMALLEST_SET : ONE_BLOCK;
     if (layout_of(s)->inner == CALLBACK)
         set->wanted = callable_set_size(s);
     if (s->settings->working_set_size)
@@ -113,9 +113,11 @@ static int largest_set(const solver *s)
                   (single ? 1 : M_SQRT2);
     if (layout_of(s)->inner == CALLBACK)
         size = callable_set_size(s);
+    else if (s->kernel_status->mode == LOCAL)
+        size = MIN(MAX(rows / 200, MAX_WORKING_SET / 4), MAX_WORKING_SET / 2);
     else if (s->kernel_status->mode == WEIGHT_VECTOR)
         size = 4 * sqrt(rows);
-    else if (value_cost(layout_of(s), single) > EXPENSIVE_KERNEL &&
+    else if (readings(layout_of(s), single) > EXPENSIVE_KERNEL &&
              rows * rows * (single ? 4 : 8) < 8 * s->settings->cache_bytes)
         size = MIN(rows / 8, MAX_WORKING_SET / 8);
     return (int)MAX(ONE_BLOCK, MIN(size, most));

@@ -97,6 +97,7 @@ static void shrinking_drops_rows_and_keeps_the_optimum(const example *e)
         training fewest = {.progress.active_rows = e->data.rows},
                  *t[] = {pose(e, DENSE, SVMC_C_SVC), &fewest};
         t[0]->settings.shrinking = shrinking;
+        t[0]->settings.cache_bytes = 1e4; /* rows that are all cached need not shrink */
         hooks.hasten = true;
         solve(t[0], (svmc_runtime){svmc_best_isa(), 1, watch_active_rows, t}, "shrinking");
         hooks.hasten = false;
