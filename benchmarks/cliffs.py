@@ -1,18 +1,22 @@
 """Fit generated problems of every shape beside the peers, to find where speed falls off.
 
-Each fit runs in a process of its own, and a peer is stopped at --limit seconds.
+Every library runs in a process of its own, warms up on a few rows, and gives the median of its fits.
+Its violation is then recomputed in float64. A peer is stopped at --limit seconds, or once it is
+slower than another.
 """
 
 import argparse
-import multiprocessing
-import time
+import math
+import statistics
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from harness import in_own_process, median_seconds, seconds_of
+from optimality import optimality
 from sklearn.datasets import make_blobs, make_classification, make_friedman1
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import normalize
@@ -86,29 +90,33 @@ CASES: dict[str, Case] = {
 MODULES = {"svmcache": "svmcache", "intelex": "sklearnex.svm", "scikit-learn": "sklearn.svm"}
 
 
-def time_fits(cls: Any, params: dict[str, Any], X: Any, y: Any, results: Any) -> None:
+def time_fits(library: str, case: str) -> Iterator[Any]:
+    """Yield whether it has the estimator, a first fit's seconds, the median, and the violation."""
     warnings.simplefilter("ignore")
-    spent = 0.0
-    for turn in range(50):
-        began = time.perf_counter()
-        cls(**params).fit(X, y)
-        seconds = time.perf_counter() - began
-        results.value = min(results.value, seconds)
-        spent += seconds
-        if spent > (0.1 if turn else 1.5):
-            return
+    make, estimator, params = CASES[case]
+    if not (kind := getattr(import_module(MODULES[library]), estimator, None)):
+        yield False
+        return
+    (X, y), model = make(), kind(**params)
+    X = X.astype(np.float32) if library == "intelex" else X
+    model.fit(X[:40, :40] if params.get("kernel") == "precomputed" else X[:40], np.arange(40) % 2)
+    yield True
+    yield (first := seconds_of(lambda: model.fit(X, y)))
+    yield median_seconds(lambda: model.fit(X, y), 0.3, first)
+    yield optimality(model, X, y, slack=1e-5 if library == "intelex" else 1e-9).violation
 
 
-def best_time(cls: Any, params: dict[str, Any], X: Any, y: Any, limit: float) -> float:
-    """Infinite if no fit ended within `limit` seconds."""
-    context = multiprocessing.get_context("fork")
-    best = context.Value("d", np.inf, lock=False)
-    child = context.Process(target=time_fits, args=(cls, params, X, y, best))
-    child.start()
-    child.join(limit)
-    child.kill()
-    child.join()
-    return best.value
+def measure(library: str, case: str, limit: float, check_below: float) -> tuple[float, float]:
+    """Seconds, infinite past `limit`; and the violation, if the seconds are below `check_below`."""
+    with in_own_process(time_fits, library, case) as receive:
+        try:
+            if not receive():
+                return math.inf, math.nan
+            receive(limit)
+        except (TimeoutError, ChildProcessError):
+            return math.inf, math.nan
+        seconds = receive()
+        return seconds, receive() if seconds < check_below else math.nan
 
 
 def main() -> None:
@@ -117,25 +125,29 @@ def main() -> None:
     parser.add_argument("--limit", type=float, default=10.0)
     parser.add_argument("--peers", nargs="*", choices=list(MODULES)[1:], default=list(MODULES)[1:])
     options = parser.parse_args()
-    modules = {name: import_module(MODULES[name]) for name in ["svmcache", *options.peers]}
-    print("| problem | svmcache, ms | fastest peer, ms | ratio |\n|---|--:|--:|--:|")
-    for name, (make, estimator, params) in CASES.items():
-        if options.cases and not any(part in name for part in options.cases):
+    print("| problem | ms | violation | fastest peer, ms | violation | ratio |\n|---|" + "--:|" * 5)
+    ratios = []
+    for case in CASES:
+        if options.cases and not any(part in case for part in options.cases):
             continue
-        X, y = make()
-        ours = best_time(getattr(modules["svmcache"], estimator), params, X, y, 60)
-        limit, stopped = options.limit, True
+        ours, violation = measure("svmcache", case, 60, math.inf)
+        best = options.limit, math.nan
         for peer in options.peers:
-            if hasattr(modules[peer], estimator):
-                rows = X.astype(np.float32) if peer == "intelex" else X
-                seconds = best_time(getattr(modules[peer], estimator), params, rows, y, limit + 0.1)
-                if seconds < limit:
-                    limit, stopped = seconds, False
-        over = "over " * stopped
-        print(
-            f"| {name} | {ours * 1e3:.1f} | {over}{limit * 1e3:.1f} | {over}{limit / ours:.1f}x |",
-            flush=True,
+            best = min(best, measure(peer, case, min(options.limit, 2 * best[0] + 0.1), best[0]))
+        over = "over " * (best[0] == options.limit)
+        ratios.append(best[0] / ours)
+        cells = (
+            case,
+            f"{ours * 1e3:.1f}",
+            f"{violation:.1e}",
+            f"{over}{best[0] * 1e3:.1f}",
+            "" if over else f"{best[1]:.1e}",
+            f"{over}{ratios[-1]:.1f}x",
         )
+        print("| " + " | ".join(cells) + " |", flush=True)
+    print(
+        f"\nRatios: median {statistics.median(ratios):.1f}x, from {min(ratios):.1f}x to {max(ratios):.1f}x."
+    )
 
 
 if __name__ == "__main__":

@@ -53,13 +53,18 @@ def draw_rows(rng: np.random.Generator, tables: list[tuple[Any, Any]], most: int
 
 def draw_model(rng: np.random.Generator, X: Any) -> Any:
     name = rng.choice(["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"])
+    kernels = ["rbf"] * 5 + ["poly", "sigmoid", "cosine", "tanimoto"]
+    if X.size < 100_000:  # the check computes these slowly
+        kernels += ["laplacian"] + ["chi2", "intersection"] * bool(X.min() >= 0)
     model = getattr(svmcache, name)(
-        kernel=rng.choice(["rbf", "rbf", "rbf", "poly", "sigmoid"]),
+        kernel=rng.choice(kernels),
         gamma=10 ** rng.uniform(-1.5, 3) / (X.shape[1] * X.var()),
         tol=rng.choice([1e-3, 1e-3, 1e-5]),
         n_jobs=1,
     )
-    if model.kernel != "rbf":
+    if model.kernel in ("laplacian", "chi2"):
+        model.gamma = "scale"
+    elif model.kernel != "rbf":
         model.gamma = 10 ** rng.uniform(-1, 0.3) / (X * X).sum(axis=1).mean()
     if hasattr(model, "C"):
         model.C = 10 ** rng.uniform(-1, 2.7)

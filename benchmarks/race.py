@@ -1,4 +1,4 @@
-"""Time svmcache beside scikit-learn, scikit-learn-intelex and libsvm-official.
+"""Time svmcache beside scikit-learn, scikit-learn-intelex, libsvm-official and LIBLINEAR.
 
 Every library runs each workload in a new process: a warm-up on a few rows, then the timed runs,
 of which short ones are repeated and give their median. scikit-learn and LIBSVM are stopped once
@@ -98,7 +98,7 @@ def race(workload: str, options: argparse.Namespace) -> list[Record]:
             print(f"{workload}: {name} {outcome}", file=sys.stderr, flush=True)
             records.append(record)
 
-    solved = {record["library"]: record for record in records if "solution" in record}
+    solved = {record["library"]: record for record in records if record.get("solution")}
     if "svmcache" in solved:
         coefficients, support, *_ = solved["svmcache"]["solution"]
         allowed = full["cache_size"] + 2 * megabytes(X) + 100 * X.shape[0] / 2**20 + 64
@@ -121,6 +121,13 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         nargs="+",
         choices=[*WORKLOADS, *TUNING, *LARGE],
         default=[*WORKLOADS, *TUNING],
+    )
+    add(
+        "--large",
+        action="store_const",
+        const=list(LARGE),
+        dest="workloads",
+        help="run the large workloads",
     )
     add("--libraries", nargs="+", choices=ENTRANTS, default=list(ENTRANTS))
     add(

@@ -35,6 +35,7 @@ OURS = {
 }
 # The likely winners go first, since they set the time limit of the rest.
 PEERS = {
+    "liblinear": Entrant("sklearn.svm"),
     "intelex32": Entrant("sklearnex.svm", np.float32),
     "intelex64": Entrant("sklearnex.svm"),
     "libsvm": Entrant("libsvm.svmutil"),
@@ -142,7 +143,9 @@ def measure(
     if name == "libsvm":
         model: Any = Libsvm(kind, full_parameters(kind, params, X))
         X = sp.csr_matrix(X)
-    elif estimator := getattr(import_module(entrant.module), kind, None):
+    elif name == "liblinear" and (kind, params.get("kernel")) == ("SVC", "linear"):
+        model = sklearn.svm.LinearSVC(loss="hinge", C=params.get("C", 1))
+    elif name != "liblinear" and (estimator := getattr(import_module(entrant.module), kind, None)):
         model = estimator(**params, **({"n_jobs": entrant.n_jobs} if entrant.n_jobs else {}))
     else:
         yield False
@@ -167,6 +170,10 @@ def measure(
         joblib.dump(model, folder / "model")
     if isinstance(model, Libsvm):
         yield result, model.solution()
+    elif name == "liblinear":  # which keeps no dual solution, so its primal objective stands in
+        margins = np.where(y == model.classes_[1], 1, -1) * model.decision_function(X)
+        primal = np.square(model.coef_).sum() / 2 + model.C * np.maximum(1 - margins, 0).sum()
+        yield result | {"objective": -float(primal), "violation": math.nan}, None
     else:
         classes = getattr(model, "classes_", None)
         yield result, Solution(model.dual_coef_, model.support_, classes, model.intercept_)

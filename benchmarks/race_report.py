@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any
 
 from harness import figure, markdown
@@ -37,24 +37,34 @@ RATIOS = {
 }
 
 
+SUMMARIES: dict[str, Callable[[Any], float]] = {
+    "least": min,
+    "greatest": max,
+    "median": median,
+    "geometric mean": geometric_mean,
+}
+
+
 def by_workload(records: list[Record]) -> dict[str, list[Record]]:
     names = dict.fromkeys(record["workload"] for record in records)
     return {name: [record for record in records if record["workload"] == name] for name in names}
 
 
 def speedups(records: list[Record]) -> dict[str, dict[str, float]]:
-    """For each ratio that was measured: its value by workload, then their geometric mean."""
+    """For each ratio that was measured: its value by workload, then their summaries."""
     found = {}
     for title, of in RATIOS.items():
         values = {name: value for name, own in by_workload(records).items() if (value := of(own))}
         if values:
-            found[title] = values | {"geometric mean": geometric_mean(values.values())}
+            found[title] = values | {
+                name: summarise(values.values()) for name, summarise in SUMMARIES.items()
+            }
     return found
 
 
 def summary(records: list[Record]) -> str:
     found, rows = speedups(records), []
-    for name, own in [*by_workload(records).items(), ("geometric mean", [])]:
+    for name, own in [*by_workload(records).items(), *((name, []) for name in SUMMARIES)]:
         rivals = [fastest(own, key) for key in ("fit", "predict")]
         names = list(dict.fromkeys(rival["library"] for rival in rivals if rival))
         names += [f"**{record['library']} failed**" for record in own if "error" in record]
@@ -96,7 +106,8 @@ DETAILS: dict[str, Callable[[Record], str]] = {
 }
 NOTES = """\
 intelex32 and intelex64 are scikit-learn-intelex on float32 and on float64 input; one-thread and \
-avx2 are svmcache. A peer is stopped once its fit is clearly slower than the fastest peer's. \
+avx2 are svmcache. liblinear is scikit-learn's `LinearSVC` with the hinge loss, which also \
+penalises its intercept; its objective is the primal one, negated. A peer is stopped once its fit is clearly slower than the fastest peer's. \
 † With svmcache's support vectors, since its own fit was stopped. \
 ~ Scaled up from a sample of the rows. \
 The memory limit is `cache_size`, twice the data as float64, 100 bytes a row, 64 MB and the \
@@ -126,9 +137,11 @@ def draw(records: list[Record], machine: str, path: Path) -> None:
     found = speedups(records)
     if "fit" not in found:
         return
-    names = sorted(list(found["fit"])[:-1], key=found["fit"].__getitem__, reverse=True)
+    names = sorted(
+        found["fit"].keys() - SUMMARIES.keys(), key=found["fit"].__getitem__, reverse=True
+    )
     places = {name: float(place) for place, name in enumerate(names)}
-    places["geometric mean"] = len(names) + 0.4
+    places["median"] = len(names) + 0.4
     values = [value for title in ("fit", "predict") for value in found[title].values()]
     chart = Figure(figsize=(8.5, 1.7 + 0.26 * len(places)), layout="constrained")
     panels = chart.subplots(1, 2, sharex=True, sharey=True)
@@ -145,7 +158,9 @@ def draw(records: list[Record], machine: str, path: Path) -> None:
         axes.tick_params(axis="y", length=0)
         axes.spines[["top", "right", "left"]].set_visible(False)
     panels[0].set_yticks(list(places.values()), list(places))
-    panels[0].set_ylim(places["geometric mean"] + 0.7, -0.7)
-    chart.suptitle("Times faster than the fastest of scikit-learn, scikit-learn-intelex and LIBSVM")
+    panels[0].set_ylim(places["median"] + 0.7, -0.7)
+    chart.suptitle(
+        "Times faster than the fastest of scikit-learn, scikit-learn-intelex, LIBSVM and LIBLINEAR"
+    )
     chart.supxlabel(machine.partition(";")[0], fontsize=9, color="#555555")
     chart.savefig(path, dpi=100)

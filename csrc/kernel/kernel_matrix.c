@@ -107,9 +107,10 @@ void svmc_activate_rows(kernel_matrix *K, int64_t count)
 static void note_move(kernel_matrix *K, int32_t id, double change)
 {
     const dual *d = K->problem;
-    K->errors.total +=
-        d->negligible + /* since no error scale is below 1 */
-        unit_roundoff(K->status.single) * fabs(change) * d->data->error_scales[d->data_row[id]];
+    double size = unit_roundoff(K->status.single) * fabs(change);
+    /* No error scale is below 1, so `negligible` counts in full. */
+    K->errors.total += size * d->data->error_scales[d->data_row[id]] + d->negligible;
+    K->errors.of_sums += size * SUM_ROUNDINGS;
     K->status.move_squares += pow(change * magnitude_of(d, id), 2);
 }
 
@@ -122,9 +123,18 @@ static bool fresh_gradients(kernel_matrix *K, bool single, const int32_t *ids, i
         gradients[at] = d->linear[ids[at]];
     }
     const int32_t *rows = ids == K->by.id ? K->by.data_row : K->some_rows;
+    /* A value between two rows that are both terms and columns serves twice. */
+    uint8_t *listed = K->some_flags;
+    memset(listed, 0, (size_t)d->count);
     K->terms.count = 0;
+    bool mirrors = !single && !d->negligible && !is_precomputed(d->data->layout);
+    for (int64_t at = 0; mirrors && at < count && summed_coefficient(d, ids[at]) != 0; at++) {
+        add_term(K, ids[at], -summed_coefficient(d, ids[at]));
+        listed[ids[at]] = 1;
+    }
+    K->terms.mirrored = K->terms.count;
     for (int32_t id = 0; id < d->count; id++)
-        if (summed_coefficient(d, id) != 0)
+        if (summed_coefficient(d, id) != 0 && !listed[id])
             add_term(K, id, -summed_coefficient(d, id));
     K->terms.negligible = d->negligible / (single ? 1 : 0.01 * (double)K->terms.count + 1);
     if (!is_linear(d->data->layout))
@@ -181,7 +191,7 @@ bool svmc_kernel_restart(kernel_matrix *K, bool single, double deadline)
     bool in_time = start_from(K, single, 1, deadline);
     if (!in_time && kernel_healthy(K))
         start_from(K, false, divide_up(2 * d->count, SAMPLED_ROWS), INFINITY);
-    K->errors.total = K->status.move_squares = 0;
+    K->errors.total = K->errors.of_sums = K->status.move_squares = 0;
     for (int32_t id = 0; id < d->count; id++)
         if (summed_coefficient(d, id) != 0)
             note_move(K, id, summed_coefficient(d, id));
@@ -215,7 +225,7 @@ static double terms_times_gradient(const kernel_matrix *K)
 double svmc_kernel_update(kernel_matrix *K, const int32_t *ids, const double *changes, int count)
 {
     terms *t = &K->terms;
-    t->count = 0, t->negligible = K->problem->negligible;
+    clear_terms(K);
     for (int at = 0; at < count; at++) {
         set_offsets(K, K->by.position[ids[at]]);
         if (changes[at] == 0)

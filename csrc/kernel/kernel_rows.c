@@ -21,20 +21,25 @@ static void add_linear(kernel_rows *k, const terms *t, const int32_t *columns, i
 bool svmc_rows_add_uncached(kernel_rows *k, bool single, const terms *t, const int32_t *columns,
                             int64_t count, double deadline, double *sums)
 {
-    if (is_linear(k->data->layout))
+    if (is_linear(k->data->layout)) {
         add_linear(k, t, columns, count, sums);
+        return true;
+    }
     sweep p = {.loops = tile_loops_for(k->threads->runtime.isa, single),
-               .columns = columns,
-               .column_count = count,
-               .sums = sums,
                .negligible = t->negligible};
     int64_t batch = svmc_batch_size(k, single, t->negligible > 0 ? count / 8 : count);
     k->other_boxes.strips = 0;
-    for (int64_t start = 0; !is_linear(k->data->layout) && start < t->count; start += batch) {
+    for (int64_t start = 0; start < t->count; start += p.count) {
         if (start && svmc_monotonic_seconds() > deadline)
             return false;
-        p.count = p.missing_count = MIN(batch, t->count - start);
-        p.weights = t->weights + start;
+        /* Earlier batches have given the earlier columns their share of these terms. */
+        p.mirrored = MAX(t->mirrored - start, 0);
+        int64_t skipped = p.mirrored ? start : 0,
+                part = round_up(MAX(t->mirrored / 8, 2 * k->data->layout->strip), CHUNK);
+        p.count = p.missing_count =
+            MIN(batch, p.mirrored ? MIN(p.mirrored, part) : t->count - start);
+        p.columns = columns + skipped, p.column_count = count - skipped;
+        p.sums = sums + skipped, p.weights = t->weights + start;
         svmc_run_sweep(k, p, t->rows + start);
     }
     return true;
@@ -255,11 +260,6 @@ void svmc_rows_open(kernel_rows *k, pool *threads, const packed_rows *p, int64_t
     k->status = status;
     k->cached.memory = &k->memory;
     k->cached.budget = (int64_t)MIN(cache_bytes, 0x1p62);
-    if (!k->scratches) {
-        k->scratch_count = svmc_pool_width(threads);
-        k->scratches = svmc_scratch_create(&k->memory, k->scratch_count, p->layout);
-    }
-    rows_healthy(k);
 }
 
 void svmc_rows_close(kernel_rows *k)

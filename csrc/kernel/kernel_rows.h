@@ -16,6 +16,7 @@ typedef struct {
     double *weights;
     bool *recurs;      /* likely to be asked for again */
     double negligible; /* if positive, terms that are smaller at a column may be skipped */
+    int64_t mirrored;  /* float64, uncached: so many first terms are also the first columns */
 } terms;
 
 /* Starts zeroed; svmc_rows_open may be called again for the next problem on the same packed rows.
@@ -43,7 +44,7 @@ typedef struct {
     source_boxes term_boxes;
     char **lines;
     int32_t *missing, *missing_rows, *numbers;
-    double *fetched, *direction;
+    double *fetched, *direction, *mirrored_sums;
 } kernel_rows;
 
 void svmc_rows_open(kernel_rows *k, pool *threads, const packed_rows *p, int64_t keys,

@@ -9,7 +9,7 @@ static const double SPARSE_DENSITY = 0.25;
 static const double FREQUENT = 1.0 / 48;
 static const double LINE_BYTES = 32 << 20;
 enum { SPARSE_FEATURES = 24, SAMPLE_ROWS = 1024 };
-enum { MOST_DENSE_LINES = 1 << 16, STREAMED_LINES = 4 * SLICE_DEPTH };
+enum { MOST_DENSE_LINES = 1 << 16, STREAMED_LINES = 8 * SLICE_DEPTH };
 
 bool svmc_prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros)
 {

@@ -1,6 +1,6 @@
 #include "kernel/locality.h"
 
-enum { FEWEST_ROWS = 4096, LEAF_ROWS = 16, SAMPLE = 32, DEEPEST = 200 };
+enum { FEWEST_ROWS = 1024, LEAF_ROWS = 16, SAMPLE = 32, DEEPEST = 200 };
 /* The exponent of two below which a value is typically skipped, and the share that must be. */
 static const float TYPICAL_CUT = 26, LEAST_SKIPPED = 0.6;
 

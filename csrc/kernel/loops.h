@@ -9,7 +9,8 @@ enum {
     TILE = 64,         /* columns that share a line of a panel */
     MAX_STRIP = 1024,  /* columns in a panel */
     CHUNK = 48,        /* kernel rows summed in `real` before the sum moves to float64 */
-    SLICE_DEPTH = 256, /* features summed from zero, before their sum joins a dot product */
+    SLICE_DEPTH = 128, /* features summed from zero, before their sum joins a dot product */
+    SUM_ROUNDINGS = CHUNK / 2 + 2, /* of a weighted term, in its half of a chunk's sum */
     SUM_LANES = 16,
     MOST_BOX_FEATURES = 256,
 };

@@ -32,7 +32,8 @@ static void set_scales(packed_rows *p, int64_t row)
     row_scales scales = scales_in(p->layout, p->norms[row]);
     p->magnitudes[row] = sqrt(scales.size * (1 + scales.growth));
     /* After the dot product come the transform, the weight, and the sum of a chunk. */
-    p->error_scales[row] = sqrt(scales.size * (dot_roundings(p, row) * scales.growth + 12 + CHUNK));
+    p->error_scales[row] =
+        sqrt(scales.size * (dot_roundings(p, row) * scales.growth + 10 + SUM_ROUNDINGS));
 }
 
 static bool reserve_scales(packed_rows *p, scope *memory)

@@ -18,17 +18,37 @@ static double slack_at(const kernel_matrix *K, int64_t position)
     return slack;
 }
 
+/* A kernel value has the same error each time, so a coefficient that moves back takes that error
+ * back. For a row that was never refined, only the sums' rounding then depends on the path. */
+static double net_error(const kernel_matrix *K)
+{
+    const dual *d = K->problem;
+    if (!(d->data->layout->flags & IS_POWER_OF_TWO) || d->negligible)
+        return INFINITY;
+    double sum = 0;
+    for (int32_t id = 0; id < d->count; id++)
+        sum += fabs(coefficient(d, id)) * d->data->error_scales[d->data_row[id]];
+    return unit_roundoff(K->status.single) * sum;
+}
+
 int64_t svmc_kernel_refine(kernel_matrix *K, double allowed, double deadline)
 {
     const dual *d = K->problem;
     assert(K->status.active == d->count);
-    int64_t count = 0;
+    double net = net_error(K);
+    int64_t count = 0, others = 0;
     for (int32_t id = 0; id < d->count; id++) {
-        double error =
-            d->data->error_scales[d->data_row[id]] * (K->errors.total - K->errors.exact_at[id]);
-        K->some_ids[count] = id;
-        count += error > allowed && error - allowed > slack_at(K, K->by.position[id]);
+        double scale = d->data->error_scales[d->data_row[id]];
+        double error = scale * (K->errors.total - K->errors.exact_at[id]);
+        if (K->errors.exact_at[id] == 0)
+            error = MIN(error, scale * net + K->errors.of_sums);
+        /* Support vectors go first, where their kernel values among each other are mirrored. */
+        if (error > allowed && error - allowed > slack_at(K, K->by.position[id]))
+            K->some_ids[coefficient(d, id) != 0 || d->negligible ? count++ : d->count + others++] =
+                id;
     }
+    memmove(K->some_ids + count, K->some_ids + d->count, (size_t)others * sizeof *K->some_ids);
+    count += others;
     K->status.move_squares = 0;
     if (count && !svmc_kernel_exact_gradients(K, K->some_ids, count, deadline, K->some_values))
         return -1;

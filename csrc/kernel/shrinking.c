@@ -123,7 +123,7 @@ bool svmc_kernel_unshrink(kernel_matrix *K, double deadline)
             K->shrinking.coefficients[r->changed[at]] = r->before[at];
         }
         terms *t = &K->terms;
-        t->count = 0, t->negligible = d->negligible;
+        clear_terms(K);
         for (int64_t at = 0; at < changed; at++) {
             int32_t id = K->some_ids[at];
             if (K->shrinking.coefficients[id] != coefficient(d, id))

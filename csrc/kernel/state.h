@@ -40,6 +40,7 @@ typedef struct {
 /* A gradient is off by at most error_scale(row) * (total - exact_at[id]). */
 typedef struct {
     double total, *exact_at;
+    double of_sums; /* for a kernel of size 1, the most that weighting and adding have lost */
 } error_bounds;
 
 struct kernel_matrix {
@@ -68,6 +69,12 @@ static inline bool kernel_healthy(kernel_matrix *K)
 static inline double current_cost(const kernel_matrix *K)
 {
     return value_cost(K->problem->data->layout, K->status.single);
+}
+
+static inline void clear_terms(kernel_matrix *K)
+{
+    K->terms.count = K->terms.mirrored = 0;
+    K->terms.negligible = K->problem->negligible;
 }
 
 static inline void add_term(kernel_matrix *K, int32_t id, double weight)

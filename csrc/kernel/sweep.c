@@ -44,6 +44,11 @@ static void run_strip(const sweep *p, int64_t strip, thread_scratch *scratch)
         if (p->weights)
             loops->accumulate(lines, svmc_in_order, p->weights + start, count, columns.count,
                               p->sums + first);
+        int64_t from = MAX(first, p->count), to = MIN(first + columns.count, p->mirrored);
+        for (int at = 0; at < count && from < to; at++)
+            p->k->mirrored_sums[strip * p->count + start + at] =
+                LOOPS_FOR(vector, p->k->threads->runtime.isa)
+                    ->dot((double *)lines[at] + from - first, p->weights + from, to - from);
     }
 }
 
@@ -159,11 +164,22 @@ static void use_kept_panels(kernel_rows *k, sweep *p)
     k->packed = true;
 }
 
+/* A solve that began on one thread may go on with all. */
+static bool has_scratches(kernel_rows *k)
+{
+    if (k->scratch_count < svmc_pool_width(k->threads)) {
+        svmc_scratch_release(k->scratches, k->scratch_count);
+        k->scratch_count = svmc_pool_width(k->threads);
+        k->scratches = svmc_scratch_create(&k->memory, k->scratch_count, k->data->layout);
+    }
+    return rows_healthy(k);
+}
+
 void svmc_run_sweep(kernel_rows *k, sweep p, const int32_t *rows)
 {
     const layout *f = k->data->layout;
     packed_rows fetched;
-    if (!p.count || !p.column_count || !rows_healthy(k))
+    if (!p.count || !p.column_count || !has_scratches(k))
         return;
     p.k = k;
     p.data = k->data;
@@ -184,7 +200,15 @@ void svmc_run_sweep(kernel_rows *k, sweep p, const int32_t *rows)
     }
     double computed = p.missing_count ? (double)p.missing_count + (p.packed ? 2 : 20) : 0;
     double cost = is_precomputed(f) ? 2 : value_cost(f, p.loops->width == 4);
+    int64_t mirrored_strips = p.mirrored > p.count ? divide_up(p.mirrored, f->strip) : 0;
+    if (mirrored_strips && !RESERVE(&k->memory, k->mirrored_sums, mirrored_strips * p.count)) {
+        rows_healthy(k);
+        return;
+    }
     share_out(&p, run_strips, 1 + computed * cost + 0.3 * (double)(p.count - p.missing_count));
+    for (int64_t strip = p.count / f->strip; strip < mirrored_strips && rows_healthy(k); strip++)
+        LOOPS_FOR(vector, k->threads->runtime.isa)
+            ->add_scaled(p.sums, 1, k->mirrored_sums + strip * p.count, p.count);
 }
 
 int64_t svmc_batch_size(const kernel_rows *k, bool single, int64_t columns)
@@ -224,7 +248,7 @@ void svmc_rows_project(kernel_rows *k, const double *direction, const int32_t *c
                .sums = sums};
     if (!f->sparse)
         use_kept_panels(k, &p);
-    if (rows_healthy(k))
+    if (has_scratches(k))
         share_out(&p, f->sparse ? project_sparse : run_strips,
                   2 + f->mean_terms * (p.packed ? 0.3 : 2));
 }

@@ -18,6 +18,9 @@ typedef struct {
     const source *sources;
     const double *weights; /* NULL: only compute */
     double *sums;
+    /* If this passes `count`, the first terms are the first columns. Columns from `count` up to
+     * here then count as terms too, for the sums of the first `count` columns. */
+    int64_t mirrored;
     double negligible; /* as in `terms`; only if all are missing, and none has a line */
 } sweep;
 

@@ -109,8 +109,8 @@ static void evaluate(const packed_rows *from, const source *rows, int count, con
                          columns->count - first, 1, out);
 }
 
-/* Where a tile is few vectors wide, alternate lines go to separate sums to hide the latency. */
-enum { WIDE_VECTORS = TILE / LANES < 8 ? TILE / LANES : 8, WAYS = 8 / WIDE_VECTORS };
+/* Alternate lines go to separate sums, which hides the latency and halves the rounding. */
+enum { WIDE_VECTORS = 4, WAYS = 2 };
 
 INLINE void accumulate_block(void *const *lines, const uint8_t *picks, const double *weights,
                              int count, int column, int vectors, real *out)
@@ -128,7 +128,7 @@ INLINE void accumulate_block(void *const *lines, const uint8_t *picks, const dou
                 sums[way][v] = multiply_add(weight, load(line + v * LANES), sums[way][v]);
         }
     UNROLL for (int v = 0; v < vectors; v++)
-        store(out + v * LANES, WAYS == 2 ? sums[0][v] + sums[WAYS - 1][v] : sums[0][v]);
+        store(out + v * LANES, sums[0][v] + sums[1][v]);
 }
 
 static void accumulate(void *const *lines, const uint8_t *picks, const double *weights, int count,

@@ -116,6 +116,15 @@ static bool sums_to_zero(const svmc_predictor *p)
     return fabs(sum) <= 1e-12 * size;
 }
 
+static bool is_near_origin(const svmc_predictor *p)
+{
+    const vector_loops *vector = LOOPS_FOR(vector, p->isa);
+    double shift = vector->dot(p->layout.centre, p->layout.centre, p->layout.features), near = 0;
+    for (int64_t row = 0; row < p->model.vectors.rows; row++)
+        near += shift <= 100 * p->vectors.norms[row];
+    return 2 * near > (double)p->model.vectors.rows;
+}
+
 static bool make_local(svmc_predictor *p, pool *threads)
 {
     int64_t count = p->model.vectors.rows;
@@ -161,6 +170,14 @@ static void prepare(svmc_predictor *p, pool *threads)
     if (!svmc_pack_rows(&p->vectors, &p->layout, &p->memory, threads, &m->vectors, profile.nonzeros,
                         &m->kernel, collapses && sums_to_zero(p)))
         return;
+    /* With many small classes the vectors are fewer than the weight vectors. They serve as well,
+     * unless they lie so far out that they must be centred. */
+    if (collapses && !m->weights && p->functions > 2 * m->vectors.rows && is_near_origin(p)) {
+        collapses = false;
+        if (!svmc_pack_rows(&p->vectors, &p->layout, &p->memory, threads, &m->vectors,
+                            profile.nonzeros, &m->kernel, false))
+            return;
+    }
     if (collapses)
         make_directions(p);
     else if (!make_local(p, threads) && p->layout.suits_single)

@@ -15,9 +15,34 @@ typedef struct {
     svmc_report *reports;
     svmc_support *support;
     solver *solvers;
+    int64_t paused[MAX_THREADS]; /* by solver: one more than its unfinished problem, or zero */
     double deadline, workers;
     _Atomic int64_t waiting, done;
 } fit_job;
+
+/* Once half of the threads have no problem left, a large one does better with them all. */
+static bool should_pause(const fit_job *job, const solver *s)
+{
+    int threads = s->threads->runtime.threads;
+    return svmc_pool_width(s->threads) < threads &&
+           2 * (job->problems->count - job->done) <= threads && s->dual.count >= 1000 * threads &&
+           !isfinite(job->deadline);
+}
+
+static void run_rounds(fit_job *job, int64_t index, int worker)
+{
+    solver *s = &job->solvers[worker];
+    while (svmc_solver_iterate(s))
+        if (!job->waiting && should_pause(job, s)) {
+            job->paused[worker] = index + 1;
+            return;
+        }
+    svmc_end_problem(s, &job->support->by_worker[worker], &job->support->lists[index],
+                     &job->reports[index]);
+    int64_t done = ++job->done;
+    if (s->progress && pool_on_owner(s->threads))
+        s->progress->problems_done = done;
+}
 
 static void run_problem(void *argument, int64_t index, int worker)
 {
@@ -28,15 +53,14 @@ static void run_problem(void *argument, int64_t index, int worker)
     /* Each problem gets an equal share of the time that is left. */
     double now = svmc_monotonic_seconds(), left = (double)job->waiting--;
     s->deadline = now + (job->deadline - now) * fmin(1, job->workers / left);
-    svmc_solve_problem(s, job->problems, job->duplicates, index, &job->support->by_worker[worker],
-                       &job->support->lists[index], &job->reports[index]);
-    int64_t done = ++job->done;
-    if (s->progress && pool_on_owner(s->threads))
-        s->progress->problems_done = done;
+    svmc_begin_problem(s, job->problems, job->duplicates, index, &job->support->lists[index]);
+    s->state.steps = job->support->lists[index].rows ? job->reports[index].steps : 0;
+    run_rounds(job, index, worker);
 }
 
-/* Problems go side by side when they would keep the threads evenly busy and their packed rows and
- * blocks fit in memory together. Returns the cycles that sharing them out would spread, or zero. */
+/* Problems go side by side when there are enough to keep the threads busy, and their packed rows
+ * and blocks fit in memory together. Returns the cycles that sharing them out would spread, or
+ * zero. */
 static double plan_side_by_side(const svmc_problems *problems, const layout *f, int threads,
                                 double *cache_bytes)
 {
@@ -52,8 +76,8 @@ static double plan_side_by_side(const svmc_problems *problems, const layout *f, 
     double each = largest * (row_bytes + 100) + 4 * pow(fmin(largest / 2, MAX_WORKING_SET), 2);
     double excess =
         fmax(0, workers * each - (double)problems->matrix.rows * (2 * row_bytes + 100) - 40e6);
-    bool even = total >= 1.9 * threads * largest * largest || largest < 1000 * workers;
-    if (workers < 2 || !even || excess > *cache_bytes / 2 || f->inner == CALLBACK)
+    bool enough = 2 * problems->count > threads || largest < 1000 * workers;
+    if (workers < 2 || !enough || excess > *cache_bytes / 2 || f->inner == CALLBACK)
         return 0;
     *cache_bytes = (*cache_bytes - excess) / workers;
     return total * value_cost(f, true) + 3e4 * (double)problems->count;
@@ -97,6 +121,9 @@ static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_
     do {
         job->done = problems->count - job->waiting;
         svmc_pool_run(threads, run_problem, job, problems->count, cycles);
+        for (int worker = 0; worker < width; worker++)
+            if (job->paused[worker])
+                run_rounds(job, job->paused[worker] - 1, worker);
         for (int64_t index = 0; index < problems->count && !pool_failed(threads); index++)
             job->waiting += job->reports[index].status == SVMC_MAX_TIME;
     } while (job->waiting && !pool_failed(threads) &&

@@ -10,11 +10,12 @@
 static const double SKIPPED_SHARE = 1e-4;
 
 /* What the read-out needs to know of the set-up. */
-typedef struct {
+typedef struct setup {
     svmc_formulation kind;
     const svmc_problems *problems;
+    const int32_t *duplicates;
     const int64_t *span;
-    int64_t members;
+    int64_t index, members;
     double C, target_shift;
     const double *targets;
     double *weights;
@@ -43,8 +44,9 @@ static double row_bound(const setup *made, int32_t row)
 }
 
 /* `id_of_duplicate` needs no clearing: an entry counts only if the row that it names agrees. */
-static void list_rows(solver *s, const setup *made, const int32_t *duplicates)
+static void list_rows(solver *s, const setup *made)
 {
+    const int32_t *duplicates = made->duplicates;
     dual *d = &s->dual;
     d->count = 0;
     for (int64_t member = 0, side_start = 0; member < made->members; member++) {
@@ -171,7 +173,7 @@ static void set_ceilings(solver *s)
 }
 
 /* From the caller's start, or from where the time ran out before. False if there is neither. */
-static bool read_start(solver *s, const setup *made, int64_t index)
+static bool read_start(solver *s, const setup *made)
 {
     const svmc_problems *p = made->problems;
     const support_list *last = made->last;
@@ -183,7 +185,7 @@ static bool read_start(solver *s, const setup *made, int64_t index)
             b = last->coefficients[at++];
         else if (!last->count && p->start_columns[row] >= 0)
             b = matrix_cell(p->starts,
-                            p->start_lines[2 * index + (s->dual.sides[id] == 1 << NEGATIVE)],
+                            p->start_lines[2 * made->index + (s->dual.sides[id] == 1 << NEGATIVE)],
                             p->start_columns[row]);
         if (isfinite(b) && has_side(&s->dual, id, b < 0))
             s->dual.value[b < 0][id] += b;
@@ -191,14 +193,14 @@ static bool read_start(solver *s, const setup *made, int64_t index)
     return last->count || p->starts;
 }
 
-static setup build_dual(solver *s, setup made, const int32_t *duplicates, int64_t index)
+static void build_dual(solver *s, setup *made)
 {
     dual *d = &s->dual;
     const svmc_settings *settings = s->settings;
-    made.C = made.kind == SVMC_NU_SVC || made.kind == SVMC_ONE_CLASS ? 1 : settings->C;
-    s->wanted = (criteria){.hard_margin = isinf(made.C), .may_keep_weights = made.weights};
-    list_rows(s, &made, duplicates);
-    d->epsilon = made.kind == SVMC_EPSILON_SVR ? settings->epsilon : 0;
+    made->C = made->kind == SVMC_NU_SVC || made->kind == SVMC_ONE_CLASS ? 1 : settings->C;
+    s->wanted = (criteria){.hard_margin = isinf(made->C), .may_keep_weights = made->weights};
+    list_rows(s, made);
+    d->epsilon = made->kind == SVMC_EPSILON_SVR ? settings->epsilon : 0;
     d->sums[POSITIVE] = d->sums[NEGATIVE] = 0;
 
     double share = 0, scale = 1;
@@ -208,33 +210,32 @@ static setup build_dual(solver *s, setup made, const int32_t *duplicates, int64_
     }
     s->wanted.typical_magnitude /= (double)d->count;
     share *= settings->nu;
-    if (has_two_groups(made.kind))
+    if (has_two_groups(made->kind))
         d->sums[POSITIVE] = share / 2, d->sums[NEGATIVE] = -share / 2;
-    if (is_regression(made.kind))
-        scale = centre_targets(s, &made);
-    if (made.kind == SVMC_ONE_CLASS) {
+    if (is_regression(made->kind))
+        scale = centre_targets(s, made);
+    if (made->kind == SVMC_ONE_CLASS) {
         d->sums[POSITIVE] = share;
         scale = share * fmin(1, kernel_spread(s));
         s->wanted.least_margin =
-            1e-5 * fmin(1, scale) * fmin(1, share / settings->nu / (double)made.members);
+            1e-5 * fmin(1, scale) * fmin(1, share / settings->nu / (double)made->members);
     }
-    if (made.kind == SVMC_NU_SVC) {
-        double weight = share / settings->nu / (double)made.members;
+    if (made->kind == SVMC_NU_SVC) {
+        double weight = share / settings->nu / (double)made->members;
         s->wanted.least_margin =
             fmax(1e-8 * fmin(share, weight) * fmin(1, kernel_spread(s)), DBL_MIN);
     }
     s->wanted.tolerance = settings->tolerance * (scale > 0 ? fmin(1, scale) : 1);
     d->negligible =
-        order_rows(s, &made)
+        order_rows(s, made)
             ? SKIPPED_SHARE * fmin(s->wanted.tolerance,
                                    s->wanted.least_margin > 0 ? 1e3 * s->wanted.least_margin : 1)
             : 0;
     if (s->wanted.hard_margin)
         set_ceilings(s);
-    if (read_start(s, &made, index))
+    if (read_start(s, made))
         svmc_take_start(s);
     svmc_make_feasible(d);
-    return made;
 }
 
 /* Returns the factor on the coefficients. */
@@ -309,49 +310,58 @@ static void list_support(solver *s, const setup *made, double factor, scope *kep
         }
 }
 
-void svmc_solve_problem(solver *s, const svmc_problems *problems, const int32_t *duplicates,
-                        int64_t index, scope *kept, support_list *support, svmc_report *report)
+void svmc_begin_problem(solver *s, const svmc_problems *problems, const int32_t *duplicates,
+                        int64_t index, const support_list *last)
 {
     dual *d = &s->dual;
     const int64_t *span = problems->spans + 4 * index;
-    setup made = {.kind = s->settings->formulation,
-                  .problems = problems,
-                  .span = span,
-                  .last = support,
-                  .members = span[1] - span[0] + span[3] - span[2]};
+    setup made = {s->settings->formulation,
+                  problems,
+                  duplicates,
+                  span,
+                  index,
+                  span[1] - span[0] + span[3] - span[2],
+                  .last = last};
     if (problems->targets)
         made.targets = problems->targets + index * problems->matrix.rows;
     if (problems->primal_weights)
         made.weights = problems->primal_weights + index * problems->matrix.columns;
     scope *m = &s->memory;
-    int64_t n = made.members, earlier_steps = support->rows ? report->steps : 0;
+    int64_t n = made.members;
     if (duplicates && !s->id_of_duplicate)
         (void)RESERVE_ZEROS(m, s->id_of_duplicate, problems->matrix.rows);
-    (void)(RESERVE(m, s->id_of_member, n) && RESERVE(m, s->some_ids, n) &&
-           RESERVE(m, s->some_values, n) && RESERVE(m, d->data_row, n) && RESERVE(m, d->sides, n) &&
-           RESERVE(m, d->bound, n) && RESERVE(m, d->linear, n) && RESERVE(m, d->value[0], n) &&
-           RESERVE(m, d->value[1], n));
+    (void)(RESERVE(m, s->setup, 1) && RESERVE(m, s->id_of_member, n) &&
+           RESERVE(m, s->some_ids, n) && RESERVE(m, s->some_values, n) &&
+           RESERVE(m, d->data_row, n) && RESERVE(m, d->sides, n) && RESERVE(m, d->bound, n) &&
+           RESERVE(m, d->linear, n) && RESERVE(m, d->value[0], n) && RESERVE(m, d->value[1], n));
     d->groups = has_two_groups(made.kind) ? 2 : 1;
     s->strategy =
         s->settings->working_set_size == 2 ? &svmc_textbook_strategy : &svmc_block_strategy;
-    while (solver_healthy(s)) {
-        made = build_dual(s, made, duplicates, index);
+    if (!solver_healthy(s))
+        return;
+    *s->setup = made;
+    build_dual(s, s->setup);
+    svmc_solver_begin(s);
+}
+
+void svmc_end_problem(solver *s, scope *kept, support_list *support, svmc_report *report)
+{
+    *report = (svmc_report){.status = svmc_solver_finish(s)};
+    /* Blocks spend several cheap steps where textbook SMO takes one. So a problem that a low cap on
+     * steps cuts short is solved again in that way, which gets further. */
+    if (solver_healthy(s) && report->status == SVMC_MAX_ITER && !s->settings->working_set_size &&
+        s->state.steps <= 2 * s->setup->members && !s->setup->problems->starts &&
+        !isfinite(s->deadline)) {
+        s->strategy = &svmc_textbook_strategy;
+        build_dual(s, s->setup);
         svmc_solver_begin(s);
-        s->state.steps = earlier_steps;
         while (svmc_solver_iterate(s))
             continue;
-        *report = (svmc_report){.status = svmc_solver_finish(s)};
-        /* Blocks spend several cheap steps where textbook SMO takes one. So a problem that a low
-         * cap on steps cuts short is solved again in that way, which gets further. */
-        if (report->status != SVMC_MAX_ITER || s->settings->working_set_size ||
-            s->strategy->plain || s->state.steps > 2 * n || problems->starts ||
-            isfinite(s->deadline))
-            break;
-        s->strategy = &svmc_textbook_strategy;
+        report->status = svmc_solver_finish(s);
     }
     if (!solver_healthy(s) || report->status == SVMC_OVERFLOW)
         return;
-    list_support(s, &made, read_out(s, &made, report), kept, support);
+    list_support(s, s->setup, read_out(s, s->setup, report), kept, support);
     solver_healthy(s);
     report->support_count = support->count;
 }

@@ -62,6 +62,7 @@ struct solver {
     solve_state state;
 
     scope memory;
+    struct setup *setup;
     int32_t *id_of_member, *id_of_duplicate; /* the formulation's: rows that repeat share an id */
     int32_t *some_ids; /* these two have room for each member; nothing in them outlasts a call */
     double *some_values;
@@ -111,11 +112,15 @@ void svmc_keep_best_multiple(solver *s);
 bool svmc_order_boundary_rows(solver *s); /* true if it changed the problem */
 double svmc_outlier_bias(solver *s);
 
-/* formulation.c: solves problem `index`, allocating its support in `kept`. */
+/* formulation.c */
 typedef struct {
     int64_t count;
-    int32_t *rows; /* the positive class first, each class in the order given */
+    int32_t *rows; /* in the order of the problem's members */
     double *coefficients;
 } support_list;
-void svmc_solve_problem(solver *s, const svmc_problems *problems, const int32_t *duplicates,
-                        int64_t index, scope *kept, support_list *support, svmc_report *report);
+
+/* Poses problem `index` and begins its solve, from `last` if that is not empty. */
+void svmc_begin_problem(solver *s, const svmc_problems *problems, const int32_t *duplicates,
+                        int64_t index, const support_list *last);
+/* After the rounds: writes the report, and the support in memory of `kept`. */
+void svmc_end_problem(solver *s, scope *kept, support_list *support, svmc_report *report);

@@ -56,4 +56,5 @@ prediction *make_prediction(const dataset *vectors, const dataset *rows, kernel_
                             int container);
 /* Fills `decisions` and `winners`. */
 svmc_error predict(prediction *p, const svmc_runtime *runtime);
+void expect_from(prediction *p, const double *gram);
 void check_predicted(const prediction *p);

@@ -12,8 +12,9 @@ static double class_sum(const svmc_model *m, const double *kernel_row, int64_t o
     return sum;
 }
 
-static void expect(prediction *p, const double *gram)
+void expect_from(prediction *p, const double *gram)
 {
+    memset(p->expected, 0, (size_t)(p->rows.rows * p->functions) * sizeof *p->expected);
     const svmc_model *m = &p->model;
     double *value = p->expected;
     for (int64_t row = 0; row < p->rows.rows; row++, gram += m->vectors.rows) {
@@ -64,7 +65,7 @@ prediction *make_prediction(const dataset *vectors, const dataset *rows, kernel_
     p->expected = NEW(double, rows->rows * p->functions);
     p->decisions = NEW(double, rows->rows * p->functions);
     p->winners = NEW(int32_t, rows->rows);
-    expect(p, gram);
+    expect_from(p, gram);
     return p;
 }
 

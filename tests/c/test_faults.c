@@ -138,6 +138,13 @@ static void fits(void)
                    pose(make_dataset(150, 4, 2, 1), KERNEL_PRECOMPUTED, SVMC_ONE_CLASS), 1);
     fit_withstands("callable", pose(make_dataset(150, 4, 3, 1), KERNEL_CALLABLE, SVMC_C_SVC), 1);
 
+    dataset spread = make_dataset(1030, 1, 2, 1);
+    svmc_kernel local = {.kind = KERNEL_RBF, .gamma = 1e4};
+    fit_withstands(
+        "local",
+        make_training(&spread, local, naive_kernel(&local, &spread, &spread), DENSE, SVMC_C_SVC),
+        1);
+
     training *t = pose(make_dataset(140, 4, 2, 1), KERNEL_RBF, SVMC_C_SVC);
     t->settings.working_set_size = 2;
     t->settings.cache_bytes = 2e4;
@@ -204,6 +211,13 @@ static void predictions(void)
                                    false);
         }
     }
+    dataset many = make_dataset(1100, 1, 2, 1), few = make_dataset(20, 1, 2, 1);
+    prediction *local = make_prediction(&many, &few, KERNEL_RBF, DENSE);
+    local->model.kernel.gamma = 1e4;
+    expect_from(local, naive_kernel(&local->model.kernel, &few, &many));
+    refuse_each_allocation(&(trial){.name = "predict locally", .prediction = local, .threads = 1},
+                           false);
+
     double probabilities[3];
     describe("coupling without memory");
     hooks.refuse_first = 0, hooks.refuse_end = INT64_MAX;

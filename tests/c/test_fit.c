@@ -106,7 +106,7 @@ static void shrinking_drops_rows_and_keeps_the_optimum(const example *e)
 }
 
 /* float32 alone cannot resolve these tolerances, so its gradients must be corrected. */
-static void float32_is_certified(const example *e)
+static void float32_is_refined(const example *e)
 {
     training *single = pose(e, DENSE, SVMC_C_SVC), *twice = pose(e, DENSE, SVMC_C_SVC);
     twice->settings.force_double = true;
@@ -265,11 +265,18 @@ void test_fit(void)
     example sparse = with_kernel(make_dataset(601, 100, 4, 0.08), KERNEL_RBF);
     example linear = with_kernel(make_dataset(1200, 12, 2, 1), KERNEL_LINEAR);
     shrinking_drops_rows_and_keeps_the_optimum(&narrow);
-    float32_is_certified(&narrow);
+    float32_is_refined(&narrow);
     any_start_reaches_the_optimum(&sparse);
     profiles_and_symmetry(&sparse);
 
+    example local = {narrow.data, {.kind = KERNEL_RBF, .gamma = 300}};
+    local.gram = naive_kernel(&local.kernel, &local.data, &local.data);
+    example uneven = with_kernel(make_dataset(3003, 2, 3, 1), KERNEL_RBF);
+
     int64_t started = hooks.threads_started;
+    threads_change_no_bit(&local, SVMC_C_SVC, 0);
+    threads_change_no_bit(&local, SVMC_NU_SVR, 0);
+    threads_change_no_bit(&uneven, SVMC_C_SVC, 0);
     threads_change_no_bit(&narrow, SVMC_EPSILON_SVR, 0);
     threads_change_no_bit(&wide, SVMC_C_SVC, 0);
     threads_change_no_bit(&wide, SVMC_ONE_CLASS, 2);
