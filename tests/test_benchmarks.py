@@ -55,8 +55,12 @@ def test_ratios_are_over_the_fastest_peer_at_each_task():
         record("b", "sklearn", stopped_at=18, predict=24),
     ]
     found = speedups(records)
-    assert found["fit"] == pytest.approx({"a": 2, "b": 8, "geometric mean": 4})
-    assert found["predict"] == pytest.approx({"a": 3, "b": 12, "geometric mean": 6})
+    assert found["fit"] == pytest.approx(
+        {"a": 2, "b": 8, "least": 2, "greatest": 8, "median": 5, "geometric mean": 4}
+    )
+    assert found["predict"] == pytest.approx(
+        {"a": 3, "b": 12, "least": 3, "greatest": 12, "median": 7.5, "geometric mean": 6}
+    )
     text = report("A machine.", {}, records)
     assert "| b | 2.00 | 16.0 | stopped at 18.0 |" in text
     assert "| b | 2.00 | 30.0 | 24.0† |" in text
