@@ -11,8 +11,11 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import train_test_split
+from workloads import WORKLOADS
 
 from svmcache import SVC, NuSVC
+from svmcache._engine.model import class_pairs
+from svmcache._engine.temperature import sample_rows, sharpening
 
 X, y = make_classification(400, 6, n_informative=4, n_classes=3, flip_y=0.1, random_state=0)
 both_kinds = pytest.mark.parametrize("kind", [SVC, NuSVC])
@@ -65,6 +68,50 @@ def test_log_loss_is_as_good_as_scikit_learn_s(data, name, params):
         for kind in ({"SVC": SVC, "NuSVC": NuSVC}[name], peer)
     )
     assert ours <= 1.05 * theirs + 0.01
+
+
+def many_classes(n_classes, rows_each, spread):
+    random = np.random.RandomState(1)
+    labels = np.arange(n_classes * rows_each + 400) % n_classes
+    rows = random.randn(n_classes, 20)[labels] + spread * random.randn(len(labels), 20)
+    return rows[400:], rows[:400], labels[400:], labels[:400]
+
+
+@pytest.mark.parametrize(("n_classes", "rows_each"), [(12, 30), (77, 10)])
+def test_many_classes_are_as_confident_as_they_are_right(n_classes, rows_each):
+    A, B, b, truth = many_classes(n_classes, rows_each, 0.95)
+    P = fitted(SVC, A, b).predict_proba(B)
+    assert_distributions(P, n_classes)
+    assert abs(P.max(axis=1).mean() - np.mean(P.argmax(axis=1) == truth)) < 0.05
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_letter_s_log_loss_is_well_under_scikit_learn_s(public_data):
+    if "probability" not in sklearn.svm.SVC().get_params():
+        pytest.skip("this scikit-learn has no probability=True")
+    rows, labels = WORKLOADS["letter"].load(public_data)
+    ours, theirs = (
+        log_loss(labels[-3000:], model.predict_proba(rows[-3000:]))
+        for model in (
+            fitted(kind, rows[:3000], labels[:3000], C=10) for kind in (SVC, sklearn.svm.SVC)
+        )
+    )
+    assert ours <= 0.85 * theirs
+
+
+@pytest.mark.parametrize("blur", [1, 1.5, 3])
+def test_the_temperature_undoes_a_known_blur(blur):
+    random = np.random.RandomState(0)
+    scores, (first, second) = 2 * random.randn(4000, 5), class_pairs(5)
+    labels = (scores + random.gumbel(size=scores.shape)).argmax(axis=1)  # drawn from the softmax
+    logits = np.ascontiguousarray(scores[:, second] - scores[:, first]) / blur
+    assert sharpening(logits, labels, np.ones(5, bool), 1) == pytest.approx(blur, rel=0.07)
+
+
+def test_the_temperature_needs_few_rows_where_the_pairs_are_many():
+    rows, labels = np.arange(1, 9000), np.arange(9000) % 3
+    assert np.ptp(np.bincount(labels[sample_rows(rows, labels, 3)])) <= 1
+    assert len(np.unique(sample_rows(rows, labels, 45_000))) * 45_000 <= 2**21
 
 
 def test_recovers_known_probabilities():

@@ -1,11 +1,11 @@
-"""Class probabilities as LIBSVM makes them: Platt's sigmoid for each pair of classes, fitted to
-cross-validated decision values. The model then couples the pairs."""
+"""Class probabilities in LIBSVM's form: Platt's sigmoid for each pair of classes, fitted to
+cross-validated decision values, and sharpened by one temperature. The model couples the pairs."""
 
 import random
 
 import numpy as np
 
-from svmcache._engine import core
+from svmcache._engine import core, temperature
 from svmcache._engine.kernels import TrainingSet
 from svmcache._engine.model import KernelModel, class_pairs, kernel_values, pair_number
 from svmcache._engine.reports import Fit, Settings
@@ -19,6 +19,10 @@ _FOLD_TOLERANCE = 0.25
 # sigmoid as well as three do.
 _PLENTY = 300
 _PROBED_ROWS = 16
+_COMPARED_ROWS = 128
+# Platt's targets suppose one more mistake in each class. Its rivals share that one, up to this
+# many: else the pairs that are never confused keep the doubt that the confused ones deserve.
+_MOST_RIVALS = 4
 _CERTAIN = -40.0
 
 
@@ -72,16 +76,19 @@ def _fold_settings(settings: Settings, fit: Fit, diagonal_excess: float) -> Sett
     )
 
 
-def _against_other_classes(model: KernelModel, X: Floats, labels: Indices, threads: int) -> Floats:
-    """For each row, the decision values of its own class's pairs."""
-    lines = np.arange(len(model.counts) - 1)
+def _held_out_values(
+    model: KernelModel, X: Floats, labels: Indices, sampled: Indices, threads: int
+) -> tuple[Floats, Floats]:
+    """Each row's decision values for its own class's pairs, and a `sampled` row's for all."""
+    lines, whole = np.arange(len(model.counts) - 1), []
 
     def own_pairs(decisions: Floats, rows: slice) -> Floats:
+        whole.append(decisions[sampled[rows]])
         own = labels[rows, None]
         pairs = pair_number(len(model.counts), own, lines + (lines >= own))
         return np.take_along_axis(decisions, pairs, axis=1)
 
-    return model.reduce(X, threads, own_pairs)
+    return model.reduce(X, threads, own_pairs), np.concatenate(whole)
 
 
 def calibrate(data: TrainingSet, settings: Settings, fit: Fit, seed: int) -> Floats:
@@ -99,15 +106,44 @@ def calibrate(data: TrainingSet, settings: Settings, fit: Fit, seed: int) -> Flo
     else:
         settings = _fold_settings(settings, fit, _diagonal_excess(data, members))
     values = np.empty((len(fold_of), len(fit.model.counts) - 1))
+    sampled, parts = np.zeros(len(fold_of), bool), []
+    if np.count_nonzero(class_totals(data)) > 2:
+        held_out, n_pairs = members[fold_of[members] < n_folds], len(fit.problems)
+        sampled[temperature.sample_rows(held_out, data.labels, n_pairs)] = True
     for fold in (*range(n_folds), _FOLDS):
         if len(rows := np.flatnonzero(fold_of == fold)):
             own = solve(folds[fold], settings, fit.model) if fold < _FOLDS else fit
             model = own.model if own.is_usable else fit.model
-            values[rows] = _against_other_classes(
-                model, take(data.X, rows), data.labels[rows], settings.threads
+            values[rows], whole = _held_out_values(
+                model, take(data.X, rows), data.labels[rows], sampled[rows], settings.threads
             )
+            parts.append((rows[sampled[rows]], whole))
     scored = (fold_of < n_folds) | (fold_of == _FOLDS)
-    return _fit_sigmoids(data._replace(weights=data.weights * scored), values, settings.threads)
+    sigmoids = _fit_sigmoids(data._replace(weights=data.weights * scored), values, settings.threads)
+    if sampled.any():
+        rows, decisions = map(np.concatenate, zip(*parts, strict=True))
+        parts.clear()
+        sigmoids *= _sharpening(data, fit.model, sigmoids, rows, decisions, settings.threads)
+    return sigmoids
+
+
+def _sharpening(
+    data: TrainingSet,
+    model: KernelModel,
+    sigmoids: Floats,
+    rows: Indices,
+    decisions: Floats,
+    threads: int,
+) -> float:
+    """The factor that suits the held-out `decisions` of `rows`, less what `model` has already
+    gained by its larger values. Coupling only ever blurs, so the factor is at least 1."""
+    assert data.labels is not None
+    labels, present, (slopes, offsets) = data.labels[rows], class_totals(data) > 0, sigmoids
+    logits = np.add(np.multiply(decisions, slopes, out=decisions), offsets, out=decisions)
+    factor = temperature.sharpening(logits, labels, present, threads)
+    some = slice(None, None, len(rows) // _COMPARED_ROWS + 1)
+    full = model.decisions(take(data.X, rows[some]), threads) * slopes + offsets
+    return max(factor / temperature.growth(logits[some], full, labels[some], present), 1)
 
 
 def _fit_sigmoids(data: TrainingSet, values: Floats, threads: int) -> Floats:
@@ -115,6 +151,7 @@ def _fit_sigmoids(data: TrainingSet, values: Floats, threads: int) -> Floats:
     members, starts = rows_by_class(data)
     all_pairs = class_pairs(len(starts) - 1)
     sigmoids = np.empty(all_pairs.shape)
+    rivals = min(max(int(np.count_nonzero(np.diff(starts))) - 1, 1), _MOST_RIVALS)
     for batch in batches(all_pairs.shape[1], 2 * len(members) // (len(starts) - 1), 2**20):
         first, second = all_pairs[:, batch]
         classes = all_pairs[:, batch].T.ravel()
@@ -122,6 +159,7 @@ def _fit_sigmoids(data: TrainingSet, values: Floats, threads: int) -> Floats:
         ends = offsets_of(sizes)
         places = np.arange(ends[-1]) + (starts[classes] - ends[:-1]).repeat(sizes)
         lines = np.array([second - 1, first]).T.repeat(sizes)
-        sigmoids[:, batch] = core.fit_sigmoids(values[members[places], lines], ends, threads)
+        by_pair = values[members[places], lines]
+        sigmoids[:, batch] = core.fit_sigmoids(by_pair, ends, 1 / rivals, threads)
         sigmoids[:, batch][:, (sizes.reshape(-1, 2) == 0).any(axis=1)] = [[_CERTAIN], [0.0]]
     return sigmoids
