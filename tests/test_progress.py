@@ -29,8 +29,12 @@ def test_a_bar_ends_full_with_its_figures_and_changes_nothing(kind, capfd):
     model = kind(verbose=True).fit(X, y)
     out, err = capfd.readouterr()
     assert out == "" and err.count("\n") == 1 and "100%" in last_frame(err)
+    assert re.match(rf"{kind.__name__}: 100%\|.*\| \[\d\d:\d\d, ", last_frame(err))
+    assert "/s" not in err and "%/" not in err
     figures = dict(re.findall(r"(\w+)=([^,\]]+)", last_frame(err)))
-    assert figures.keys() == {"violation", "tol", "active", "hit_rate"}
+    extent = "solved" if kind in (SVC, NuSVC) else "active_rows"
+    assert figures.keys() - {"cache_hits"} == {"violation", "tol", extent}
+    assert figures.get("solved", "3/3") == "3/3"
     assert float(figures["violation"]) <= float(figures["tol"]) <= model.tol
     np.testing.assert_array_equal(model.dual_coef_, kind().fit(X, y).dual_coef_)
 

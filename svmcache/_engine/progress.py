@@ -5,20 +5,29 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol
 
+_TITLES = {
+    **{"c_svc": "SVC", "nu_svc": "NuSVC", "one_class": "OneClassSVM"},
+    **{"epsilon_svr": "SVR", "nu_svr": "NuSVR"},
+}
+# No rate and no time left: the share done is only a guess.
+_SOLVER_LAYOUT = "{l_bar}{bar}| [{elapsed}{postfix}]"
+
 
 class Show(Protocol):
     def __call__(self, done: float, **figures: object) -> None: ...
 
 
 @contextmanager
-def progress(verbose: object, title: str, total: float | None, unit: str) -> Iterator[Show | None]:
+def progress(
+    verbose: object, title: str, total: float | None, unit: str, layout: str | None = None
+) -> Iterator[Show | None]:
     """Yield `show(done, **figures)`, which draws a bar on stderr, or None when not verbose."""
     if not verbose:
         yield None
         return
     from tqdm.auto import tqdm
 
-    with tqdm(desc=title, total=total, unit=unit, miniters=0) as bar:
+    with tqdm(desc=title, total=total, unit=unit, miniters=0, bar_format=layout) as bar:
 
         def show(done: float, **figures: object) -> None:
             bar.set_postfix(figures, refresh=False)
@@ -38,19 +47,22 @@ def _solver_bar(title: str, n_problems: int) -> Iterator[Callable[[dict[str, Any
             left = math.log(max(now["violation"] / now["tolerance"], 1))
             worst = max(worst, left)
             done = max(done, now["problems_done"] + (1 - left / worst if worst else 0))
+        figures = {"violation": f"{now['violation']:.2g}", "tol": f"{now['tolerance']:.2g}"}
+        if n_problems > 1:
+            figures = {"solved": f"{now['problems_done']:,}/{n_problems:,}"} | figures
+        else:
+            figures["active_rows"] = f"{now['active_rows']:,}"
+        if hits := now["cache_hits"]:
+            figures["cache_hits"] = f"{hits / (hits + now['cache_misses']):.0%}"
         assert show is not None
-        show(
-            min(int(100 * done / n_problems), 100),
-            violation=f"{now['violation']:.2g}",
-            tol=f"{now['tolerance']:.2g}",
-            active=now["active_rows"],
-            hit_rate=f"{now['cache_hits'] / max(now['cache_hits'] + now['cache_misses'], 1):.0%}",
-        )
+        show(min(int(100 * done / n_problems), 100), **figures)
 
-    with progress(True, title, 100, "%") as show:
+    with progress(True, title, 100, "%", _SOLVER_LAYOUT) as show:
         yield watch
 
 
 def solver_progress(settings: Any, n_problems: int) -> AbstractContextManager[Any]:
     """Yield the function that shows the solver's progress, or None when not verbose."""
-    return _solver_bar(settings.formulation, n_problems) if settings.verbose else nullcontext()
+    if not settings.verbose:
+        return nullcontext()
+    return _solver_bar(_TITLES[settings.formulation], n_problems)
