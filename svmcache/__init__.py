@@ -1,8 +1,11 @@
 """Fast support vector machines with scikit-learn's interface.
 
 SVC, NuSVC, SVR, NuSVR, OneClassSVM      the kernel estimators
-GridSearchCV, plot_search                a parameter search that reuses its work
-save, load, to_sklearn                   stored models, and the way to other exporters
+GridSearchCV, RandomizedSearchCV         parameter searches that reuse their work
+plot_search                              their picture
+patch_sklearn, unpatch_sklearn           these estimators in code that imports sklearn.svm
+from_sklearn, to_sklearn                 fitted models from scikit-learn, and to its exporters
+save, load                               stored models
 load_model, KernelModel                  a stored kernel model that predicts without scikit-learn
 read_libsvm_model, write_libsvm_model    LIBSVM's model files
 
@@ -17,15 +20,23 @@ from svmcache._lazy import lazy_names
 
 if TYPE_CHECKING:
     from svmcache._engine.model import KernelModel as KernelModel
-    from svmcache._estimators.classes import *  # noqa: F403
+    from svmcache._patch import patch_sklearn as patch_sklearn
+    from svmcache._patch import unpatch_sklearn as unpatch_sklearn
     from svmcache.io import *  # noqa: F403
     from svmcache.search import *  # noqa: F403
+    from svmcache.svm import *  # noqa: F403
+
+__version__ = "0.1.0"
 
 _HOMES = {
     "_engine.model": ["KernelModel"],
-    "_estimators.classes": ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"],
-    "search": ["GridSearchCV", "plot_search"],
-    "io": ["save", "load", "load_model", "to_sklearn", "read_libsvm_model", "write_libsvm_model"],
+    "_patch": ["patch_sklearn", "unpatch_sklearn"],
+    "svm": ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"],
+    "search": ["GridSearchCV", "RandomizedSearchCV", "plot_search"],
+    "io": [
+        *("save", "load", "load_model", "read_libsvm_model", "write_libsvm_model"),
+        *("from_sklearn", "to_sklearn"),
+    ],
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)
 __getattr__, __dir__ = lazy_names(__name__, _HOMES)

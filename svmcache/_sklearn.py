@@ -8,17 +8,20 @@ import numpy as np
 from sklearn import config_context
 from sklearn.metrics import accuracy_score
 from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.model_selection._validation import (
     _insert_error_scores,
     _warn_or_raise_about_fit_failures,
 )
 from sklearn.model_selection._validation import _score as score
+from sklearn.svm import _classes as unpatched  # whatever stands in `sklearn.svm` itself
 from sklearn.utils._param_validation import Hidden, Interval, StrOptions
 from sklearn.utils.metaestimators import _safe_split as split_rows
 from sklearn.utils.validation import _check_method_params as split_params
 
-__all__ = ["Hidden", "Interval", "StrOptions", "score", "split_params", "split_rows"]
+from svmcache._engine.rows import take
+
+__all__ = ["Hidden", "Interval", "StrOptions", "score", "split_params", "split_rows", "unpatched"]
 
 # ---- Every estimator ----
 
@@ -55,7 +58,10 @@ SEARCH_TRANSIENTS = ("_checked_cv_orig",)
 
 def fits_stand_alone(search: Any) -> bool:
     """Callbacks expect that, and a subclass may choose its own candidates."""
-    own_search = type(search)._run_search is not GridSearchCV._run_search
+    own_search = type(search)._run_search not in (
+        GridSearchCV._run_search,
+        RandomizedSearchCV._run_search,
+    )
     return own_search or bool(getattr(search, "_skl_callbacks", None))
 
 
@@ -115,7 +121,7 @@ def parameter_columns(search: Any, grid: list[dict[str, Any]]) -> dict[str, Any]
     return {name: column for name, column in results.items() if name.startswith("param_")}
 
 
-# ---- Export ----
+# ---- Export and import ----
 
 
 def fill_svm(svm: Any, model: Any, vectors: Any, coefficients: Any) -> None:
@@ -131,3 +137,23 @@ def fill_svm(svm: Any, model: Any, vectors: Any, coefficients: Any) -> None:
     )
     if model.kernel.function is not None:
         svm._BaseLibSVM__Xfit = deepcopy(model.vectors if model.samples is None else model.samples)
+
+
+def svm_state(svm: Any) -> dict[str, Any]:
+    """What one of `sklearn.svm`'s fitted estimators predicts from, as `model_from` takes it."""
+    fitted = {name: deepcopy(value) for name, value in vars(svm).items() if name.endswith("_")}
+    sign = -1 if len(fitted.get("classes_", ())) == 2 else 1
+    kernel = {"name": svm.kernel, "gamma": svm._gamma, "degree": svm.degree, "coef0": svm.coef0}
+    fitted |= {
+        "kernel_": kernel,
+        "n_support_": svm.n_support_ if "classes_" in fitted else [len(svm.support_)],
+        "dual_coef_": sign * svm._dual_coef_,
+        "intercept_": sign * svm._intercept_,
+        "probA_": getattr(svm, "_probA", ()),
+        "probB_": getattr(svm, "_probB", ()),
+    }
+    if callable(svm.kernel):
+        kernel |= {"name": "callable", "function": svm.kernel}
+        samples = deepcopy(svm._BaseLibSVM__Xfit)
+        fitted |= {"support_vectors_": take(samples, svm.support_), "model": {"samples": samples}}
+    return fitted

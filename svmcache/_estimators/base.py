@@ -37,7 +37,7 @@ def parameter(default: Any = MISSING, *allowed: Any, kw_only: bool = True) -> An
 def declared(module: str | None = None) -> Callable[[_Class], _Class]:
     """Write a class's constructor and constraints from its parameters, and its bases'.
 
-    A public class names its import path, under which it is stored.
+    A public class in a private module names its import path, under which it is stored.
     """
 
     def declare(cls: Any) -> Any:
@@ -45,10 +45,21 @@ def declared(module: str | None = None) -> Callable[[_Class], _Class]:
         setattr(
             cls, _sklearn.CONSTRAINTS, {each.name: each.metadata["allowed"] for each in fields(cls)}
         )
-        cls.__module__ = module or cls.__module__
+        if module:
+            cls.__module__ = module
         return cls
 
     return declare
+
+
+class FittedAttribute:
+    """Hides a property of a base class in scikit-learn, so that `fit` can set a plain attribute."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        raise AttributeError(f"{owner.__name__!r} object has no attribute {self._name!r}")
 
 
 def check_parameters(estimator: Any) -> None:

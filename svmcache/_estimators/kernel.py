@@ -24,10 +24,12 @@ from svmcache._engine.reports import Settings
 from svmcache._engine.rows import Rows, count_rows, freeze, is_sparse, to_dense
 from svmcache._engine.schema import MODEL_ATTRIBUTES, MODEL_FIELDS, model_from
 from svmcache._engine.threads import thread_count
+from svmcache._estimators.autolog import autologged
 from svmcache._estimators.base import (
     N_JOBS,
     NOT_NEGATIVE,
     POSITIVE,
+    FittedAttribute,
     StoredEstimator,
     all_or_nothing,
     declared,
@@ -83,6 +85,7 @@ class KernelEstimator(StoredEstimator):
     warm_start: bool = parameter(False, "boolean")
 
     formulation: ClassVar[str]
+    n_support_ = FittedAttribute()
     _stored_names = {"model": "_model_fields"}
     _transient = ("_held",)
 
@@ -92,6 +95,7 @@ class KernelEstimator(StoredEstimator):
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 
+    @autologged
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.
@@ -172,7 +176,7 @@ class KernelEstimator(StoredEstimator):
             seed = (_remembered_seed if isinstance(state, Integral) else _draw_seed)(state)
         fit, warning = train(data, settings, last, seed)
         if warning:
-            warnings.warn(warning, ConvergenceWarning, stacklevel=5)
+            warnings.warn(warning, ConvergenceWarning, stacklevel=6)
         names, steps = vars(self).get("feature_names_in_"), fit.problems["n_iter"]
         self._show(fit.model if names is None else replace(fit.model, feature_names=names))
         self.n_iter_ = int(steps[0]) if data.classes is None else steps.copy()
@@ -188,6 +192,8 @@ class KernelEstimator(StoredEstimator):
     def from_model(cls, model: KernelModel) -> Self:
         """A fitted estimator of a model from elsewhere, with the default training parameters."""
         self = cls(kernel=model.kernel.name, **model.kernel.parameters)  # type: ignore[arg-type]
+        if model.feature_names is not None:
+            self.feature_names_in_ = model.feature_names
         self._show(model)
         self.shape_fit_ = (
             model.n_features if model.kernel.name == "precomputed" else len(model.support),
@@ -263,6 +269,7 @@ class KernelEstimator(StoredEstimator):
             )
         return model, X, thread_count(now.n_jobs)
 
+    @autologged
     def predict(self, X: Any) -> Any:
         """Each row's class or value; or 1 for an inlier and -1 for an outlier."""
         return KernelModel.answers(*self._query(X))

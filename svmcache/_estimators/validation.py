@@ -1,9 +1,12 @@
 """Checks on rows, labels and weights, shared by every estimator.
 
-Plain arrays take a short path, since scikit-learn's general checks outlast a small fit. Anything
-else, and anything wrong, goes to scikit-learn, whose messages users know. No input is written to.
+Plain arrays, and small data frames to predict on, take a short path, since scikit-learn's general
+checks outlast a small fit. Anything else, and anything wrong, goes to scikit-learn, whose messages
+users know. No input is written to.
 """
 
+import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,6 +25,8 @@ from svmcache._engine.training import MAX_CLASSES
 
 MAX_ROWS = 2**30 - 128
 MAX_FEATURES = 2**31 - 128
+# Columns of mixed types pass through Python objects, which costs more than the checks beyond this.
+_SMALL_FRAME = 2**14
 
 
 def _is_plain(X: Any) -> bool:
@@ -30,6 +35,22 @@ def _is_plain(X: Any) -> bool:
     else:
         laid_out = sp.issparse(X) and X.format == "csr"
     return laid_out and X.ndim == 2 and X.dtype in (np.float64, np.float32) and 0 not in X.shape
+
+
+def _frame_values(estimator: BaseEstimator, X: Any) -> Floats | None:
+    """The values of a small pandas frame that has the fitted columns, in order; or None."""
+    if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
+        return None
+    (n_rows, width), names = X.shape, getattr(estimator, "feature_names_in_", None)
+    if not 0 < n_rows * width <= _SMALL_FRAME or width != estimator.n_features_in_:
+        return None
+    with suppress(TypeError, ValueError):
+        columns = X.columns.tolist()
+        if set(map(type, columns)) == {int} if names is None else columns == list(names):
+            values = X.to_numpy()
+            if values.dtype.kind in "biufO":
+                return np.ascontiguousarray(values, "f4" if values.dtype == "f4" else "f8")
+    return None
 
 
 def _check_limits(X: Any) -> None:
@@ -54,6 +75,8 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool, finite: bool = 
     ):
         if reset:
             estimator.n_features_in_ = X.shape[1]
+    elif not reset and (values := _frame_values(estimator, X)) is not None:
+        X = values
     else:
         X = validate_data(
             estimator,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmcache._engine.core import FORMULATIONS
+from svmcache._engine.core import FORMULATIONS, KERNELS
 from svmcache._engine.fitting import train
 from svmcache._engine.kernels import Kernel, training_set
 from svmcache._engine.model import KernelModel, class_pairs
@@ -20,9 +20,19 @@ from svmcache._engine.threads import thread_count
 from svmcache._engine.training import MAX_CLASSES, largest_nu
 from svmcache.cli._folds import held_out_rows
 from svmcache.io._libsvm import KERNEL_TYPES
-from svmcache.io.text import Data, read_data
+from svmcache.io.text import Data, read_data, row_with_index_0
 
 _CERTAIN_SLOPE = -20  # of a sigmoid that takes a decision of 1 to a probability of nearly 1
+
+
+def kernel_name(choice: int | str) -> str:
+    """svmcache's name for the value of -t."""
+    if isinstance(choice, int):
+        return list(KERNEL_TYPES.values())[choice]
+    names = [name for name in KERNELS if name != "callable"]
+    if (name := KERNEL_TYPES.get(choice, choice)) not in names:
+        raise ValueError(f"-t must be 0 to 4 or one of {', '.join(names)}, not {choice!r}")
+    return name
 
 
 def precomputed_values(data: Data, width: int) -> Floats:
@@ -57,6 +67,7 @@ class Experiment:
             raise ValueError("-c must be above 0")
         if formulation not in ("c_svc", "epsilon_svr") and not options.nu:
             raise ValueError("-n must be above 0")
+        kernel = Kernel(kernel_name(options.kernel), 0.0, options.degree, options.coef0)
         file = read_data(options.data)
         self.options, self.name, self.largest_index = options, file.name, file.X.shape[1] - 1
         self.regression = formulation.endswith("svr")
@@ -82,15 +93,12 @@ class Experiment:
                 f"{self.name}: The specified nu is infeasible: the classes differ so much in size "
                 f"that -n can be at most {int(largest * 1e6) / 1e6:g}"
             )
-        gamma = options.gamma or 1 / max(self.largest_index, 1)
-        kernel = Kernel(
-            list(KERNEL_TYPES.values())[options.kernel], gamma, options.degree, options.coef0
-        )
         self.serials = None if kernel.has_features else _serials(file)
         X: Any = file.X
         if self.serials is not None:
             X = precomputed_values(file, self.largest_index).take(self.serials - 1, axis=1)
         with error_prefix(self.name):
+            kernel = kernel._replace(gamma=self._gamma(kernel, file))
             self.data = training_set(X, kernel, self.settings.threads, self.settings.cache_bytes)
         if self.classes is not None:
             self.data = self.data._replace(
@@ -98,6 +106,16 @@ class Experiment:
             )
         elif self.regression:
             self.data = self.data._replace(targets=self.y)
+
+    def _gamma(self, kernel: Kernel, file: Data) -> float:
+        gamma = self.options.gamma
+        if gamma == "scale" and "gamma" in kernel.parameters:
+            # As the estimators find it, for which an unused index 0 is no column.
+            first = int(row_with_index_0(file.X) is None)
+            X = column_range(file.X, first, max(file.X.shape[1], 2))
+            scaled = training_set(X, kernel._replace(gamma=gamma), self.settings.threads, 0)
+            return scaled.kernel.gamma
+        return gamma if gamma and not isinstance(gamma, str) else 1 / max(self.largest_index, 1)
 
     def _class_weights(self, weights: dict[int, float]) -> Floats:
         labels = [] if self.classes is None else self.classes.tolist()

@@ -12,12 +12,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from svmcache._engine.rows import is_sparse, to_scipy
-from svmcache._estimators.classes import BY_FORMULATION
 from svmcache.cli._experiment import Experiment, Splits, error_prefix
 from svmcache.cli._paths import check_output, named_after
 from svmcache.io._files import is_ordinary_file, whole_file
 from svmcache.io.text import Text, open_output
 from svmcache.search import GridSearchCV, plot_search
+from svmcache.svm import BY_FORMULATION
 
 Point: TypeAlias = tuple[Any, ...]
 

@@ -31,6 +31,10 @@ def _whole(least: int, most: int = 2**31 - 1) -> Kind:
     return _number(description, lambda value: least <= value <= most, int)
 
 
+def _or_word(description: str, kind: Kind, allowed: Callable[[str], bool]) -> Kind:
+    return Kind(description, lambda word: word if allowed(word) else kind.convert(word))
+
+
 def _exponents(word: str) -> list[float] | None:
     if word == "null":
         return None
@@ -49,6 +53,8 @@ _SHARE = _number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 _JOBS = _number("a whole number other than 0", lambda value: 0 < abs(value) < 2**31, int)
 _LABEL = _whole(-(2**31))
 _SWITCH = _whole(0, 1)
+_KERNEL = _or_word("0 to 4, or a kernel's name", _whole(0, 4), str.isidentifier)
+_GAMMA = _or_word("a number from 0, scale or auto", _NOT_NEGATIVE, {"scale", "auto"}.__contains__)
 _PATH = Kind("a file name", str)
 _STEPS = Kind(f"null, or begin,end,step with at most {MOST_GRID_STEPS} steps", _exponents)
 
@@ -129,10 +135,10 @@ _THREADS = Option("--jobs n", "jobs", _JOBS, None, "threads (default: all usable
 _MODEL = [
     Option("-s type", "svm_type", _whole(0, 4), 0,
            "0 C-SVC (default), 1 nu-SVC, 2 one-class, 3 epsilon-SVR, 4 nu-SVR"),
-    Option("-t kernel", "kernel", _whole(0, 4), 2,
-           "0 linear, 1 polynomial, 2 RBF (default), 3 sigmoid, 4 precomputed"),
+    Option("-t kernel", "kernel", _KERNEL, 2,
+           "0 linear, 1 poly, 2 rbf (default), 3 sigmoid, 4 precomputed; or a name"),
     Option("-d degree", "degree", _whole(0), 3, "of the polynomial kernel (default 3)"),
-    Option("-g gamma", "gamma", _NOT_NEGATIVE, 0.0, "of the kernel (default 1 / features)"),
+    Option("-g gamma", "gamma", _GAMMA, 0.0, "a number, scale, or auto (default): 1 / features"),
     Option("-r coef0", "coef0", _FINITE, 0.0, "of the polynomial and sigmoid kernels (default 0)"),
     Option("-c cost", "C", _COST, 1.0, "C of C-SVC, epsilon-SVR and nu-SVR (default 1)"),
     Option("-n nu", "nu", _SHARE, 0.5, "of nu-SVC, one-class and nu-SVR (default 0.5)"),
@@ -191,7 +197,12 @@ COMMANDS = {
 }
 
 
+_RUN = "Run a Python program with svmcache in place of sklearn.svm"
+RUN_HELP = f"Usage: svmcache run (script | -m module) [argument...]\n\n{_RUN}."
+
+
 def overview() -> str:
-    lines = [f"  {command.name:8} {command.summary}" for command in COMMANDS.values()]
+    summaries = {command.name: command.summary for command in COMMANDS.values()} | {"run": _RUN}
+    lines = [f"  {name:8} {summary}" for name, summary in summaries.items()]
     usage = "Usage: svmcache COMMAND [options] FILE..."
     return "\n".join([usage, "", *lines, "", "svmcache COMMAND --help lists its options."])

@@ -19,9 +19,9 @@ from svmcache.cli._estimates import (
     regression_scores,
     tube_width,
 )
-from svmcache.cli._experiment import Experiment
+from svmcache.cli._experiment import Experiment, kernel_name
 from svmcache.cli._paths import check_output, named_after
-from svmcache.io._libsvm import write_model
+from svmcache.io._libsvm import KERNEL_TYPES, write_model
 from svmcache.io._portable import portable
 
 _PROBABILITY_FOLDS = 5
@@ -31,6 +31,11 @@ def run(options: SimpleNamespace) -> None:
     if options.folds:
         _report_cross_validation(Experiment(options), options.folds)
         return
+    if (kernel := kernel_name(options.kernel)) not in KERNEL_TYPES.values():
+        raise ValueError(
+            f"a LIBSVM model file cannot hold the {kernel} kernel. Cross-validate it with -v, or "
+            "fit it in Python and keep it with svmcache.save, whose files predict takes"
+        )
     path = options.model or named_after(options.data, ".model")
     check_output(path, options.data)
     experiment = Experiment(options)

@@ -3,6 +3,7 @@
 import math
 from importlib import import_module
 from inspect import signature
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,21 @@ from svmcache._engine.rows import Csr, to_scipy
 from svmcache._estimators.base import StoredEstimator
 from svmcache.io._archive import PLAIN_KINDS, Decoder
 
-# A file can name the estimators that these modules export, these splitters, and nothing else.
-_MODULES = ("svmcache", "svmcache.fair", "svmcache.io", "svmcache.momentum", "svmcache.structured")
+# A file can name the estimators that these modules export, these splitters and distributions, and
+# nothing else.
+_MODULES = (
+    *("svmcache", "svmcache.fair", "svmcache.io", "svmcache.momentum", "svmcache.search"),
+    *("svmcache.structured", "svmcache.svm"),
+)
 _SPLITTERS = (
     *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
     *("RepeatedKFold", "RepeatedStratifiedKFold", "PredefinedSplit"),
     *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit"),
     *("LeaveOneOut", "LeavePOut", "LeaveOneGroupOut", "LeavePGroupsOut"),
+)
+_DISTRIBUTIONS = (
+    *("uniform", "loguniform", "reciprocal", "randint", "expon", "geom", "poisson"),
+    *("norm", "lognorm", "halfnorm", "truncnorm", "gamma", "beta"),
 )
 _TWISTER_WORDS = 624
 
@@ -35,6 +44,14 @@ def _estimator_class(module: str, name: str) -> Any:
 
 def _splitter_class(name: str) -> Any:
     return getattr(import_module("sklearn.model_selection"), name) if name in _SPLITTERS else None
+
+
+def _distribution(name: Any) -> Any:
+    return getattr(import_module("scipy.stats"), name) if name in _DISTRIBUTIONS else None
+
+
+def _are_numbers(args: Any, kwds: dict[str, Any]) -> bool:
+    return all(isinstance(value, Real) for value in (*args, *kwds.values()))
 
 
 class Encoder:
@@ -87,6 +104,11 @@ class Encoder:
             arguments = {name: known[name] for name in signature(kind).parameters}
             arguments = self._fields(where, **arguments)
             return {"type": "splitter", "class": kind.__name__, "arguments": arguments}
+        family: Any = getattr(value, "dist", None)
+        named = _distribution(getattr(family, "name", None))
+        if named and type(family) is type(named) and _are_numbers(value.args, value.kwds):
+            arguments = self._fields(where, args=list(value.args), kwds=value.kwds)
+            return {"type": "distribution", "name": family.name, **arguments}
         raise ValueError(
             f"Cannot save {where}, which holds a {'callable' if callable(value) else kind.__name__}"
             ": a saved file has only plain data and svmcache's own classes, so that loading it "
@@ -115,6 +137,13 @@ class EstimatorDecoder(Decoder):
         if name not in _SPLITTERS:
             raise ValueError(f"it names an unknown splitter, {name!r}.")
         return _splitter_class(name)(**arguments)
+
+    def distribution(self, name: str, args: list[Any], kwds: dict[str, Any]) -> Any:
+        if name not in _DISTRIBUTIONS:
+            raise ValueError(f"it names an unknown distribution, {name!r}.")
+        if not _are_numbers(args, kwds):
+            raise ValueError("a distribution's parameters are not numbers.")
+        return _distribution(name)(*args, **kwds)
 
     def estimator(self, module: str, name: str, state: dict[str, Any]) -> StoredEstimator:
         kind = _estimator_class(module, name)

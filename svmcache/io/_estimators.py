@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from svmcache._estimators.base import StoredEstimator
-from svmcache._estimators.classes import BY_FORMULATION, SVC, NuSVC
 from svmcache._estimators.kernel import KernelEstimator
 from svmcache.io._archive import read_archive, write_archive
 from svmcache.io._encoding import Encoder, EstimatorDecoder
 from svmcache.io._files import PathName
 from svmcache.io._libsvm import read_model, write_model
 from svmcache.io._portable import portable
+from svmcache.svm import BY_FORMULATION, SVC, NuSVC
 
 
 def save(model: Any, path: PathName) -> None:

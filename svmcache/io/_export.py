@@ -1,24 +1,24 @@
 """Fitted scikit-learn estimators, for the exporters that know only those."""
 
-import io
-import pickle
 from copy import deepcopy
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import model_selection, svm
+from sklearn import model_selection
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from svmcache._engine.rows import is_sparse
 from svmcache._estimators.base import StoredEstimator
-from svmcache._estimators.classes import BY_FORMULATION
 from svmcache._estimators.kernel import KernelEstimator
 from svmcache._estimators.linear import LinearModel
-from svmcache._sklearn import fill_svm, metadata_requests, request_metadata
+from svmcache._sklearn import fill_svm, metadata_requests, request_metadata, unpatched
+from svmcache.io._copying import copy_attributes, copy_replacing
+from svmcache.io._libsvm import KERNEL_TYPES
 from svmcache.io._portable import portable
+from svmcache.search._base import BaseSearch
+from svmcache.svm import BY_FORMULATION
 
 _PREDICTING = ("predict", "decision_function", "predict_proba", "score_samples")
 
@@ -30,39 +30,21 @@ def to_sklearn(model: Any) -> Any:
     `LinearSVC` or `LinearSVR`, and a fitted search its best estimator. Any other object keeps its
     type, and the estimators in it are converted at any depth, fitted or not.
 
-    Raises TypeError if an estimator has no equivalent, and ValueError if scikit-learn's rounding
-    would change its predictions.
+    Raises TypeError if an estimator has no equivalent, and ValueError if scikit-learn lacks its
+    kernel or would change its predictions by rounding.
     """
     if isinstance(model, StoredEstimator):
         check_is_fitted(model)
-        if isinstance(model, model_selection.GridSearchCV) and not model.refit:
+        if isinstance(model, BaseSearch) and not model.refit:
             raise TypeError("to_sklearn has no equivalent of a search with refit=False to give.")
     return _converted(model)
 
 
 def _converted(value: Any) -> Any:
-    """Copy by pickling, which visits every object inside and lets us put another in its place."""
-    replacements: dict[int, tuple[Any, Any]] = {}  # holding the original keeps its id unique
+    def chosen(part: Any) -> bool:
+        return isinstance(part, StoredEstimator) or _is_refitted_search(part)
 
-    class Writer(pickle.Pickler):
-        def persistent_id(self, part: Any) -> int | None:
-            if id(part) not in replacements:
-                if isinstance(part, type | FunctionType):  # shared, since a lambda has no pickle
-                    replacements[id(part)] = part, part
-                elif isinstance(part, StoredEstimator) or _is_refitted_search(part):
-                    replacements[id(part)] = part, _equivalent(part)
-                else:
-                    return None
-            return id(part)
-
-    class Reader(pickle.Unpickler):
-        def persistent_load(self, key: int) -> Any:
-            return replacements[key][1]
-
-    buffer = io.BytesIO()
-    Writer(buffer).dump(value)
-    buffer.seek(0)
-    return Reader(buffer).load()
+    return copy_replacing(value, chosen, _equivalent)
 
 
 def _is_refitted_search(value: Any) -> bool:
@@ -79,8 +61,9 @@ def _equivalent(model: Any) -> Any:
             raise TypeError(f"to_sklearn has no equivalent of {name}, which has its own {own[0]}.")
     if hasattr(model, "best_estimator_"):
         return _converted(model.best_estimator_)
-    if isinstance(model, model_selection.GridSearchCV):
-        return model_selection.GridSearchCV(**_converted(model.get_params(deep=False)))
+    for search in (model_selection.GridSearchCV, model_selection.RandomizedSearchCV):
+        if isinstance(model, search):
+            return search(**_converted(model.get_params(deep=False)))
     if isinstance(model, KernelEstimator):
         theirs = (
             _kernel_equivalent(model) if hasattr(model, "support_") else _kernel_template(model)
@@ -93,21 +76,18 @@ def _equivalent(model: Any) -> Any:
     return theirs
 
 
-def _copy_attributes(model: Any, theirs: Any, *names: str) -> None:
-    for name in (*names, "classes_", "n_features_in_", "feature_names_in_", "n_iter_"):
-        if hasattr(model, name):
-            setattr(theirs, name, deepcopy(getattr(model, name)))
-
-
 def _linear_equivalent(model: Any) -> Any:
-    theirs = svm.LinearSVC() if is_classifier(model) else svm.LinearSVR()
-    _copy_attributes(model, theirs, "coef_", "intercept_")
+    theirs = unpatched.LinearSVC() if is_classifier(model) else unpatched.LinearSVR()
+    copy_attributes(model, theirs, "coef_", "intercept_")
     return theirs
 
 
 def _kernel_template(model: Any) -> Any:
     """The unfitted class of the same name, with the parameters that both have."""
-    theirs = getattr(svm, BY_FORMULATION[model.formulation].__name__)()
+    kernel = model.kernel_["name"] if hasattr(model, "support_") else model.kernel
+    if not callable(kernel) and kernel not in (*KERNEL_TYPES.values(), "callable"):
+        raise ValueError(f"scikit-learn's SVMs have no {kernel} kernel. Use svmcache.save.")
+    theirs = getattr(unpatched, BY_FORMULATION[model.formulation].__name__)()
     for name in theirs.get_params().keys() & model.get_params().keys() - {"probability"}:
         setattr(theirs, name, deepcopy(getattr(model, name)))
     # scikit-learn warns of any value that is given, False included.
@@ -127,7 +107,7 @@ def _kernel_equivalent(estimator: Any) -> Any:
         kernel.degree,
         kernel.coef0,
     )
-    _copy_attributes(estimator, theirs, "class_weight_", "fit_status_", "shape_fit_", "offset_")
+    copy_attributes(estimator, theirs, "class_weight_", "fit_status_", "shape_fit_", "offset_")
     theirs.support_ = model.support.astype(np.int32)
     theirs.dual_coef_, theirs.intercept_ = sign * model.coefficients, sign * model.intercepts
     if model.sigmoids is not None:

@@ -3,10 +3,10 @@
 import copy
 import time
 from contextlib import AbstractContextManager, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 
 from svmcache._sklearn import is_accuracy, response_methods, score, split_params, split_rows
 from svmcache.search._plan import Job, Search
@@ -19,6 +19,14 @@ class Part(NamedTuple):
     X: Any  # as the SVM takes them, or None if the scorer needs the whole pipeline
     y: Any
     params: dict[str, Any]
+
+
+class _LastStep(BaseEstimator):
+    """Keeps what a pipeline would give its SVM. A sampler changes the labels too."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.given_ = X, y
+        return self
 
 
 class Fold:
@@ -38,8 +46,10 @@ class Fold:
             name = self._whole.steps[-1][0]
             self.weights = params.pop(f"{name}__sample_weight", None)
             self._steps = clone(self._whole)
+            self._steps.steps[-1] = (name, last := _LastStep())
+            self._steps.fit(self.X, self.y, **params)
             self._steps.steps[-1] = (name, "passthrough")
-            self.X = self._steps.fit_transform(self.X, self.y, **params)
+            self.X, self.y = last.given_
         else:
             self.weights = params.get("sample_weight")
         self.seconds_a_fit = (time.perf_counter() - began) / sum(map(len, job.paths))

@@ -1,5 +1,6 @@
 """Sorts a grid's candidates by the work that they can share."""
 
+import sys
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from svmcache._estimators.base import check_parameters
-from svmcache._estimators.classes import BY_FORMULATION
+from svmcache.svm import BY_FORMULATION
 
 Outcome = dict[str, Any]  # of one fit, as scikit-learn's `_fit_and_score` gives it
 
@@ -34,7 +35,9 @@ class Candidate(NamedTuple):
 
     @property
     def svm(self) -> Any:
-        return self.estimator[-1] if type(self.estimator) is Pipeline else self.estimator
+        resampling = getattr(sys.modules.get("imblearn.pipeline"), "Pipeline", None)
+        is_pipeline = type(self.estimator) in (Pipeline, resampling)
+        return self.estimator[-1] if is_pipeline else self.estimator
 
 
 Path = list[Candidate]  # they differ only in C, which rises, or else only in nu

@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -15,7 +16,7 @@ COMMAND = [sys.executable, "-m", "svmcache"]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(svmcache.__file__).parents[1])}
 
 
-@pytest.mark.parametrize("command", ["", "train", "predict", "scale", "grid"])
+@pytest.mark.parametrize("command", ["", "train", "predict", "scale", "grid", "run"])
 def test_usage(run, command):
     assert run(command, "--help") == run(command, code=1)
     assert run(command, "--help").startswith(f"Usage: svmcache {command}")
@@ -30,6 +31,12 @@ def test_usage(run, command):
         ("train -c data", "-c must be a number from 0, not 'data'"),
         ("train -c 0 data", "-c must be above 0"),
         ("train -g nan data", "-g must be"),
+        ("train -g large data", "-g must be a number from 0, scale or auto"),
+        ("train -t 5 data", "-t must be 0 to 4, or a kernel's name"),
+        ("train -t gauss data old", "-t must be 0 to 4 or one of linear, poly, rbf"),
+        ("train -t callable -v 2 data", "-t must be 0 to 4 or one of"),
+        ("grid -g scale data", "use -log2c"),
+        ("run absent.py", "no such script: 'absent.py'"),
         ("train -s 5 data", "-s must be a whole number from 0 to 4"),
         ("train -v 1 data", "-v must be a whole number from 2"),
         ("train -wx 1 data", "the label in -wN must be"),
@@ -87,6 +94,32 @@ def test_scale_reads_a_pipe_without_importing_scikit_learn():
     assert done.stdout == b"1 1:-1 \n2 1:1 \n" and b"sklearn" not in done.stderr
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-m", "svmcache", "train", "-b", "1", "-t", "rbf", "-g", "scale", "data"],
+        ["-m", "svmcache", "predict", "-b", "1", "data", "model", "out"],
+        ["-m", "svmcache", "predict", "data", "saved.npz", "out"],
+        ["-c", "import svmcache; svmcache.load_model('saved.npz').predict([[1] * {width}])"],
+    ],
+)
+def test_quick_starts_import_neither_scikit_learn_nor_scipy(run, arguments):
+    X, y = sample((0, 1, 2))
+    write_data("data", X, y)
+    run("train -b 1 data model")
+    svmcache.save(svmcache.SVC().fit(X, y), "saved.npz")
+    words = [word.format(width=X.shape[1]) for word in arguments]
+    command = [sys.executable, "-X", "importtime", *words]
+    done = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT, check=True)
+    packages = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
+    assert "numpy" in packages and not packages & {"sklearn", "scipy", "joblib", "tqdm"}
+
+
+def test_version(run):
+    assert run("--version") == f"svmcache {svmcache.__version__}\n"
+    assert re.match(r"\d+\.\d+\.\d+", svmcache.__version__)
+
+
 def test_a_reader_that_leaves_causes_no_noise():
     write_data("data", *sample(None, 10_000))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -107,7 +140,7 @@ def test_progress_shows_on_a_terminal_only(run):
     command = [*COMMAND, "train", "data"]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, env=ENVIRONMENT)
     os.set_blocking(screen, False)
-    assert done.stdout.decode() == summary and b"c_svc" in os.read(screen, 4096)
+    assert done.stdout.decode() == summary and b"SVC: 100%" in os.read(screen, 4096)
     os.close(screen)
     os.close(terminal)
 

@@ -213,3 +213,8 @@ def test_linear_estimators(name):
     assert_same(model, twin, np.float64(T))
     if name != "MomentumSVC":  # whose labels are strings
         assert_allclose(through_onnx(model, T), model.predict(T), 0, 1e-4)
+
+
+def test_a_kernel_that_scikit_learn_lacks_is_refused():
+    with pytest.raises(ValueError, match="no laplacian kernel"):
+        to_sklearn(make_pipeline(SVC(kernel="laplacian")))

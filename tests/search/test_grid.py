@@ -272,7 +272,7 @@ def test_pickle_and_save(tmp_path):
     grid = [CS, {"kernel": ["linear"]}]
     search = GridSearchCV(SVC(), grid, cv=ms.KFold(3), scoring=["f1_macro"], refit="f1_macro")
     svmcache.save(search.fit(X, y), tmp_path / "search")
-    assert GridSearchCV.__module__ == "svmcache"
+    assert GridSearchCV.__module__ == "svmcache.search"
     for restored in (pickle.loads(pickle.dumps(search)), svmcache.load(tmp_path / "search")):
         assert restored.score(X, y) == search.score(X, y)
         assert restored.fit_report_ == search.fit_report_

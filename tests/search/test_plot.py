@@ -3,12 +3,13 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.stats import loguniform, uniform
 from sklearn import model_selection as ms
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
-from svmcache import SVC, GridSearchCV, plot_search
+from svmcache import SVC, GridSearchCV, RandomizedSearchCV, plot_search
 
 Figure = pytest.importorskip("matplotlib.figure").Figure
 X, y = load_iris(return_X_y=True)
@@ -54,9 +55,56 @@ def test_other_parameters_are_maximised_over_and_absent_ones_shown():
     assert (cells.count(), cells.max()) == (7, search.best_score_)
 
 
-@pytest.mark.parametrize(("grid", "shape"), [({"C": [1, 2, 3]}, (1, 3)), ({}, (1, 1))])
-def test_fewer_than_two_parameters(grid, shape):
-    assert drawn(fitted(grid)).images[0].get_array().shape == shape
+def test_no_parameter():
+    assert drawn(fitted({})).images[0].get_array().shape == (1, 1)
+
+
+@pytest.mark.parametrize(("values", "scale"), [([100, 0.01, 1], "log"), ([3, 1, 2], "linear")])
+def test_one_parameter_gives_a_curve(values, scale):
+    search = fitted({"C": values, "gamma": [0.1]})
+    ax, results = drawn(search), search.cv_results_
+    points = sorted(zip(values, results["mean_test_score"], strict=True))
+    np.testing.assert_array_equal(ax.lines[0].get_xydata(), points)
+    assert (ax.get_xlabel(), ax.get_xscale(), len(ax.images)) == ("C", scale, 0)
+    band, mark = ax.collections
+    top = max(results["mean_test_score"] + results["std_test_score"])
+    assert band.get_paths()[0].vertices[:, 1].max() == top
+    assert mark.get_offsets().tolist() == [[search.best_params_["C"], search.best_score_]]
+
+
+@pytest.mark.parametrize(
+    ("grid", "ticks"),
+    [
+        ({"gamma": ["scale", 1]}, ["1", "scale"]),
+        ({"shrinking": [True, False]}, ["False", "True"]),
+        ({"C": [np.inf, 1], "gamma": [5]}, ["1", "inf"]),
+    ],
+)
+def test_values_that_are_not_numbers_are_not_joined(grid, ticks):
+    ax = drawn(fitted(grid))
+    assert labels(ax.xaxis) == ticks and ax.lines[0].get_linestyle() == "None"
+
+
+@pytest.mark.parametrize("kind", [RandomizedSearchCV, ms.RandomizedSearchCV])
+def test_random_draws_give_a_scatter(kind):
+    draws = {"gamma": uniform(1, 1), "C": loguniform(1e-2, 1e3), "shrinking": [True, False]}
+    search = fitted(draws, search=kind, random_state=0)
+    ax, results = drawn(search), search.cv_results_
+    points, mark = ax.collections
+    expected = np.c_[results["param_C"], results["param_gamma"], results["mean_test_score"]]
+    found = np.c_[points.get_offsets(), points.get_array()]
+    assert sorted(found.tolist()) == sorted(expected.tolist())
+    assert mark.get_offsets().tolist() == [expected[search.best_index_, :2].tolist()]
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "linear") and "shrinking" in ax.get_title()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_draw_that_failed_is_still_shown():
+    draws = {"C": loguniform(1, 10), "kernel": ["rbf", "unknown"]}
+    ax = drawn(fitted(draws, search=RandomizedSearchCV, random_state=0))
+    points = ax.collections[0]
+    assert np.ma.count(points.get_offsets()) == 20 and 0 < points.get_array().count() < 10
+    assert labels(ax.yaxis) == ["rbf", "unknown"]
 
 
 def test_choice_of_axes_metric_and_best():

@@ -1,6 +1,7 @@
-"""The search as an estimator. scikit-learn's class supplies what follows the fits."""
+"""A search as an estimator. scikit-learn's classes supply what follows the fits."""
 
 import time
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,9 @@ from sklearn.utils import Bunch, indexable
 from svmcache import _sklearn
 from svmcache._engine.progress import progress
 from svmcache._engine.rows import Indices, count_rows
+from svmcache._estimators.autolog import autologged
 from svmcache._estimators.base import StoredEstimator, all_or_nothing
+from svmcache._estimators.docstrings import documented
 from svmcache.search._plan import Outcome, Search, plan
 from svmcache.search._workers import spread
 
@@ -23,32 +26,69 @@ def _row_numbers(rows: Indices, chosen: Any) -> Indices:
     return rows[np.asarray(chosen)] if len(chosen) else rows[:0]
 
 
-class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
-    """Cross-validated search over a grid of parameters, which reuses its work.
+with_search_parts = documented(
+    summary="""
+The scores are those of scikit-learn's class of this name, within what `tol` allows. Work is shared
+for svmcache's five kernel estimators, alone or last in a pipeline of scikit-learn or
+imbalanced-learn. Any other estimator is fitted from nothing each time.
+""",
+    parameters="""
+scoring : str, callable, list or dict, default=None
+    One metric or several. None is the estimator's `score`.
+n_jobs : int, default=None
+    joblib workers. None already keeps all of the estimator's threads busy, so set it for a
+    search over a pipeline's earlier steps, or for a callable kernel.
+refit : bool, str or callable, default=True
+    Fit the best candidate on all rows. With several metrics, name the one that decides. A
+    callable takes `cv_results_` and returns the best index.
+cv : int, splitter or iterable, default=None
+    None is five folds, stratified for a classifier. Splits may be indices or masks.
+verbose : bool or int, default=0
+    Show a bar of the fits done.
+pre_dispatch : int or str, default="2*n_jobs"
+    How many tasks are handed to joblib ahead of its workers.
+error_score : "raise" or float, default=np.nan
+    The score of a fit that fails.
+return_train_score : bool, default=False
+    Score the training rows too.
+""",
+    attributes="""
+cv_results_ : dict of arrays
+    Each candidate's parameters, scores, rank and times.
+best_estimator_ : estimator
+    The best candidate, fitted on all rows if `refit`. The search predicts with it.
+best_params_ : dict
+    Its parameters.
+best_score_ : float
+    Its mean test score, unless `refit` is callable.
+best_index_ : int
+    Its place in `cv_results_`.
+scorer_ : callable or dict
+    The scorer, or one for each metric.
+multimetric_ : bool
+    Whether there are several metrics.
+n_splits_ : int
+    The number of splits.
+refit_time_ : float
+    Seconds that the fit on all rows took.
+classes_, n_features_in_, feature_names_in_
+    Those of `best_estimator_`.
+fit_report_ : Bunch
+    `fits` and `seconds`. How many fits started from a smaller C (`warm_starts`). The solver's
+    `n_iter` and `kernel_evaluations`, summed over the splits.
+""",
+)
 
-    The parameters, methods and fitted attributes are those of
-    `sklearn.model_selection.GridSearchCV`, and so are the scores, within what `tol` allows. Work
-    is shared for svmcache's five kernel estimators, alone or last in a `Pipeline`. Any other
-    estimator is fitted from nothing each time.
 
-    Parameters
-    ----------
-    n_jobs : int, default=None
-        joblib workers. None already keeps all of the estimator's threads busy, so set it for a
-        grid over a pipeline's earlier steps, or for a callable kernel.
-    verbose : bool or int, default=0
-        Show a bar of the fits done.
+class BaseSearch(StoredEstimator):
+    """It stands before one of scikit-learn's searches, which has the parameters."""
 
-    Attributes
-    ----------
-    fit_report_ : Bunch
-        `fits` and `seconds`. How many fits started from a smaller C (`warm_starts`). The solver's
-        `n_iter` and `kernel_evaluations`, summed over the splits.
-    """
-
-    __module__ = "svmcache"
     _transient = ("scorer_", *_sklearn.SEARCH_TRANSIENTS)
 
+    def _candidates(self) -> Iterable[dict[str, Any]]:
+        raise NotImplementedError
+
+    @autologged
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, then fit the best on all rows.
 
@@ -65,7 +105,7 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
         began = time.perf_counter()
         self._forget_fit()
         search = self._describe(X, y, params)
-        grid = list(model_selection.ParameterGrid(self.param_grid))
+        grid = list(self._candidates())
         outcomes = self._evaluate(search, grid)
         work = [outcome.pop("work", {}) for outcome in outcomes]
         _sklearn.rank_candidates(self, grid, outcomes)
@@ -98,7 +138,7 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
     def _evaluate(self, search: Search, grid: list[dict[str, Any]]) -> list[Outcome]:
         """The outcome of each candidate's splits in turn."""
         if not grid or not search.splits:
-            raise ValueError("No fits were performed: cv gave no splits, or the grid is empty.")
+            raise ValueError("No fits were performed: cv gave no splits, or there is no candidate.")
         jobs = plan(self.estimator, grid, search)
         found: dict[tuple[int, int], Outcome] = {}
         with progress(self.verbose, "search", len(grid) * self.n_splits_, "fit") as show:

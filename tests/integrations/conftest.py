@@ -1,0 +1,16 @@
+"""Tests against other people's packages. `.ci/integrations` installs those; elsewhere they skip."""
+
+import os
+from importlib import import_module
+
+import pytest
+
+# Before mlflow is imported, which would otherwise report its use over the network.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["MLFLOW_ALLOW_FILE_STORE"] = "true"  # mlflow-skinny has no database
+
+
+@pytest.fixture
+def need():
+    """Import a package, or skip the test. Under `.ci/integrations` nothing is skipped."""
+    return import_module if os.environ.get("SVMCACHE_INTEGRATIONS") else pytest.importorskip
