@@ -7,6 +7,7 @@ import argparse
 import gzip
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -73,6 +74,24 @@ def measure(name: str, folder: Path, options: argparse.Namespace) -> Iterator[di
         yield {"data": name, "command": tool, **seconds, "speed-up": ratio, "check": check}
 
 
+def start_up(folder: Path, options: argparse.Namespace) -> list[list[str]]:
+    """Jobs that are all start-up, beside NumPy's import. They take turns, to share any drift."""
+    data, model = unpack(options.data / "heart_scale", folder), str(folder / "start.model")
+    script = f"import svmcache; svmcache.load_model({model!r}).predict([[0] * 13])"
+    commands = {
+        "import numpy": [sys.executable, "-c", "import numpy"],
+        "train": [*PROGRAMS["svmcache"]("train"), "-q", data, model],
+        "predict": [*PROGRAMS["svmcache"]("predict"), data, model, str(folder / "predictions")],
+        "load_model, then predict": [sys.executable, "-c", script],
+    }
+    rounds = [[timed(each, folder / "stdout", 0) for each in commands.values()] for _ in range(15)]
+    medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
+    return [
+        [name, figure(seconds), figure(seconds / medians[0])]
+        for name, seconds in zip(commands, medians, strict=True)
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -84,10 +103,12 @@ def main() -> None:
         parser.error("LIBSVM's programs are not installed (Debian: libsvm-tools)")
     with tempfile.TemporaryDirectory() as folder:
         records = [row for name in options.cases for row in measure(name, Path(folder), options)]
+        starts = start_up(Path(folder), options)
     RESULTS.mkdir(exist_ok=True)
     write_csv(RESULTS / "command_line.csv", records)
     rows = [[figure(v) if isinstance(v, float) else v for v in row.values()] for row in records]
-    print(machine(), markdown(list(records[0]), rows), sep="\n\n")
+    print(machine(), markdown(list(records[0]), rows), sep="\n\n", end="\n\n")
+    print(markdown(["heart_scale", "seconds", "times NumPy's import"], starts))
 
 
 if __name__ == "__main__":

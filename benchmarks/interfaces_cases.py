@@ -19,10 +19,11 @@ import numpy as np
 import scipy.sparse as sp
 from fair import unlike_sites
 from harness import BLAS_OVERRIDES
+from scipy.stats import loguniform
 from sklearn import datasets, svm
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.multioutput import MultiOutputClassifier
 
 import svmcache
@@ -101,6 +102,20 @@ def prediction(method: str, n: int, ours: bool) -> Call:
     return partial(getattr(classifier(MODEL_ROWS, ours, True), method), dense(n, 3)[0])
 
 
+def frame_prediction(n: int, ours: bool) -> Call:
+    import pandas as pd
+
+    (X, y), names = dense(MODEL_ROWS, 3), [f"feature {k}" for k in range(24)]
+    model = (svmcache if ours else svm).SVC().fit(pd.DataFrame(X, columns=names), y)
+    return partial(model.predict, pd.DataFrame(dense(n, 3)[0], columns=names))
+
+
+def converted_prediction(n: int, ours: bool) -> Call:
+    """The conversion is timed too."""
+    model, X = classifier(MODEL_ROWS, False), dense(n, 3)[0]
+    return lambda: (svmcache.from_sklearn(model) if ours else model).predict(X)
+
+
 def warm_start(n: int, ours: bool) -> Call:
     if not ours:
         return kernel_fit("SVC", dense, n, ours, C=1.5)
@@ -113,6 +128,21 @@ def search(n: int, ours: bool) -> Call:
     if ours:
         return partial(svmcache.GridSearchCV(svmcache.SVC(), grid).fit, *dense(n))
     return partial(GridSearchCV(svm.SVC(), grid).fit, *dense(n))
+
+
+def random_search(n: int, ours: bool) -> Call:
+    draws = {"C": loguniform(0.5, 8), "gamma": loguniform(0.01, 0.04)}
+    kind, module = (svmcache.RandomizedSearchCV, svmcache) if ours else (RandomizedSearchCV, svm)
+    return partial(kind(module.SVC(), draws, n_iter=6, random_state=0).fit, *dense(n))
+
+
+def resampled_search(n: int, ours: bool) -> Call:
+    from imblearn.over_sampling import SMOTE
+    from imblearn.pipeline import make_pipeline
+
+    pipeline = make_pipeline(SMOTE(random_state=0), (svmcache if ours else svm).SVC())
+    kind, (X, y) = svmcache.GridSearchCV if ours else GridSearchCV, dense(n, 5)
+    return partial(kind(pipeline, {"svc__C": [0.5, 2, 8]}).fit, X, y == 0)
 
 
 def storage(load: bool, n: int, ours: bool) -> Call:
@@ -170,6 +200,13 @@ def command(tool: str, arguments: str, n: int, ours: bool) -> Call:
 
 def command_case(tool: str, arguments: str, large: int) -> Case:
     return Case(f"svm-{tool}", (200, large), partial(command, tool, arguments), warm_up=False)
+
+
+def unchanged_script(n: int, ours: bool) -> Call:
+    np.save("rows", dense(n)[0])
+    job = "sklearn.svm.OneClassSVM().fit_predict(numpy.load('rows.npy'))"
+    Path("script.py").write_text(f"import numpy, sklearn.svm\n{job}")
+    return process(sys.executable, *["-m", "svmcache", "run"] * ours, "script.py")
 
 
 def importing(statement: str, _: int, ours: bool) -> Call:
@@ -255,6 +292,9 @@ CASES = {
     "SVC.fit, sparse": kernel_case("SVC", words, 1500),
     "SVC.fit, linear": kernel_case("SVC", dense, kernel="linear"),
     "SVC.fit, probability": kernel_case("SVC", dense, 2000, probability=True),
+    "SVC.fit, probability, 26 classes": kernel_case(
+        "SVC", partial(dense, n_classes=26), 2000, probability=True
+    ),
     "SVC.fit, callable": kernel_case("SVC", dense, 1000, kernel=rbf_kernel),
     "SVC.fit, precomputed": kernel_case("SVC", gram, 1000, kernel="precomputed"),
     "SVC.fit, warm start": Case("sklearn SVC", (200, 3000), warm_start),
@@ -266,7 +306,11 @@ CASES = {
         f"SVC.{method}": Case("sklearn SVC", (1, 5000), partial(prediction, method))
         for method in ("predict", "decision_function", "predict_proba")
     },
+    "SVC.predict, data frame": Case("sklearn SVC", (1, 5000), frame_prediction),
+    "from_sklearn, then .predict": Case("sklearn SVC", (1, 5000), converted_prediction),
     "GridSearchCV.fit": Case("sklearn GridSearchCV", (200, 1500), search),
+    "GridSearchCV.fit, SMOTE": Case("sklearn GridSearchCV", (200, 1500), resampled_search),
+    "RandomizedSearchCV.fit": Case("sklearn RandomizedSearchCV", (200, 1500), random_search),
     "save": Case("joblib.dump", (200, 3000), partial(storage, False)),
     "load": Case("joblib.load", (200, 3000), partial(storage, True)),
     "pickle and unpickle": Case("sklearn SVC", (200, 3000), pickling),
@@ -277,6 +321,7 @@ CASES = {
     "svmcache predict": command_case("predict", "data model predicted", 15_000),
     "svmcache scale": command_case("scale", "-l 0 data", 15_000),
     "svmcache grid": command_case("grid", _GRID, 1500),
+    "svmcache run": Case("python", (200, 8000), unchanged_script, warm_up=False),
     **{
         statement: Case("sklearn.svm", (0,), partial(importing, statement), warm_up=False)
         for statement in ("import svmcache", "from svmcache import SVC")
