@@ -23,7 +23,7 @@ class Parameter(NamedTuple):
 
     @classmethod
     def of(cls, grid: list[dict[str, Any]], name: str | None) -> "Parameter":
-        values = [params.get(name, "-") if name else "" for params in grid]
+        values: list[Any] = [params.get(name, "-") if name else "" for params in grid]
         keys = [(0, value) if _is_number(value) else (1, str(value)) for value in values]
         places = {key: place for place, key in enumerate(sorted(set(keys)))}
         labels = [str(value) if is_text else f"{float(value):.4g}" for is_text, value in places]
