@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 # Each folder may use itself and those before it. See docs/architecture.md.
 C_LAYERS = ["include", "base", "simd", "kernel", "solver", "predict", "linear", "structured"]
 PYTHON_LAYERS = ["_lazy", "_engine", "_sklearn", "_estimators", "momentum", "fair", "structured"]
-PYTHON_LAYERS += ["search", "io", "cli"]
+PYTHON_LAYERS += ["svm", "search", "io", "_patch", "cli"]
 
 
 def includes(path: Path) -> set[Path]:

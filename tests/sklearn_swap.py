@@ -1,12 +1,10 @@
 """A pytest plugin that runs scikit-learn's own SVM tests on our five classes."""
 
 import pytest
-import sklearn.svm
 
 import svmcache
 
-for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"):
-    setattr(sklearn.svm, name, getattr(svmcache, name))
+svmcache.patch_sklearn()
 
 EXPECTED_FAILURES = {
     "test_tweak_params": "private API: assigns to _dual_coef_",

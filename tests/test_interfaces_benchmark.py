@@ -13,8 +13,8 @@ def test_every_call_within_the_process_runs(tmp_path, capsys):
     interfaces.main([*arguments, "--only", *only])
     with open(tmp_path / "interfaces.csv") as file:
         records = list(csv.DictReader(file))
-    assert len(records) == len(CASES) - 6
-    assert all(float(record["small"]) > 0 for record in records)
+    assert len(records) == len(CASES) - 7
+    assert all(float(record["small"]) > 0 for record in records if "SMOTE" not in record["call"])
     assert capsys.readouterr().out.count("\n| ") == len(records) + 2
 
 

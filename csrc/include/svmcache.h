@@ -165,9 +165,11 @@ void svmc_linear_weights(const svmc_predictor *predictor, int64_t first, int64_t
 /* ---- Probabilities ---- */
 
 /* Fits 1 / (1 + exp(slope * value + offset)), with a negative slope, for each pair of classes. The
- * values of pair p's first class begin at starts[2p], and those of its second at starts[2p + 1]. */
+ * values of pair p's first class begin at starts[2p], and those of its second at starts[2p + 1].
+ * The prior is worth `prior_rows` on each side: 1 gives Platt's targets. */
 svmc_error svmc_fit_sigmoids(const svmc_runtime *runtime, const double *values,
-                             const int64_t *starts, int64_t pairs, double *slopes, double *offsets);
+                             const int64_t *starts, int64_t pairs, double prior_rows,
+                             double *slopes, double *offsets);
 /* From rows x pairs values of slope * decision + offset to rows x classes probabilities. */
 svmc_error svmc_couple(const svmc_runtime *runtime, const double *logits, int64_t rows,
                        int64_t classes, double *probabilities);

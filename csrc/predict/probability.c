@@ -10,7 +10,7 @@ typedef struct {
     const vector_loops *vector;
     const double *values;
     const int64_t *starts;
-    double *slopes, *offsets;
+    double prior_rows, *slopes, *offsets;
 } sigmoid_job;
 
 /* Of the log loss in (slope, offset): the gradient, then the Hessian's three entries. */
@@ -21,7 +21,7 @@ static void derivatives(const sigmoid_job *job, const int64_t *starts, const dou
     double p[SPAN], found[5] = {0};
     for (int side = 0; side < 2; side++) {
         /* Platt's targets, short of 0 and 1, keep separable values from an infinite slope. */
-        double margin = 1 / (double)(starts[side + 1] - starts[side] + 2),
+        double margin = 1 / ((double)(starts[side + 1] - starts[side]) / job->prior_rows + 2),
                target = side ? margin : 1 - margin;
         for (int64_t first = starts[side]; first < starts[side + 1]; first += SPAN) {
             int count = (int)MIN(SPAN, starts[side + 1] - first);
@@ -70,11 +70,13 @@ static void fit_sigmoid(void *argument, int64_t pair, int worker)
 }
 
 svmc_error svmc_fit_sigmoids(const svmc_runtime *runtime, const double *values,
-                             const int64_t *starts, int64_t pairs, double *slopes, double *offsets)
+                             const int64_t *starts, int64_t pairs, double prior_rows,
+                             double *slopes, double *offsets)
 {
     pool threads;
     svmc_pool_open(&threads, runtime);
-    sigmoid_job job = {LOOPS_FOR(vector, runtime->isa), values, starts, slopes, offsets};
+    sigmoid_job job = {
+        LOOPS_FOR(vector, runtime->isa), values, starts, prior_rows, slopes, offsets};
     svmc_pool_run(&threads, fit_sigmoid, &job, pairs, 100 * (double)starts[2 * pairs]);
     return svmc_pool_close(&threads);
 }

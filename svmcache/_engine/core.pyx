@@ -79,7 +79,7 @@ cdef extern from "svmcache.h" nogil:
     svmc_error svmc_vote(const svmc_runtime *, svmc_predictor *, const svmc_matrix *, int32_t *)
     void svmc_linear_weights(const svmc_predictor *, int64_t, int64_t, double *)
     svmc_error svmc_fit_sigmoids(const svmc_runtime *, const double *, const int64_t *, int64_t,
-                                 double *, double *)
+                                 double, double *, double *)
     svmc_error svmc_couple(const svmc_runtime *, const double *, int64_t, int64_t, double *)
 
 
@@ -374,14 +374,15 @@ def one_vs_rest(const double[:, ::1] decisions not None, int64_t n_classes):
     return result
 
 
-def fit_sigmoids(const double[::1] values not None, starts, threads):
+def fit_sigmoids(const double[::1] values not None, starts, double prior_rows, threads):
     cdef Call call = Call(threads)
     require(starts[0] == 0 and np.diff(starts).min() >= 0 and starts.max() <= values.shape[0], "pairs")
     cdef const int64_t[::1] ends = starts
     sigmoids = np.empty((2, (len(starts) - 1) // 2))
     cdef double[:, ::1] out = sigmoids
     with nogil:
-        error = svmc_fit_sigmoids(&call.c, &values[0], &ends[0], out.shape[1], &out[0, 0], &out[1, 0])
+        error = svmc_fit_sigmoids(&call.c, &values[0], &ends[0], out.shape[1], prior_rows,
+                                  &out[0, 0], &out[1, 0])
     call.check(error)
     return sigmoids
 

@@ -47,13 +47,13 @@ def _replace_closed_streams() -> None:
 def _dispatch(arguments: Sequence[str], own_process: bool) -> int:
     name, *rest = arguments or ["--help"]
     if name == "--version":
-        print("svmcache", import_module("importlib.metadata").version("svmcache"))
+        print("svmcache", import_module("svmcache").__version__)
         return 0
     if name in ("--help", "-h"):
         print(overview())
         return 0 if arguments else 1
     if name not in COMMANDS:
-        raise ValueError(f"unknown command {name!r}; use one of {', '.join(COMMANDS)}")
+        raise ValueError(f"unknown command {name!r}; use one of {', '.join(COMMANDS)}, run")
     if not rest or "--help" in rest:
         print(COMMANDS[name].help())
         return 0 if rest else 1
@@ -74,8 +74,11 @@ def _dispatch(arguments: Sequence[str], own_process: bool) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, by default the one in `sys.argv`, and return its exit code."""
     _replace_closed_streams()
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if words[:1] == ["run"]:  # the program keeps its own arguments, signals, warnings and errors
+        return import_module("svmcache.cli._run").run(words[1:])
     try:
-        code = _dispatch(sys.argv[1:] if arguments is None else arguments, arguments is None)
+        code = _dispatch(words, arguments is None)
         sys.stdout.flush()
         return code
     except KeyboardInterrupt as interrupt:

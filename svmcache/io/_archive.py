@@ -75,6 +75,9 @@ class Decoder:
                 return self.estimator(node["module"], node["class"], upgraded(node | groups))
             case "splitter":
                 return self.splitter(node["class"], self._fields(node["arguments"]))
+            case "distribution":
+                args, kwds = self._list(node["args"]), self._only(dict, node["kwds"])
+                return self.distribution(node["name"], args, kwds)
         raise ValueError(f"it holds an unknown kind of value, {node['type']!r}.")
 
     # A subclass builds the objects that need SciPy or scikit-learn.
@@ -90,6 +93,9 @@ class Decoder:
 
     def splitter(self, name: str, arguments: dict[str, Any]) -> Any:
         return arguments
+
+    def distribution(self, name: str, args: list[Any], kwds: dict[str, Any]) -> Any:
+        return name
 
     def estimator(self, module: str, name: str, state: dict[str, Any]) -> Any:
         """The kernel model that it predicts with, or else its name."""

@@ -10,12 +10,12 @@ static void sigmoids_are_stationary(svmc_runtime runtime)
     for (int part = 0; part < 2 * PAIRS; part++)
         for (int64_t at = starts[part]; at < starts[part + 1]; at++)
             values[at] = bell() + (part % 2 ? -1 : 1) * separations[part / 2];
-    CHECK(svmc_fit_sigmoids(&runtime, values, starts, PAIRS, slopes, offsets) == SVMC_OK);
+    CHECK(svmc_fit_sigmoids(&runtime, values, starts, PAIRS, 0.5, slopes, offsets) == SVMC_OK);
     for (int pair = 0; pair < PAIRS; pair++) {
         double by_slope = 0, by_offset = 0;
         for (int part = 2 * pair; part < 2 * pair + 2; part++) {
             double count = (double)(starts[part + 1] - starts[part]);
-            double target = (part % 2 ? 1 : count + 1) / (count + 2);
+            double target = (part % 2 ? 0.5 : count + 0.5) / (count + 1);
             for (int64_t at = starts[part]; at < starts[part + 1]; at++) {
                 double error = target - 1 / (1 + exp(slopes[pair] * values[at] + offsets[pair]));
                 by_slope += error * values[at], by_offset += error;

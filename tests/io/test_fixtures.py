@@ -17,6 +17,7 @@ from svmcache.io._encoding import _MODULES
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FOLDER = FIXTURES / f"format{FORMAT}"
 STORED = sorted(FIXTURES.glob("format*/*.json"))
+SEARCHES = {"GridSearchCV", "RandomizedSearchCV"}
 
 
 class PublicUnpickler(pickle.Unpickler):
@@ -53,7 +54,7 @@ def test_every_format_still_gives_its_answers(path, suffix, read):
 
 
 @pytest.mark.parametrize(
-    "path", [path for path in STORED if path.stem in {*FORMULATIONS, "GridSearchCV"}], ids=str
+    "path", [path for path in STORED if path.stem in {*FORMULATIONS, *SEARCHES}], ids=str
 )
 def test_load_model_gives_them_too(path):
     model, rows = svmcache.load_model(path.with_suffix(".npz")), X[::-1, ::-1] * 0.9
@@ -88,7 +89,7 @@ def test_a_new_fit_keeps_its_bits(tmp_path, name):
             assert_array_equal(after, before, strict=True)
 
 
-@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"GridSearchCV"}))
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - SEARCHES))
 @pytest.mark.parametrize("damage", ["short", "nan", "absent"])
 def test_damaged_weights_are_refused(tmp_path, name, damage):
     model = svmcache.load(FOLDER / f"{name}.npz")
