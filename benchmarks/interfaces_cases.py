@@ -19,12 +19,13 @@ import numpy as np
 import scipy.sparse as sp
 from fair import unlike_sites
 from harness import BLAS_OVERRIDES
+from kernels import matrix
 from scipy.stats import loguniform
 from sklearn import datasets, svm
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
-from sklearn.multioutput import MultiOutputClassifier
+from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 
 import svmcache
 from svmcache.fair import FairSVC
@@ -114,6 +115,20 @@ def converted_prediction(n: int, ours: bool) -> Call:
     """The conversion is timed too."""
     model, X = classifier(MODEL_ROWS, False), dense(n, 3)[0]
     return lambda: (svmcache.from_sklearn(model) if ours else model).predict(X)
+
+
+def named_kernel(kernel: str, n: int, ours: bool) -> Call:
+    X, y = dense(n)
+    if ours:
+        return partial(svmcache.SVC(kernel=kernel).fit, abs(X), y)
+    gamma = svmcache.SVC(kernel=kernel).fit(abs(X), y).kernel_.gamma
+    return lambda: svm.SVC(kernel="precomputed").fit(matrix(kernel, gamma, abs(X), abs(X)), y)
+
+
+def several_targets(n: int, ours: bool) -> Call:
+    X, y = smooth(n)
+    model = svmcache.SVR() if ours else MultiOutputRegressor(svm.SVR())
+    return lambda: model.fit(X, y[:, None] + X[:, 2:6] / 2).predict(X)
 
 
 def warm_start(n: int, ours: bool) -> Call:
@@ -297,6 +312,13 @@ CASES = {
     ),
     "SVC.fit, callable": kernel_case("SVC", dense, 1000, kernel=rbf_kernel),
     "SVC.fit, precomputed": kernel_case("SVC", gram, 1000, kernel="precomputed"),
+    **{
+        f"SVC.fit, {kernel}": Case(
+            "matrix, then sklearn SVC", (200, 2000), partial(named_kernel, kernel)
+        )
+        for kernel in ("laplacian", "chi2", "intersection", "cosine", "tanimoto")
+    },
+    "SVR.fit and predict, 4 targets": Case("sklearn SVR for each", (200, 1500), several_targets),
     "SVC.fit, warm start": Case("sklearn SVC", (200, 3000), warm_start),
     "NuSVC.fit": kernel_case("NuSVC", dense),
     "SVR.fit": kernel_case("SVR", smooth),

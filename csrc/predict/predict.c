@@ -66,14 +66,20 @@ static void sum_vectors(const predict_job *job, int64_t first, const panel *colu
                             columns, lines);
         if (job->kernel_values)
             write_values(job, chunk, columns, lines);
+        double *errors = scratch->errors + chunk->own * job->width;
+        double scale = job->single && chunk->own < 2 ? p->signed_scales[chunk->own] : 0;
+        if (scale && chunk->first == p->model.class_starts[chunk->own])
+            LOOPS_FOR(vector, p->isa)->add_scaled(errors, -scale, scratch->sums, columns->count);
         for (const term_run *run = p->runs + chunk->first_run; run < p->runs + chunk->end_run;
              run++)
             loops->accumulate(lines, p->picks + run->first_term, p->weights + run->first_term,
                               run->count, columns->count,
                               scratch->sums + run->function * job->width);
-        if (job->single && p->layout.flags & IS_POWER_OF_TWO)
-            loops->accumulate(lines, svmc_in_order, p->error_weights + chunk->first, chunk->count,
-                              columns->count, scratch->errors + chunk->own * job->width);
+        if (scale && chunk->first + chunk->count == p->model.class_starts[chunk->own + 1])
+            LOOPS_FOR(vector, p->isa)->add_scaled(errors, scale, scratch->sums, columns->count);
+        if (job->single && chunk->error_count)
+            loops->accumulate(lines, p->error_picks + chunk->first, p->error_weights + chunk->first,
+                              chunk->error_count, columns->count, errors);
     }
 }
 

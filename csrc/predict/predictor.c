@@ -50,25 +50,42 @@ static int64_t lay_out(svmc_predictor *p)
     return runs;
 }
 
+static double signed_scale(const svmc_predictor *p, int64_t own)
+{
+    const svmc_model *m = &p->model;
+    double scales = 0, sum = 0, size = 0;
+    for (int64_t row = m->class_starts[own]; row < m->class_starts[own + 1]; row++) {
+        scales += m->coefficients[row] * p->vectors.error_scales[row];
+        sum += m->coefficients[row], size += fabs(m->coefficients[row]);
+    }
+    return size > 0 && fabs(sum) == size ? 1.05 * scales / size : 0;
+}
+
 static void bound_errors(svmc_predictor *p)
 {
     const svmc_model *m = &p->model;
-    if (!RESERVE_ZEROS(&p->memory, p->error_weights, m->vectors.rows) ||
+    if (!RESERVE(&p->memory, p->error_weights, m->vectors.rows) ||
+        !RESERVE(&p->memory, p->error_picks, m->vectors.rows) ||
         !RESERVE(&p->memory, p->class_errors, m->classes))
         return;
-    for (int64_t line = 0; line < m->lines; line++)
-        for (int64_t row = 0; row < m->vectors.rows; row++)
-            p->error_weights[row] =
-                MAX(p->error_weights[row], fabs(m->coefficients[line * m->vectors.rows + row]));
+    bool is_power = p->layout.flags & IS_POWER_OF_TWO;
     for (int64_t own = 0; own < m->classes; own++) {
         p->class_errors[own] = 1e-20; /* covers what float32 rounds to zero */
-        for (int64_t row = m->class_starts[own]; row < m->class_starts[own + 1]; row++) {
-            double scale = p->vectors.error_scales[row];
-            p->class_errors[own] += p->error_weights[row] *
-                                    (p->layout.flags & IS_POWER_OF_TWO ? POWER_ERROR_FLOOR : scale);
-            p->error_weights[row] *= scale;
-        }
+        if (is_power && p->functions == 1)
+            p->signed_scales[own] = signed_scale(p, own);
     }
+    for (vector_chunk *chunk = p->chunks; chunk < p->chunks + p->chunk_count; chunk++)
+        for (int at = 0; at < chunk->count; at++) {
+            double largest = 0, scale = p->vectors.error_scales[chunk->first + at];
+            for (int64_t line = 0; line < m->lines; line++)
+                largest =
+                    MAX(largest, fabs(m->coefficients[line * m->vectors.rows + chunk->first + at]));
+            p->class_errors[chunk->own] += largest * (is_power ? POWER_ERROR_FLOOR : scale);
+            scale -= chunk->own < 2 ? fabs(p->signed_scales[chunk->own]) : 0;
+            p->error_picks[chunk->first + chunk->error_count] = (uint8_t)at;
+            p->error_weights[chunk->first + chunk->error_count] = largest * scale;
+            chunk->error_count += is_power && scale > 0;
+        }
 }
 
 void svmc_linear_weights(const svmc_predictor *p, int64_t first, int64_t count, double *weights)

@@ -6,7 +6,7 @@
 /* Up to CHUNK support vectors of one class, and the runs that sum them into decision functions. */
 typedef struct {
     int64_t first, first_run, end_run;
-    int count, own;
+    int count, own, error_count;
 } vector_chunk;
 
 /* The non-zero coefficients that one chunk has in one decision function. */
@@ -33,9 +33,12 @@ struct svmc_predictor {
     term_run *runs;
     uint8_t *picks;
     double *weights;
-    /* For a bound on float32's error, NULL if labels need float64. By support vector: its largest
-     * coefficient times its error scale. By class: the part of the bound that all rows share. */
-    double *error_weights, *class_errors;
+    /* For a bound on float32's error, NULL if labels need float64. By class: the part of the bound
+     * that all rows share. The rest is the sum of K(vector, row) * |coefficient| * error scale.
+     * Where a class's coefficients have one sign, its own sum times a typical scale gives most of
+     * that. A chunk's first `error_count` picks and weights are the terms that remain. */
+    double *class_errors, *error_weights, signed_scales[2];
+    uint8_t *error_picks;
 
     /* Linear kernel, where it fits: a weight vector for each function, as the sources.
      */

@@ -10,7 +10,7 @@ from svmcache._engine.kernels import PRECOMPUTED, Tabulated, TrainingSet
 from svmcache._engine.model import KernelModel, kernel_values
 from svmcache._engine.probability import calibrate
 from svmcache._engine.reports import Fit, Settings
-from svmcache._engine.rows import copy_rows, take
+from svmcache._engine.rows import Floats, copy_rows, take
 from svmcache._engine.training import check_feasible, solve
 
 _SOUND = ("converged", "max_iter", "max_time", "margin_collapsed")
@@ -33,14 +33,19 @@ def table_pays(data: TrainingSet) -> bool:
     return width >= max(_WIDE, n_rows)
 
 
+def is_precise(K: Floats) -> bool:
+    """Whether a table's values differ by enough, beside their size, to keep their digits."""
+    diagonal = K.diagonal()
+    return abs(diagonal).max() <= _LARGEST_SHIFT * (np.median(diagonal) - K.mean()) < math.inf
+
+
 def _with_table(data: TrainingSet, settings: Settings) -> tuple[TrainingSet, Settings]:
     size = 8 * len(data.weights) ** 2
     free_to_choose = not settings.working_set_size and math.isinf(settings.max_time)
     if not (free_to_choose and size <= 0.9 * settings.cache_bytes and table_pays(data)):
         return data, settings
     K = kernel_values(data.kernel, data.X, data.X, settings.threads)
-    diagonal = K.diagonal()
-    if not abs(diagonal).max() <= _LARGEST_SHIFT * (np.median(diagonal) - K.mean()) < math.inf:
+    if not is_precise(K):
         return data, settings
     tabulated = Tabulated(data.kernel, data.X, depends_on_batch=False)
     data = data._replace(X=K, kernel=PRECOMPUTED, matrix=Matrix(K), tabulated=tabulated)

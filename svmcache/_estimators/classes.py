@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from svmcache._engine.model import KernelModel
@@ -13,7 +14,7 @@ from svmcache._estimators.autolog import autologged
 from svmcache._estimators.base import FittedAttribute, all_or_nothing, declared, parameter
 from svmcache._estimators.kernel import KernelEstimator
 from svmcache._estimators.validation import (
-    check_targets,
+    check_target_columns,
     class_weights,
     encode_labels,
     require_two_classes,
@@ -85,7 +86,12 @@ class KernelClassifier(KernelEstimator):
 
 class KernelRegressor(KernelEstimator):
     def _targets(self, y: Any, n_rows: int) -> dict[str, Any]:
-        return {"targets": check_targets(self, y, n_rows)}
+        return {"targets": check_target_columns(self, y, n_rows)}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
 
 class KernelDetector(KernelEstimator):

@@ -99,7 +99,7 @@ dual_coef_ : ndarray or sparse matrix of shape (n_functions, n_SV)
 n_support_ : ndarray of shape (1,)
     The number of support vectors.
 n_iter_ : int
-    Pair steps.
+    Pair steps. With several targets, each has its count, and its own decision function.
 """
 
 

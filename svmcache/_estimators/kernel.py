@@ -93,6 +93,9 @@ class KernelEstimator(StoredEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
+        tags.input_tags.positive_only = (
+            isinstance(self.kernel, str) and self.kernel in core.NO_NEGATIVES
+        )
         return tags
 
     @autologged
@@ -105,6 +108,7 @@ class KernelEstimator(StoredEstimator):
         X : array or sparse matrix of shape (n_samples, n_features)
             For `kernel="precomputed"`, the kernel matrix; for a callable kernel, any sequence.
         y : array of shape (n_samples,)
+            A regressor also takes shape (n_samples, n_targets).
         sample_weight : array of shape (n_samples,), default=None
             Multiplies each row's bound. Rows of zero or negative weight take no part.
         """
@@ -179,7 +183,7 @@ class KernelEstimator(StoredEstimator):
             warnings.warn(warning, ConvergenceWarning, stacklevel=6)
         names, steps = vars(self).get("feature_names_in_"), fit.problems["n_iter"]
         self._show(fit.model if names is None else replace(fit.model, feature_names=names))
-        self.n_iter_ = int(steps[0]) if data.classes is None else steps.copy()
+        self.n_iter_ = int(steps[0]) if data.classes is None and len(steps) == 1 else steps.copy()
         self.fit_status_ = int(warning is not None)
         self.fit_report_ = Bunch(**fit.report(), seconds=time.perf_counter() - began)
         return self

@@ -25,6 +25,7 @@ from svmcache._engine.training import MAX_CLASSES
 
 MAX_ROWS = 2**30 - 128
 MAX_FEATURES = 2**31 - 128
+MAX_TARGETS = 10_000
 # Columns of mixed types pass through Python objects, which costs more than the checks beyond this.
 _SMALL_FRAME = 2**14
 
@@ -129,6 +130,17 @@ def check_targets(estimator: BaseEstimator, y: Any, n_rows: int) -> Floats:
     if not np.isfinite(y).all():
         raise ValueError("Input y contains NaN or infinity.")
     return y
+
+
+def check_target_columns(estimator: BaseEstimator, y: Any, n_rows: int) -> Floats:
+    """`check_targets`, or a matrix of several."""
+    y = y if y is None or hasattr(y, "shape") else np.asarray(y)
+    if y is None or len(y.shape) != 2 or y.shape[1] < 2:
+        return check_targets(estimator, y, n_rows)
+    if y.shape[1] > MAX_TARGETS:
+        raise ValueError(f"y has {y.shape[1]:,} columns; the limit is {MAX_TARGETS:,}.")
+    y = check_array(y, dtype=np.float64, input_name="y")
+    return np.column_stack([check_targets(estimator, column, n_rows) for column in y.T])
 
 
 def encode_labels(estimator: BaseEstimator, y: Any, n_rows: int) -> tuple[NDArray[Any], Indices]:

@@ -42,6 +42,8 @@ def run(options: SimpleNamespace) -> None:
 
 def _apply_kernel_model(model: KernelModel, data: Data, options: SimpleNamespace) -> list[str]:
     """Write the predictions, and return the lines to print."""
+    if model.classes is None and len(model.intercepts) > 1:
+        data = data._replace(labelled=False)  # a file's one label cannot score several targets
     model, X = _at_one_width(model, data)
     regression, threads, lines = model.formulation.endswith("svr"), thread_count(options.jobs), []
     able = any(part is not None for part in (model.sigmoids, model.sigma, model.density_marks))

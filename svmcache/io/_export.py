@@ -98,6 +98,8 @@ def _kernel_template(model: Any) -> Any:
 
 def _kernel_equivalent(estimator: Any) -> Any:
     model, theirs = portable(estimator.to_model(), estimator.tol), _kernel_template(estimator)
+    if model.classes is None and len(model.intercepts) > 1:
+        raise ValueError("scikit-learn's SVMs have one target. Use svmcache.save.")
     if model.classes is not None and len(model.classes) == 1:
         raise ValueError("scikit-learn has no classifier of a single class.")
     # scikit-learn predicts from these parameters, which may have been set anew since the fit.

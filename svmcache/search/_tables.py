@@ -3,12 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from svmcache._engine.fitting import is_precise, table_pays
 from svmcache._engine.kernels import TrainingSet
 from svmcache._engine.model import kernel_values
 from svmcache._engine.reports import Settings
-from svmcache._engine.rows import Floats, batches, count_rows
+from svmcache._engine.rows import Floats, count_rows
 from svmcache._sklearn import response_methods
 from svmcache.search._plan import Job, Search
 
@@ -16,9 +15,6 @@ from svmcache.search._plan import Job, Search
 # rows, and only where many pairs of classes would each compute the values within a class again.
 _DENSE_WIDTH, _SPARSE_WIDTH = 400, 40
 _FEWEST_FITS, _FEWEST_CLASSES = 3, 5
-_BLOCK_ROWS = 512
-# The solver centres its rows. Dot products of the rows as they are lose this many roundings.
-_LARGEST_VALUE = 1e6
 _SHARE_OF_CACHE = 0.9
 
 
@@ -29,38 +25,23 @@ def _is_wide(X: Any) -> bool:
 
 
 def _pays(data: TrainingSet, fits: int) -> bool:
-    if data.tabulated or data.kernel.function:
+    if data.tabulated:
         return fits > 1
     many_classes = data.classes is not None and len(data.classes) >= _FEWEST_CLASSES
+    shared = many_classes and fits >= _FEWEST_FITS and _is_wide(data.X)
     suits = data.kernel.has_features and not data.kernel.is_indefinite
-    return suits and many_classes and fits >= _FEWEST_FITS and _is_wide(data.X)
-
-
-def _training_table(data: TrainingSet, threads: int) -> Floats:
-    if data.tabulated:
-        return data.X
-    if data.kernel.has_features:
-        return kernel_values(data.kernel, data.X, data.X, threads)
-    numbers = np.arange(len(data.weights))
-    table, parts = np.empty((len(numbers), len(numbers))), batches(len(numbers), 1, _BLOCK_ROWS)
-    for place, rows in enumerate(parts):
-        for columns in parts[: place + 1]:
-            block = data.block(numbers[rows], numbers[columns])
-            table[columns, rows], table[rows, columns] = block.T, block
-    return table
+    return suits and (shared or (fits > 1 and table_pays(data)))
 
 
 def _tables(data: TrainingSet, others: list[Any], threads: int) -> list[Floats]:
     """The training rows' kernel matrix, and the others' values against them; or none at all."""
-    kernel, samples = data.tabulated[:2] if data.tabulated else (data.kernel, data.X)
-    tables = [
-        _training_table(data, threads),
-        *(kernel_values(kernel, rows, samples, threads) for rows in others),
-    ]
-    exact = kernel.function or all(
-        max(each.max(), -each.min()) <= _LARGEST_VALUE for each in tables
-    )
-    return tables if exact else []
+    if data.tabulated:
+        kernel, samples, K = *data.tabulated[:2], data.X
+    else:
+        kernel, samples = data.kernel, data.X
+        if not is_precise(K := kernel_values(kernel, samples, samples, threads)):
+            return []
+    return [K, *(kernel_values(kernel, rows, samples, threads) for rows in others)]
 
 
 def for_path(data: TrainingSet, scored: list[Any], fits: int, settings: Settings) -> list[Floats]:

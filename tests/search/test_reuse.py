@@ -143,7 +143,7 @@ WIDE, CLASSES = make_classification(150, 400, n_informative=30, n_classes=5, ran
         (SVC(gamma=0.002), WIDE + 1e7, True),
         (SVC(kernel="linear"), WIDE + 1e4, False),
         (SVC(gamma=0.002, cache_size=0.1), WIDE, False),
-        (SVC(kernel="poly", degree=0), WIDE, True),
+        (SVC(kernel="poly", degree=0), WIDE, False),
     ],
 )
 def test_wide_rows_share_a_table_of_kernel_values(svm, rows, tabled, solves):
