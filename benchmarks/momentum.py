@@ -1,6 +1,6 @@
-"""How soon MomentumSVC reaches SGDClassifier's final objective, with LIBLINEAR beside them.
+"""MomentumSVC beside SGDClassifier, each with its default stopping rule.
 
-All minimise the mean hinge loss plus 1e-4 * |w|^2 / 2. Times are for a whole call to `fit`.
+Both minimise the mean hinge loss plus 1e-4 * |w|^2 / 2. Times are for a whole call to `fit`.
 """
 
 import argparse
@@ -9,26 +9,37 @@ import statistics
 import warnings
 from collections.abc import Iterator
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from harness import RESULTS, figure, machine, markdown, median_seconds
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import SGDClassifier
-from sklearn.svm import LinearSVC
-from workloads import WORKLOADS, Workload, generated
+from workloads import WORKLOADS, Workload, generated, libsvm_file
 
 from svmcache.momentum import MomentumSVC
 
 ALPHA = 1e-4
-PROBLEMS = {name: WORKLOADS[name] for name in ("a9a", "cod-rna", "news20")}
-PROBLEMS["generated"] = Workload(generated(1_000_000, 100), "dense")
+
+
+def imdb(folder: Path) -> tuple[Any, Any]:
+    """Word counts of film reviews (Maas et al.). A row stores the gaps between its columns."""
+    with np.load(folder / "imdb.npz") as data:
+        indptr, sums = data["indptr"].astype(np.int32), np.append(0, data["gaps"]).cumsum()
+        indices = (sums[1:] - sums[indptr[:-1]].repeat(np.diff(indptr))).astype(np.int32)
+        return sp.csr_array((data["counts"].astype(float), indices, indptr)), data["y"]
+
+
+PROBLEMS = {name: WORKLOADS[name] for name in ("a9a", "w8a", "cod-rna", "news20")}
+PROBLEMS["imdb"] = Workload(imdb, "tfidf")
+PROBLEMS["magic04-raw"] = Workload(libsvm_file("magic04"), "dense")
+PROBLEMS["generated"] = Workload(generated(200_000, 100), "dense")
 METHODS = {"plain SGD": {"momentum": 0}, "heavy ball": {"s": 0}, "Nesterov": {"s": 1}}
-MOST_EPOCHS = 200
+SEEDS = 3
 
 
 def objective(model: Any, X: Any, y: Any) -> float:
@@ -42,27 +53,20 @@ def timed(model: Any, X: Any, y: Any, budget: float = 0.3) -> tuple[float, float
     return median_seconds(partial(model.fit, X, y), budget), objective(model, X, y)
 
 
-def race(X: Any, y: Any, seed: int) -> list[float]:
-    """Return seconds and objective for SGDClassifier, then seconds and epochs to match it."""
-    seconds, target = timed(SGDClassifier(alpha=ALPHA, n_jobs=-1, random_state=seed), X, y)
-    for epochs in count(1):
-        model = MomentumSVC(alpha=ALPHA, max_iter=epochs, tol=None, random_state=seed)
-        if objective(model.fit(X, y), X, y) <= target:
-            break
-        if epochs == MOST_EPOCHS:
-            return [seconds, target, np.inf, np.inf]
-    return [seconds, target, timed(model, X, y)[0], epochs]
-
-
 def table_row(name: str, X: Any, y: Any) -> list[str]:
-    races = [race(X, y, seed) for seed in range(5 if len(y) < 10**6 else 1)]
-    peer, target, ours, epochs = np.median(races, axis=0)
-    default = timed(MomentumSVC(alpha=ALPHA, random_state=0), X, y)
-    # 0.1 is LIBLINEAR's own default tolerance for this solver.
-    liblinear = LinearSVC(loss="hinge", C=1 / (ALPHA * len(y)), tol=0.1, random_state=0)
-    results = (peer, target), default, timed(liblinear, X, y)
-    cells = [f"{figure(1e3 * seconds)} ({value:.4f})" for seconds, value in results]
-    return [name, cells[0], f"{figure(1e3 * ours)} ({epochs:g})", f"{peer / ours:.1f}x", *cells[1:]]
+    """Train on four fifths of the rows, and score on the rest."""
+    cut, runs = len(y) * 4 // 5, []
+    train, test = (X[:cut], y[:cut]), (X[cut:], y[cut:])
+    for seed in range(SEEDS):
+        models = (kind(random_state=seed) for kind in (SGDClassifier, MomentumSVC))
+        runs.append([(*timed(model, *train), model.score(*test)) for model in models])
+    figures = np.array(runs)
+    cells = [
+        f"{figure(1e3 * seconds)} ({value:.4f}, {score:.1%})"
+        for seconds, value, score in np.median(figures, axis=0)
+    ]
+    ratios = figures[:, 0, 0] / figures[:, 1, 0]
+    return [name, *cells, f"{np.median(ratios):.1f}x ({ratios.min():.1f}x)"]
 
 
 def curve(X: Any, y: Any, options: dict[str, Any]) -> Iterator[tuple[float, float]]:
@@ -110,8 +114,7 @@ def main() -> None:
     if arguments.plot:
         print(plot(arguments.data, arguments.only))
         return
-    header = ["data", "SGDClassifier: ms (objective)", "MomentumSVC to match it: ms (epochs)"]
-    header += ["sooner", "MomentumSVC, defaults: ms (objective)", "LIBLINEAR: ms (objective)"]
+    header = ["data", "SGDClassifier: ms (objective, accuracy)", "MomentumSVC", "faster (worst)"]
     rows = [table_row(name, *PROBLEMS[name].load(arguments.data)) for name in arguments.only]
     print(markdown(header, rows))
 

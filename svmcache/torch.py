@@ -15,6 +15,7 @@ __all__ = ["SUM"]
 
 # A step passes over each tensor several times. On a CPU, tensors go in batches that stay in cache.
 _CPU_BATCH_ELEMENTS = 2**18
+_SPARSE = 0.2
 
 
 class SUM(torch.optim.Optimizer):
@@ -37,16 +38,35 @@ class SUM(torch.optim.Optimizer):
         0 is heavy ball, 1 is Nesterov, and `1 / (1 - beta)` is plain SGD.
     weight_decay : float, default=0
         The L2 strength.
+    maximize : bool, default=False
+        Climb the gradient instead.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from svmcache.torch import SUM
+    >>> theta = torch.ones(1, requires_grad=True)
+    >>> (theta**2).backward()
+    >>> SUM([theta], lr=0.25).step()
+    >>> theta.item()
+    0.5
     """
 
     def __init__(
-        self, params: Any, lr: float, beta: float = 0.9, s: float = 0, weight_decay: float = 0
+        self,
+        params: Any,
+        lr: float,
+        beta: float = 0.9,
+        s: float = 0,
+        weight_decay: float = 0,
+        *,
+        maximize: bool = False,
     ) -> None:
         defaults = {"lr": lr, "beta": beta, "s": s, "weight_decay": weight_decay, "momentum": None}
-        super().__init__(params, defaults)
+        super().__init__(params, defaults | {"maximize": maximize})
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
-        """Add a group of parameters, with any of its own `lr`, `beta`, `s` and `weight_decay`."""
+        """Add a group of parameters, with any options of its own."""
         if isinstance(param_group, dict):
             options = self.defaults | param_group
             limits = {"lr": math.inf, "beta": 1, "s": math.inf, "weight_decay": math.inf}
@@ -67,24 +87,38 @@ class SUM(torch.optim.Optimizer):
         for group in self.param_groups:
             lr, s, decay = float(group["lr"]), group["s"], group["weight_decay"]
             beta = group["beta"] if group["momentum"] is None else group["momentum"]
+            sign = -1 if group.get("maximize") else 1  # older state dicts lack it
             for params in _batches(group["params"]):
                 gradients: Any = [param.grad for param in params]
-                velocities = [self._velocity(param) for param in params]
                 if decay:
                     gradients = [gradient.to_dense() for gradient in gradients]
-                    gradients = torch._foreach_add(gradients, params, alpha=decay)
+                    gradients = torch._foreach_add(gradients, params, alpha=sign * decay)
+                # Without momentum there is no velocity to keep, unless a scheduler may raise it.
+                if not beta and group["momentum"] is None:
+                    torch._foreach_add_(params, gradients, alpha=-sign * lr)
+                    continue
+                velocities = self._velocities(params, gradients)
                 torch._foreach_mul_(velocities, beta)
-                torch._foreach_add_(velocities, gradients, alpha=-lr)
+                torch._foreach_add_(velocities, gradients, alpha=-sign * lr)
                 torch._foreach_add_(params, velocities, alpha=1 - s * (1 - beta))
                 if s:
-                    torch._foreach_add_(params, gradients, alpha=-s * lr)
+                    torch._foreach_add_(params, gradients, alpha=-sign * s * lr)
         return loss
 
-    def _velocity(self, param: torch.Tensor) -> torch.Tensor:
-        state = self.state[param]
-        if "velocity" not in state:
-            state["velocity"] = torch.zeros_like(param)
-        return state["velocity"]
+    def _velocities(self, params: list[torch.Tensor], gradients: Any) -> list[torch.Tensor]:
+        """A sparse gradient has a sparse velocity, until that holds much of the parameter."""
+        velocities = []
+        for param, gradient in zip(params, gradients, strict=True):
+            state = self.state[param]
+            if (velocity := state.get("velocity")) is None:
+                velocity = torch.zeros_like(gradient if gradient.is_sparse else param)
+            elif velocity.is_sparse and (
+                not gradient.is_sparse or velocity._values().numel() > _SPARSE * param.numel()
+            ):
+                velocity = velocity.to_dense()
+            state["velocity"] = velocity
+            velocities.append(velocity)
+        return velocities
 
 
 def _batches(params: list[torch.Tensor]) -> Iterator[list[torch.Tensor]]:

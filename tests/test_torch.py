@@ -123,6 +123,29 @@ def test_sparse_gradients_act_as_dense_ones_and_are_left_alone(decay):
     assert torch.equal(dense.grad, gradient)
 
 
+@pytest.mark.parametrize("beta", [0, 0.9])
+def test_a_sparse_step_visits_only_its_rows_until_they_are_many(beta):
+    ours, theirs = (torch.ones(100, 2, requires_grad=True) for _ in range(2))
+    optimizers = SUM([ours], 0.1, beta), torch.optim.SGD([theirs], 0.1, beta)
+    for step in range(30):
+        gradient = torch.zeros(100, 2).index_fill(0, torch.tensor([step, 99]), step + 1)
+        ours.grad, theirs.grad = gradient.to_sparse(1), gradient
+        for optimizer in optimizers:
+            optimizer.step()
+        if step == 3:
+            assert all(each["velocity"].is_sparse for each in optimizers[0].state.values())
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize(("beta", "s"), [(0, 0), (0.9, 0), (0.9, 1)])
+def test_maximize(beta, s):
+    ours, theirs, shared = network(), network(), {"weight_decay": 0.1, "maximize": True}
+    peer = torch.optim.SGD(theirs.parameters(), 1e-5, beta, nesterov=bool(s), **shared)
+    torch.testing.assert_close(
+        train(ours, SUM(ours.parameters(), 1e-5, beta, s, **shared)), train(theirs, peer)
+    )
+
+
 def test_other_devices_and_mixed_types_all_take_a_step():
     kinds = [("meta", torch.float32), ("meta", torch.float16), ("cpu", torch.complex64)]
     params = [torch.ones(2, device=at, dtype=dtype, requires_grad=True) for at, dtype in kinds]

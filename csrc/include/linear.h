@@ -25,6 +25,9 @@ typedef struct {
      * optimum, provided that there is an intercept. */
     const double *center;
     svmc_loss loss;
+    /* A diagonal preconditioner: what each column's step is multiplied by, at most 1. NULL for all
+     * ones. With it, an example's `along_center` is taken with the center times this. */
+    const double *preconditioner;
 } svmc_linear_problem;
 
 /* After t steps the step size is about first / ((1 + clock / delay)^power + pull * t), where the
@@ -49,6 +52,7 @@ typedef struct {
     double positive; /* its label */
     double *iterate, *velocity, *average;
     int64_t *updates; /* how many of its steps met a row with a loss */
+    double loss;      /* a run adds each row's weighted loss just before its step */
     bool diverged;    /* set by a run, which leaves the arrays meaningless */
 } svmc_learner;
 
@@ -62,9 +66,10 @@ svmc_error svmc_total_losses(const svmc_runtime *runtime, const svmc_linear_prob
                              const double *models, const double *positives, int64_t count,
                              double *totals);
 
-/* Each row's dot product with `center`, and with itself. */
+/* Each row's dot product with `center`, and with itself times the preconditioner, if any. */
 svmc_error svmc_measure_rows(const svmc_runtime *runtime, const svmc_matrix *X,
-                             const double *center, double *along_center, double *squares);
+                             const double *center, const double *preconditioner,
+                             double *along_center, double *squares);
 
 /* ---- Fair training: losses and gradients, site by site ---- */
 
@@ -72,8 +77,9 @@ typedef struct {
     svmc_matrix X;
     const int64_t *columns; /* the feature behind each column of X, or NULL if they are the same */
     const double *labels;
+    const double *weights;   /* by row, with a mean of 1; NULL for all ones */
     const double *positives; /* for each model, the label that it sets against the rest */
-    /* Set by a sweep: the mean over rows of the loss, summed over the models, and its gradient:
+    /* Set by a sweep: the weighted mean of the loss, summed over the models, and its gradient:
      * X.columns + 1 numbers for each model. */
     double loss, *gradient;
 } svmc_site;

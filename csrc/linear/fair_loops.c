@@ -15,8 +15,9 @@ INLINE double sum_rows(storage form, pool *threads, svmc_site site, svmc_models 
             double target = target_of(&loss, site.labels[row], site.positives[model]);
             double excess = excess_of(&loss, score, target);
             if (!(excess < 0)) { /* so NaN reaches the total */
-                double slope = slope_at(&loss, excess, score, target);
-                total += loss_at(&loss, excess);
+                double weight = site.weights ? site.weights[row] : 1;
+                double slope = weight * slope_at(&loss, excess, score, target);
+                total += weight * loss_at(&loss, excess);
                 add_row(form, x, slope, gradient, 1);
                 gradient[models.features] += slope;
             }

@@ -43,17 +43,20 @@ class MomentumSVC(LinearClassifier, MomentumModel):
     fit_intercept : bool, default=True
     max_iter : int, default=None
         The most epochs in `fit`. None allows 1,000, and more for a small matrix.
-    tol : float or None, default=0.005
+    tol : float or None, default=0.01
         `fit` stops once the later half of its epochs has changed the objective by less than this
-        fraction. None runs `max_iter` epochs.
+        fraction of it, or of a part of a constant model's if that is larger. None runs `max_iter`
+        epochs.
     shuffle : bool, default=True
         Visit the rows in a new order in each epoch.
     learning_rate : {"auto", "inverse", "invscaling", "constant"}, default="auto"
         How the step falls: with the square root of the number of updates and later as
-        `1 / (alpha * t)`; only as the latter; as `t ** -power_t`; or not at all.
+        `1 / (alpha * t)`; only as the latter; as `t ** -power_t`; or not at all. With
+        "auto" and an automatic `eta0`, `partial_fit` restarts the schedule when the stream drifts.
     eta0 : float or "auto", default="auto"
-        The first step size. "auto" takes it from the data, centers the rows implicitly and gives
-        the intercept its own step. A number gives the plain method.
+        The first step size. "auto" takes it from the data, centers and scales the columns
+        implicitly, weights outlying rows down and gives the intercept its own step. A number gives
+        the plain method.
     power_t : float, default=0.5
         The exponent of "invscaling".
     average : bool or "uniform", default=True
@@ -70,6 +73,8 @@ class MomentumSVC(LinearClassifier, MomentumModel):
     coef_ : array of shape (1, features) for two classes, else (classes, features)
     intercept_ : array of shape (1,) or (classes,)
     classes_ : array
+    alpha_ : float
+        The L2 strength in use.
     eta0_ : float
         The first step size of the schedule in use.
     n_iter_ : int
@@ -78,7 +83,14 @@ class MomentumSVC(LinearClassifier, MomentumModel):
         Steps so far.
     fit_report_ : Bunch
         After `fit`: the `objective`, summed over the models, and whether all `converged`.
-        Both are None when `tol` is.
+        Both are None when `tol` is. `outliers` counts the rows that training weighted down.
+
+    Examples
+    --------
+    >>> from svmcache.momentum import MomentumSVC
+    >>> model = MomentumSVC(random_state=0).fit([[0], [1], [3], [4]], [0, 0, 1, 1])
+    >>> model.predict([[0.5], [5]]).tolist()
+    [0, 1]
     """
 
     loss: str = parameter("hinge", StrOptions({"hinge", "squared_hinge"}), kw_only=False)
@@ -152,13 +164,26 @@ class MomentumSVR(RegressorMixin, MomentumModel):
     Parameters
     ----------
     loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
-    epsilon : float, default=0.1
-        Errors up to this size cost nothing.
+    alpha : float or "auto", default="auto"
+        The L2 strength. "auto" is 1e-4, divided by the targets' spread if that is above 1 and the
+        loss is not squared: otherwise the penalty would outweigh the loss on large targets. The
+        spread is about their mean distance from their median.
+    epsilon : float or "auto", default="auto"
+        Errors up to this size cost nothing. "auto" is 0.1, or a fifth of the spread if less.
 
     Attributes
     ----------
     coef_ : array of shape (features,)
     intercept_ : array of shape (1,)
+    alpha_, epsilon_ : float
+        The values in use.
+
+    Examples
+    --------
+    >>> from svmcache.momentum import MomentumSVR
+    >>> X, dollars = [[rooms] for rooms in range(10)], [50_000 * rooms for rooms in range(10)]
+    >>> MomentumSVR(random_state=0).fit(X, dollars).score(X, dollars) > 0.99
+    True
     """
 
     loss: str = parameter(
@@ -166,7 +191,8 @@ class MomentumSVR(RegressorMixin, MomentumModel):
         StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"}),
         kw_only=False,
     )
-    epsilon: float = parameter(0.1, NOT_NEGATIVE)
+    alpha: Any = parameter("auto", StrOptions({"auto"}), NOT_NEGATIVE)
+    epsilon: Any = parameter("auto", StrOptions({"auto"}), NOT_NEGATIVE)
 
     _regression = True
 
@@ -193,6 +219,13 @@ class MomentumSVR(RegressorMixin, MomentumModel):
     def predict(self, X: Any) -> Any:
         """Return one value for each row."""
         return self._scores(X)[:, 0]
+
+    def _strengths(self, target_spread: float) -> tuple[float, float]:
+        alpha = 1e-4 if self._squared else 1e-4 / max(1, target_spread)
+        return (
+            alpha if self.alpha == "auto" else self.alpha,
+            min(0.1, target_spread / 5) if self.epsilon == "auto" else self.epsilon,
+        )
 
     def _batch(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Batch:
         X = check_rows(self, X, reset=reset, finite=False)

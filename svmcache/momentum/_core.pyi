@@ -2,7 +2,9 @@ from svmcache._engine.bridge import Call, Matrix
 from svmcache._engine.rows import Floats, Indices
 from svmcache.momentum._descent import Descent
 
-def measure_rows(call: Call, X: Matrix, center: Floats) -> Floats: ...
+def measure_rows(
+    call: Call, X: Matrix, center: Floats, preconditioner: Floats | None
+) -> Floats: ...
 
 class LinearProblem:
     def __init__(
@@ -13,6 +15,7 @@ class LinearProblem:
         regression: bool,
         squared: bool,
         epsilon: float,
+        preconditioner: Floats | None = None,
     ) -> None: ...
     def run_epochs(
         self,
@@ -24,5 +27,5 @@ class LinearProblem:
         chosen: Indices,
         steps: int,
         epochs: int,
-    ) -> bool: ...
+    ) -> float: ...
     def total_losses(self, call: Call, models: Floats, positives: Floats) -> Floats: ...

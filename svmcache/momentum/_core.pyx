@@ -18,6 +18,7 @@ cdef extern from "linear.h" nogil:
         const svmc_example *examples
         const double *center
         svmc_loss loss
+        const double *preconditioner
     ctypedef struct svmc_schedule:
         double first, delay, power, pull
         bint by_updates
@@ -34,6 +35,7 @@ cdef extern from "linear.h" nogil:
         double *velocity
         double *average
         int64_t *updates
+        double loss
         bint diverged
     svmc_error svmc_run_epochs(
         const svmc_runtime *, const svmc_linear_problem *, const svmc_descent *, svmc_learner *,
@@ -42,8 +44,8 @@ cdef extern from "linear.h" nogil:
         const svmc_runtime *, const svmc_linear_problem *, const double *models,
         const double *positives, int64_t count, double *totals)
     svmc_error svmc_measure_rows(
-        const svmc_runtime *, const svmc_matrix *, const double *center, double *along_center,
-        double *squares)
+        const svmc_runtime *, const svmc_matrix *, const double *center,
+        const double *preconditioner, double *along_center, double *squares)
 
 
 cdef str SHAPES = "rows, labels and model"
@@ -57,14 +59,23 @@ cdef int require_values(Matrix X) except -1:
     return 0
 
 
-def measure_rows(Call call not None, Matrix X not None, const double[::1] center not None):
-    """Return each row's dot product with `center`, and with itself."""
+cdef const double *by_column(const double[::1] values, Matrix X) except? NULL:
+    if values is None:
+        return NULL
+    require(values.shape[0] == X.c.columns, SHAPES)
+    return &values[0]
+
+
+def measure_rows(Call call not None, Matrix X not None, const double[::1] center not None,
+                 const double[::1] preconditioner):
+    """Return each row's dot product with `center`, and with itself times the preconditioner."""
     require_values(X)
-    require(center.shape[0] == X.c.columns, SHAPES)
+    cdef const double *c_center = by_column(center, X)
+    cdef const double *scales = by_column(preconditioner, X)
     result = np.empty((2, X.c.rows))
     cdef double[:, ::1] out = result
     with nogil:
-        error = svmc_measure_rows(&call.c, &X.c, &center[0], &out[0, 0], &out[1, 0])
+        error = svmc_measure_rows(&call.c, &X.c, c_center, scales, &out[0, 0], &out[1, 0])
     call.check(error)
     return result
 
@@ -76,20 +87,21 @@ cdef class LinearProblem:
     cdef object arrays
 
     def __init__(self, Matrix X not None, const double[:, ::1] examples not None,
-                 const double[::1] center not None, bint regression, bint squared, double epsilon):
+                 const double[::1] center not None, bint regression, bint squared, double epsilon,
+                 const double[::1] preconditioner=None):
         require_values(X)
         require(examples.shape[0] == X.c.rows and examples.shape[1] == 3, SHAPES)
-        require(center.shape[0] == X.c.columns, SHAPES)
-        self.arrays = X, examples, center
+        self.arrays = X, examples, center, preconditioner
         self.c.X = X.c
         self.c.examples = <const svmc_example *>&examples[0, 0]
-        self.c.center = &center[0]
+        self.c.center, self.c.preconditioner = by_column(center, X), by_column(preconditioner, X)
         self.c.loss = svmc_loss(regression, squared, epsilon, 0)
 
     def run_epochs(self, Call call, descent, double[:, :, ::1] state, int64_t[::1] updates,
                    const double[::1] positives, const int64_t[::1] chosen, int64_t steps,
                    int64_t epochs):
-        """Train the `chosen` models in place, and return whether any diverged.
+        """Train the `chosen` models in place. Return the sum of the losses that their steps met,
+        or raise FloatingPointError if one diverged.
 
         `state` holds iterates, velocities and averages: shape (3, models, columns + 1).
         """
@@ -109,12 +121,14 @@ cdef class LinearProblem:
             require(0 <= model < state.shape[1], SHAPES)
             learners[at] = svmc_learner(
                 positives[model], &state[0, model, 0], &state[1, model, 0], &state[2, model, 0],
-                &updates[model], False,
+                &updates[model], 0, False,
             )
         with nogil:
             error = svmc_run_epochs(&call.c, &self.c, &settings, learners, count, steps, epochs)
         call.check(error)
-        return any([learners[at].diverged for at in range(count)])
+        if any([learners[at].diverged for at in range(count)]):
+            raise FloatingPointError(f"SGD diverged at a step size of {descent.coef_steps.first:g}.")
+        return sum([learners[at].loss for at in range(count)])
 
     def total_losses(self, Call call, const double[:, ::1] models, const double[::1] positives):
         """Return each model's weighted sum of losses."""

@@ -49,6 +49,7 @@ def sgd_epochs(
     *,
     step: float,
     alpha: float,
+    weights: Floats | None = None,
     epochs: int = 1,
     squared: bool = False,
     fit_intercept: bool = True,
@@ -70,6 +71,8 @@ def sgd_epochs(
         The label that each model sets against the rest.
     step, alpha : float
         The step size and the L2 strength.
+    weights : array of shape (rows,), default=None
+        What each row's loss is multiplied by.
     squared : bool, default=False
         Square the hinge loss.
 
@@ -90,6 +93,8 @@ def sgd_epochs(
     examples = np.empty((len(labels), 3))
     examples[:] = 0, 1, 0
     examples[:, 0] = labels
+    if weights is not None:
+        examples[:, 1] = weights
     problem = LinearProblem(Matrix(X), examples, np.zeros(X.shape[1]), False, squared, 0.0)
     state = np.zeros((3, *np.shape(models)))
     state[ITERATE] = models
@@ -107,8 +112,6 @@ def sgd_epochs(
     )
     positives = np.ascontiguousarray(positives, np.float64)
     call, everyone = Call(thread_count(n_jobs)), np.arange(len(positives))
-    if problem.run_epochs(
-        call, descent, state, np.zeros_like(everyone), positives, everyone, 0, epochs
-    ):
-        raise FloatingPointError(f"SGD diverged at a step size of {step:g}.")
+    updates = np.zeros_like(everyone)
+    problem.run_epochs(call, descent, state, updates, positives, everyone, 0, epochs)
     return state[ITERATE].copy()

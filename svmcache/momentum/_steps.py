@@ -8,10 +8,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from svmcache._engine.rows import Floats, Indices, Rows
+from svmcache._engine.rows import Floats
 from svmcache.momentum._descent import Schedule
+from svmcache.momentum._scaling import MOST_GROWTH, ROWS_TO_TRUST
 
 # How far the first step moves a typical row's own score, through the weights and the intercept.
 # A squared loss has steeper slopes.
@@ -21,11 +21,12 @@ _SCHEDULE_REACH = {"auto": 1.0, "invscaling": 1.0, "inverse": 0.1, "constant": 0
 # A squared loss diverges once a step moves a row's score by its whole slope.
 _SAFE_COEF_REACH, _SAFE_INTERCEPT_REACH = 0.7, 0.2
 _UPDATES_BEFORE_DECAY = 300
-_SAMPLE_ROWS = 1024
+# A row is an outlier if it is `MOST_GROWTH` times longer than all but this share of its batch.
+_MOST_OUTLIERS = 0.02
 
 
 class Scales(NamedTuple):
-    """Figures over all rows seen so far. Rows are measured from the center."""
+    """Running figures, which favour recent rows. Rows are measured from the center."""
 
     rows: int = 0
     mean_weight: float = 0.0
@@ -36,50 +37,36 @@ class Scales(NamedTuple):
     largest_square: float = 0.0
     largest_target: float = 0.0
 
-    def including(self, weights: Floats, squares: Floats, spread: float, target: float) -> "Scales":
-        """Add a batch, given its rows' squared lengths and its targets' spread and extreme."""
+    def including(
+        self, weights: Floats, squares: Floats, spread: float, target: float, share: float
+    ) -> "Scales":
+        """Give `share` to a batch, from its rows' squared lengths and its targets' spread and
+        extreme."""
         squares = weights * squares
-        share = len(weights) / (self.rows + len(weights))
         means = weights.mean(), np.square(weights).mean(), squares.mean(), spread
         largest = weights.max(), squares.max(), target
         return Scales(
             self.rows + len(weights),
             *(float(old + share * (new - old)) for old, new in zip(self[1:5], means, strict=True)),
-            *(float(max(old, new)) for old, new in zip(self[5:], largest, strict=True)),
+            *(
+                float(max(old * (1 - share), new))
+                for old, new in zip(self[5:], largest, strict=True)
+            ),
         )
 
-
-def sample_rows(weights: Floats) -> Indices:
-    """Return evenly spaced numbers of rows that count. A rough center serves as well as any."""
-    rows = np.arange(0, len(weights), max(1, len(weights) // _SAMPLE_ROWS))
-    if weights[rows].all():
-        return rows
-    rows = np.flatnonzero(weights)
-    return rows[:: max(1, len(rows) // _SAMPLE_ROWS)]
-
-
-def column_means(X: Rows) -> Floats:
-    if sp.issparse(X):
-        return np.bincount(X.indices, X.data, X.shape[1]) / X.shape[0]
-    return X.mean(axis=0, dtype=np.float64)
+    def outlier_square(self, squares: Floats) -> float:
+        """Return the squared length beyond which a row of this sample's batch is an outlier."""
+        known = self.mean_square / self.mean_weight if self.rows >= ROWS_TO_TRUST else 0
+        long = np.sort(squares)[len(squares) - 1 - int(_MOST_OUTLIERS * len(squares))]
+        if known and _MOST_OUTLIERS * len(squares) < 2:
+            long = np.sort(squares)[(len(squares) - 1) // 2] * (len(squares) > 2)
+        return MOST_GROWTH**2 * max(known, long) or math.inf
 
 
-def target_spread(deviations: Floats, sample: Indices) -> float:
+def target_spread(deviations: Floats) -> float:
     """Return a typical size of `deviations` that a few wild targets do not change."""
-    sizes = np.sort(np.abs(deviations[sample]))
-    return float(np.minimum(sizes, sizes[len(sizes) * 9 // 10]).mean() or np.abs(deviations).mean())
-
-
-def narrow_variance(X: Rows) -> float:
-    """Return about the variance of the narrowest features, where they are not zero."""
-    if sp.issparse(X):
-        low, high = np.zeros((2, X.shape[1]), X.dtype)
-        np.minimum.at(low, X.indices, X.data)
-        np.maximum.at(high, X.indices, X.data)
-    else:
-        low, high = X.min(axis=0), X.max(axis=0)
-    ranges = np.sort((high - low)[high > low])
-    return (float(ranges[len(ranges) // 10]) / 4) ** 2 if len(ranges) else math.inf
+    sizes = np.sort(np.abs(deviations))
+    return float(np.minimum(sizes, sizes[len(sizes) * 9 // 10]).mean() or sizes.mean())
 
 
 def automatic_steps(

@@ -18,18 +18,26 @@ from svmcache._estimators.base import NOT_NEGATIVE, POSITIVE, declared, paramete
 from svmcache._estimators.linear import LinearModel, draw_seed, narrowed
 from svmcache._estimators.validation import check_finite
 from svmcache._sklearn import Interval, StrOptions
-from svmcache.momentum import _steps
+from svmcache.momentum import _scaling, _steps
 from svmcache.momentum._core import LinearProblem, measure_rows
 from svmcache.momentum._descent import AVERAGE, ITERATE, RUNAWAY_SCORE, Descent
+from svmcache.momentum._scaling import MEAN, MOST_GROWTH, ROWS_TO_TRUST
 from svmcache.momentum._width import make_room, stored_width, widened
 
 _RECENT_AVERAGE_POWER = 5.0
 # Objectives are too noisy to compare after fewer steps than this.
 _STEPS_TO_FIRST_CHECK = 4096
-# `tol` is relative to the objective, or to this share of a constant model's, if that is larger.
-_SMALL_OBJECTIVE = 0.01
+# `tol` is relative to the objective, or to this share of a constant model's, if that is larger. The
+# share grows with the root of the epochs: on separable rows the objective creeps down for ever.
+_SMALL_OBJECTIVE = 0.04
 # Without `max_iter`: this many epochs, or as many as visit this many entries of a small matrix.
 _DEFAULT_EPOCHS, _DEFAULT_ENTRIES = 1000, 10**9
+# A stream has drifted once the iterate has lost this much less than the average on new rows, in
+# units of a constant model's loss on one row. Without drift, the average is the better of the two.
+_DRIFT_THRESHOLD = 25
+# The penalty holds a column's weight near zero if its variance is below this many times alpha.
+_NEGLIGIBLE_VARIANCE = 10
+_OVERFLOW = "The squares of X, y or the weights overflow. Scale them down."
 
 
 class Batch(NamedTuple):
@@ -55,13 +63,16 @@ class MomentumModel(LinearModel):
     """Training, for subclasses that check their own targets.
 
     `_state` has shape (3, models, columns + 1): iterates, velocities and averages, on `_columns`.
+    `_center` and the two rows of `_spread` are the running moments of those columns; `_center` ends
+    with that of the targets. `_drift` holds the `start` of the step-size schedule, and a CUSUM
+    test's `evidence` of drift `since` some step.
     """
 
-    alpha: float = parameter(1e-4, NOT_NEGATIVE)
+    alpha: Any = parameter(1e-4, NOT_NEGATIVE)
     momentum: float = parameter(0.9, Interval(Real, 0, 1, closed="left"))
     s: float = parameter(0.0, NOT_NEGATIVE)
     max_iter: int | None = parameter(None, None, Interval(Integral, 1, 2**32, closed="both"))
-    tol: float | None = parameter(5e-3, None, NOT_NEGATIVE)
+    tol: float | None = parameter(0.01, None, NOT_NEGATIVE)
     shuffle: bool = parameter(True, "boolean")
     learning_rate: str = parameter(
         "auto", StrOptions({"auto", "constant", "inverse", "invscaling"})
@@ -74,6 +85,7 @@ class MomentumModel(LinearModel):
     _stored_names = {
         **{"iterates": "_state", "update_counts": "_updates", "center": "_center"},
         **{"columns": "_columns", "scales": "_scales", "seed": "_seed"},
+        **{"spread": "_spread", "drift": "_drift"},
     }
 
     def _start(self, batch: Batch, narrow: bool) -> Batch:
@@ -81,7 +93,9 @@ class MomentumModel(LinearModel):
         X, self._columns = narrowed(batch.X) if narrow else (batch.X, None)
         self._state = np.zeros((3, len(batch.positives), X.shape[1] + 1))
         self._updates = np.zeros(len(batch.positives), np.int64)
-        self._center = np.zeros(X.shape[1] + 1)  # of the rows, then of the targets
+        self._center = np.zeros(X.shape[1] + 1)
+        self._spread = np.zeros((2, X.shape[1] + 1))
+        self._drift = {"start": 0, "since": 0, "evidence": 0.0}
         self._scales = Bunch(**_steps.Scales()._asdict())
         self._seed = draw_seed(self.random_state)
         self.t_ = 0
@@ -105,64 +119,139 @@ class MomentumModel(LinearModel):
         self._publish()
 
     def _partial_fit(self, batch: Batch) -> None:
-        first = not hasattr(self, "coef_")
-        if first:
-            batch = self._start(batch, narrow=True)
-        else:
-            X, self._columns, copies = make_room(batch.X, self._columns, self._state, self._center)
-            self._state, self._center = copies
-            batch, self._updates = batch._replace(X=X), np.array(self._updates)
+        before, first = self.shallow_copy(), not hasattr(self, "coef_")
+        own = self._start(batch, narrow=True) if first else self._resume(batch)
+        everyone = np.arange(len(batch.positives))
         if batch.weights.any():
-            problem, descent = self._prepare(batch, place_intercept=first)
-            self._run(problem, descent, batch, np.arange(len(batch.positives)), 1)
+            problem, descent, _ = self._prepare(own, place_intercept=True)
+            watching = not first and self._adapts and self.average != "uniform"
+            lead = self._losses(problem, own, self._state[AVERAGE]).sum() if watching else 0
+            lead -= self._run(problem, descent, own, everyone, 1)
+            if watching and self._has_drifted(lead, len(everyone)):
+                # Take the batch again, on a schedule that began with the change.
+                since, self.__dict__ = self._drift["since"], before.__dict__
+                own = self._resume(batch)
+                start = max(since, (self._drift["start"] + self.t_) // 2)
+                self._updates = np.minimum(self._updates // 2, self.t_ - start)
+                self._state[AVERAGE] = self._state[ITERATE]
+                self._drift = {"start": start, "since": self.t_, "evidence": 0.0}
+                self._run(*self._prepare(own, place_intercept=True)[:2], own, everyone, 1)
+                self._drift["since"] = self.t_
         self.n_iter_ = 1
         self.__dict__.pop("fit_report_", None)
         self._publish()
 
-    def _prepare(self, batch: Batch, place_intercept: bool) -> tuple[LinearProblem, Descent]:
-        """Take the batch into the running center and scales, and return what the C loop needs."""
+    def _resume(self, batch: Batch) -> Batch:
+        """Copy the state with room for the batch's columns, and return the batch on those."""
+        arrays = self._state, self._center, self._spread
+        X, self._columns, copies = make_room(batch.X, self._columns, *arrays)
+        self._state, self._center, self._spread = copies
+        self._updates = np.array(self._updates)
+        return batch._replace(X=X)
+
+    def _has_drifted(self, lead: float, n_models: int) -> bool:
+        """Page's test, on how much less the iterate lost on a batch than the average before it."""
+        unit = self._constant_loss * math.sqrt(n_models)
+        evidence = max(0.0, self._drift["evidence"] + float(lead / unit)) if unit else 0.0
+        since = self._drift["since"] if evidence else self.t_
+        self._drift = self._drift | {"evidence": evidence, "since": since}
+        return evidence > _DRIFT_THRESHOLD
+
+    def _prepare(self, batch: Batch, place_intercept: bool) -> tuple[LinearProblem, Descent, int]:
+        """Take the batch into the running figures. Return what the C loop needs, and how many
+        rows were outliers."""
         X, labels, weights, _ = batch
-        matrix = Matrix(X)
-        scales, sample = _steps.Scales(**self._scales), _steps.sample_rows(weights)
-        center = np.zeros(len(self._center))
+        matrix, automatic = Matrix(X), self.eta0 == "auto"
+        scales, sample = _steps.Scales(**self._scales), _scaling.sample_rows(weights)
+        share = _scaling.recent_share(scales.rows, len(labels))
+        rows = X if len(sample) == len(labels) else X[sample]
+        center, factors, spread = np.zeros(X.shape[1]), None, 1.0
         with np.errstate(all="ignore"):
-            if self.fit_intercept and self.eta0 == "auto":
-                center[:-1] = _steps.column_means(X if len(sample) == len(labels) else X[sample])
-                center[-1] = np.median(labels[sample]) if self._regression else 0
-                if scales.rows:  # in place, since a wide model pays for every temporary
-                    center -= self._center
-                    center *= len(labels) / (scales.rows + len(labels))
-                    center += self._center
-                if place_intercept:
-                    self._state[ITERATE, :, -1] = center[-1]
-            along, squares = measure_rows(Call(thread_count(self.n_jobs)), matrix, center[:-1])
+            if self._regression:
+                spread = self._track_targets(rows, labels, sample, share, place_intercept)
+            unit = scales.target_spread + share * (spread - scales.target_spread)
+            if automatic:
+                moments = np.vstack([self._center, self._spread])[:, :-1]
+                moments = _scaling.pooled(moments, rows, scales.rows, share)
+                self._center[:-1], self._spread[:, :-1] = moments[MEAN], moments[1:]
+                if self.fit_intercept:
+                    center = moments[MEAN]
+                else:
+                    moments[_scaling.VARIANCE] += moments[MEAN] ** 2
+                least = _NEGLIGIBLE_VARIANCE * self._strengths(unit)[0] / weights.mean()
+                factors = _scaling.preconditioner(moments, least * (1 if self._squared else unit))
+            scaled = center if factors is None else center * factors
+            along, squares = measure_rows(Call(thread_count(self.n_jobs)), matrix, scaled, factors)
+            if not np.isfinite(squares.sum()):
+                check_finite(self, X)
+                raise ValueError(_OVERFLOW)
             # The floor covers the rounding of this difference.
             squares = np.maximum(
-                squares - 2 * along + np.einsum("i,i", center[:-1], center[:-1]), 1e-14 * squares
+                squares - 2 * along + np.einsum("i,i", center, scaled), 1e-14 * squares
             )
-            spread = _steps.target_spread(labels - center[-1], sample) if self._regression else 1
-            scales = scales.including(weights, squares, spread, max(1, np.abs(labels).max()))
+            far = scales.outlier_square(squares[sample]) if automatic else math.inf
+            if outliers := np.count_nonzero((squares > far) & (weights > 0)):
+                weights = weights * np.minimum(far / squares, 1) ** 2
+                squares = np.minimum(squares, far)
+            largest = max(1, np.abs(labels).max())
+            scales = scales.including(batch.weights, squares, spread, largest, share)
         if not np.isfinite(scales).all():
-            check_finite(self, X)
-            raise ValueError("The squares of X, y or the weights overflow. Scale them down.")
-        self._center, self._scales = center, Bunch(**scales._asdict())
+            raise ValueError(_OVERFLOW)
+        self._scales = Bunch(**scales._asdict())
+        self.alpha_, epsilon = self._strengths(scales.target_spread)
+        if self._regression:
+            self.epsilon_ = epsilon
         examples = np.stack([labels, weights, along], axis=1)
-        epsilon = getattr(self, "epsilon", 0.0)
         problem = LinearProblem(
-            matrix, examples, center[:-1], self._regression, self._squared, epsilon
+            matrix, examples, center, self._regression, self._squared, epsilon, factors
         )
-        return problem, self._descent(scales)
+        return problem, self._descent(scales), outliers
+
+    def _track_targets(
+        self, rows: Rows, targets: Floats, sample: Indices, share: float, place_intercept: bool
+    ) -> float:
+        """Move the targets' center, and return their spread in this batch."""
+        seen, known = self._scales.rows, self._scales.target_spread
+        limit = MOST_GROWTH * known if seen >= ROWS_TO_TRUST and known else math.inf
+        middle = 0.0
+        if self.fit_intercept and self.eta0 == "auto":
+            middle = float(np.median(targets[sample]))
+            shift = share * np.clip(middle - self._center[-1], -limit, limit)
+            self._center[-1] += shift
+            middle = middle if len(sample) >= ROWS_TO_TRUST else self._center[-1]
+            if place_intercept and seen < ROWS_TO_TRUST:
+                self._state[ITERATE, :, -1] += shift
+        spread = _steps.target_spread(targets[sample] - middle)
+        spread = spread or _steps.target_spread(targets - middle)
+        if seen:  # a model that wild early targets threw far out needs long steps to return
+            model = self._state[ITERATE, 0]
+            errors = rows @ model[:-1] + model[-1] - targets[sample]
+            spread = max(spread, _steps.target_spread(errors) / 4)
+        return min(spread, limit)
+
+    def _strengths(self, target_spread: float) -> tuple[float, float]:
+        """Return alpha and epsilon."""
+        return self.alpha, 0.0
 
     @property
     def _squared(self) -> bool:
         return self.loss.startswith("squared")
+
+    @property
+    def _adapts(self) -> bool:
+        return self.eta0 == self.learning_rate == "auto"
+
+    @property
+    def _constant_loss(self) -> float:
+        """About the mean loss of a model without features."""
+        return self._scales.mean_weight * self._scales.target_spread ** (1 + self._squared)
 
     def _descent(self, scales: _steps.Scales) -> Descent:
         automatic = self.eta0 == "auto"
         gain = 1 / (1 - self.momentum)
         if automatic:
             gain = max(gain, 1 + self.s * self.momentum)
-            starts = _steps.automatic_steps(scales, self.learning_rate, self.alpha, self._squared)
+            starts = _steps.automatic_steps(scales, self.learning_rate, self.alpha_, self._squared)
         else:
             starts = _steps.given_steps(self.eta0 * gain)
         coef, intercept = (
@@ -170,12 +259,12 @@ class MomentumModel(LinearModel):
                 first=start.first / gain if automatic else self.eta0
             )
             for start, alpha in zip(
-                starts, (self.alpha, 0 if automatic else self.alpha), strict=True
+                starts, (self.alpha_, 0 if automatic else self.alpha_), strict=True
             )
         )
         self.eta0_ = float(coef.first)
         return Descent(
-            alpha=self.alpha,
+            alpha=self.alpha_,
             beta=self.momentum,
             s=self.s,
             coef_steps=coef,
@@ -189,25 +278,29 @@ class MomentumModel(LinearModel):
 
     def _run(
         self, problem: LinearProblem, descent: Descent, batch: Batch, chosen: Indices, epochs: int
-    ) -> None:
-        call = Call(thread_count(self.n_jobs))
+    ) -> float:
+        """Return the sum of the losses that the steps met."""
+        call, steps = Call(thread_count(self.n_jobs)), self.t_ - self._drift["start"]
         state = self._state, self._updates, batch.positives
-        if problem.run_epochs(call, descent, *state, chosen, self.t_, epochs):
+        try:
+            loss = problem.run_epochs(call, descent, *state, chosen, steps, epochs)
+        except FloatingPointError:
             raise ValueError(
                 f"Training diverged at a step size of eta0={self.eta0_:g} with "
                 f"momentum={self.momentum:g}. Lower eta0, or standardise the features."
-            )
+            ) from None
         self.t_ += epochs * len(batch.labels)
+        return loss
 
-    def _converge(self, batch: Batch, problem: LinearProblem, descent: Descent) -> None:
+    def _converge(
+        self, batch: Batch, problem: LinearProblem, descent: Descent, outliers: int
+    ) -> None:
         """Train each model until doubling its epochs has changed its objective by under `tol`."""
         n_rows, n_features = len(batch.labels), self.n_features_in_
         last = self.max_iter or max(
             _DEFAULT_EPOCHS, _DEFAULT_ENTRIES // (n_rows * (n_features + 32))
         )
         first = max(1, min(_STEPS_TO_FIRST_CHECK // n_rows, last // 16))
-        scales = self._scales
-        floor = _SMALL_OBJECTIVE * scales.mean_weight * scales.target_spread ** (1 + self._squared)
         running = np.arange(len(batch.positives))
         objectives: dict[int, Floats] = {}
         latest, done = np.zeros(len(running)), 0
@@ -226,47 +319,42 @@ class MomentumModel(LinearModel):
                     change = np.ptp(
                         [past for at, past in objectives.items() if at >= since], axis=0
                     )
+                    share = min(1, _SMALL_OBJECTIVE * math.sqrt(epoch / first))
+                    floor = share * self._constant_loss
                     running = running[(change > self.tol * np.maximum(latest, floor))[running]]
                     if not len(running):
                         break
         self.n_iter_ = done
+        self._drift["since"] = self.t_
         if self.tol is None:
-            self.fit_report_ = Bunch(objective=None, converged=None)
+            self.fit_report_ = Bunch(objective=None, converged=None, outliers=int(outliers))
             return
-        converged = not len(running) and not self._held_back(batch, descent)
-        self.fit_report_ = Bunch(objective=float(latest.sum()), converged=converged)
-        if not converged:
-            cause = (
-                f"had not settled after {done:,} epochs. Raise max_iter or alpha, or standardise"
-                if len(running)
-                else "stalled, because the widest features force too small a step. Standardise"
+        if outliers:  # report the objective with the weights as given
+            examples = np.stack([batch.labels, batch.weights, batch.weights], axis=1)
+            loss = self._regression, self._squared, self._strengths(self._scales.target_spread)[1]
+            problem = LinearProblem(Matrix(batch.X), examples, self._center[:-1], *loss)
+            latest = self._objectives(problem, batch, np.arange(len(latest)))
+        self.fit_report_ = Bunch(
+            objective=float(latest.sum()), converged=not len(running), outliers=int(outliers)
+        )
+        if len(running):
+            advice = "" if self.eta0 == "auto" else ", or standardise the features"
+            warnings.warn(
+                f"{type(self).__name__} had not settled after {done:,} epochs. Raise max_iter or "
+                f"alpha{advice}.",
+                ConvergenceWarning,
+                stacklevel=5,
             )
-            message = f"{type(self).__name__} {cause} the features."
-            warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+    def _losses(self, problem: LinearProblem, batch: Batch, models: Floats) -> Floats:
+        return problem.total_losses(Call(thread_count(self.n_jobs)), models, batch.positives)
 
     def _objectives(self, problem: LinearProblem, batch: Batch, chosen: Indices) -> Floats:
         models = self._models()
         models = models if len(chosen) == len(models) else models[chosen]
-        call = Call(thread_count(self.n_jobs))
-        losses = problem.total_losses(call, models, batch.positives[chosen])
+        losses = self._losses(problem, batch._replace(positives=batch.positives[chosen]), models)
         squares = np.einsum("ij,ij->i", models[:, :-1], models[:, :-1])
-        return losses / len(batch.labels) + self.alpha / 2 * squares
-
-    def _held_back(self, batch: Batch, descent: Descent) -> bool:
-        """Whether the steps so far were too short to fit the narrow features.
-
-        The objective then looks settled far from its minimum.
-        """
-        steps, scales = descent.coef_steps, self._scales
-        if self.eta0 != "auto" or not steps.first:
-            return False
-        travelled = steps.first / (1 - self.momentum) * self.t_
-        travelled /= (1 + self.t_ / steps.delay) ** min(steps.power, 1)
-        if travelled * self.alpha >= 1:
-            return False
-        variance = _steps.narrow_variance(batch.X[_steps.sample_rows(batch.weights)])
-        curvature = variance * scales.mean_weight / (1 if self._squared else scales.target_spread)
-        return travelled * (self.alpha + curvature) < 1
+        return losses / len(batch.labels) + self.alpha_ / 2 * squares
 
     def _models(self) -> Floats:
         return self._state[AVERAGE if self.average else ITERATE]
@@ -284,6 +372,10 @@ class MomentumModel(LinearModel):
                 self._model_count(),
                 stored_width(self._columns, self.n_features_in_) + 1,
             )
-            shapes = self._state.shape, self._updates.shape, self._center.shape
-            fits = shapes == ((3, models, width), (models,), (width,))
+            if not hasattr(self, "_drift"):  # stored in format 1
+                self._spread = np.zeros((2, width))
+                self._drift = {"start": 0, "since": self.t_, "evidence": 0.0}
+            arrays = self._state, self._updates, self._center, self._spread
+            shapes = [(3, models, width), (models,), (width,), (2, width)]
+            fits = [array.shape for array in arrays] == shapes
             self._require_stored(fits, "its training state does not fit its shape")

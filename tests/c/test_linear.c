@@ -81,8 +81,33 @@ static void momentum_follows_its_formula(const dataset *data, int container, svm
         CHECK_AT_MOST(fabs(c.losses[own] - loss), 1e-9);
     }
     double products[ROWS], squares[ROWS];
-    CHECK(svmc_measure_rows(&runtime, &c.problem.X, data->values, products, squares) == SVMC_OK);
+    CHECK(svmc_measure_rows(&runtime, &c.problem.X, data->values, NULL, products, squares) ==
+          SVMC_OK);
     CHECK_AT_MOST(fabs(products[0] - squares[0]), 1e-12);
+}
+
+/* Steps times p on some columns are plain steps on those columns times the root of p. */
+static void a_preconditioner_scales_columns(const dataset *data, int container,
+                                            svmc_runtime runtime)
+{
+    svmc_example *examples = NEW(svmc_example, ROWS);
+    double *factors = NEW(double, data->columns), *scaled = NEW(double, ROWS * data->columns);
+    for (int64_t at = 0; at < ROWS * data->columns; at++) {
+        double root = at % data->columns % 2 ? 0.25 : 1;
+        examples[at % ROWS] = (svmc_example){at % ROWS % CLASSES, 1, 0};
+        factors[at % data->columns] = root * root, scaled[at] = root * data->values[at];
+    }
+    svmc_schedule constant = {.first = 0.0123, .delay = INFINITY, .power = 1};
+    descent_case c = {runtime,
+                      {make_matrix(data->values, ROWS, data->columns, container), examples,
+                       NEW(double, data->columns), .preconditioner = factors},
+                      {0, 0.8, 0.5, constant, constant, data->columns, 1, 1e30}};
+    refuse_each_allocation_of(descend, &c);
+    dataset plain = *data;
+    plain.values = scaled;
+    double *expected = naive_descent(&plain, &c.descent, 0);
+    for (int64_t k = 0; k < data->columns; k++)
+        CHECK_AT_MOST(fabs(c.models[k] - sqrt(factors[k]) * expected[k]), 1e-9);
 }
 
 typedef struct {
@@ -117,6 +142,7 @@ static void sites_sum_their_losses(const dataset *data, int container, svmc_runt
         c.sites[site] = (svmc_site){make_matrix(data->values, ROWS, data->columns, container),
                                     site ? columns : NULL,
                                     labels,
+                                    NULL,
                                     NEW(double, 1),
                                     0,
                                     NEW(double, size)};
@@ -149,6 +175,7 @@ void test_linear(void)
              */
             momentum_follows_its_formula(&data, container, runtime, 1e-3);
             momentum_follows_its_formula(&data, container, runtime, 1);
+            a_preconditioner_scales_columns(&data, container, runtime);
             sites_sum_their_losses(&data, container, runtime);
         }
 }

@@ -100,8 +100,6 @@ def test_an_unfinished_fit_warns():
     with pytest.warns(ConvergenceWarning, match="after 1 epochs") as caught:
         assert not MomentumSVC(max_iter=1).fit(X, Y).fit_report_.converged
     assert caught[0].filename == __file__
-    with pytest.warns(ConvergenceWarning, match="tandardise"):
-        MomentumSVC(random_state=0).fit(np.column_stack([X, 1e6 * X[::-1, 0]]), Y)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])

@@ -105,7 +105,7 @@ INLINE void eigenbasis_steps(storage form, int width, pool *threads, const svmc_
     decay decays[BATCH];
     for (int place = 0; place < width; place++) {
         const member *one = &batch[MIN(place, size - 1)];
-        runners[place] = start_runner(problem, one);
+        runners[place] = start_runner(problem, descent, part, one);
         if (place < size)
             bases[place] = one->basis;
         decays[place] = (decay){.scale = {1, 1}};
@@ -142,7 +142,7 @@ INLINE void eigenbasis_steps(storage form, int width, pool *threads, const svmc_
                 double correction = basis->fast_total * kick[1] * slope - clock->slow_sum * push[0];
                 for (int64_t at = 0; at < x.length; at++)
                     add_to_column(all, (int64_t)x.indices[at] * width + place, push, correction,
-                                  value_at(form, x, at));
+                                  scaled_value_at(form, problem->preconditioner, x, at));
                 add_to_column(all, shift + place, push, correction, 1);
                 add_to_column(all, center_product + place, push, correction,
                               example->along_center - part->center_square);
@@ -160,9 +160,9 @@ INLINE void eigenbasis_steps(storage form, int width, pool *threads, const svmc_
             const decay last = decays[place];
             summed_weight final_shift = close_column(all, shift + place, &basis, last);
             for (int64_t column = start; column < MIN(start + COLUMNS_TOGETHER, columns); column++)
-                store_weight(&self, column, part, close_column(all, column * width + place, &basis, last),
-                       final_shift, problem->center[column]);
-            runners[place].probe = self.probe;
+                store_column(&self, problem, column, part,
+                             close_column(all, column * width + place, &basis, last), final_shift);
+            runners[place] = self;
         }
     }
     for (int place = 0; place < size; place++)

@@ -8,6 +8,8 @@ enum { COLUMNS_PER_STEP = 4 };
 enum { SHORT_SEGMENT = 2048 };
 /* Otherwise a segment adds one step for every few taken so far. */
 enum { STEPS_PER_NEW_STEP = 2 };
+/* A penalty that is paid at the end of a segment takes at most about this share of a weight. */
+static const double MOST_SHRINKAGE = 0.25;
 enum { SHUFFLE_POLL_ROWS = 1 << 16 };
 
 typedef struct {
@@ -22,6 +24,7 @@ typedef struct {
     const momentum_loops *loops;
     const svmc_linear_problem *problem;
     const svmc_descent *descent;
+    svmc_descent lazy; /* as the lazy update sees it */
     svmc_learner *learners;
     int64_t count, steps, epochs, mean_length;
     int batch_size;
@@ -38,6 +41,13 @@ static uint64_t next_random(uint64_t *state)
     return bits ^ bits >> 31;
 }
 
+/* The upper half of a 64-bit draw times `end`, which is below 2^32. */
+static int64_t random_below(uint64_t *state, uint64_t end)
+{
+    uint64_t bits = next_random(state);
+    return (int64_t)(((bits >> 32) * end + ((bits & UINT32_MAX) * end >> 32)) >> 32);
+}
+
 /* The order depends on the seed and `steps` alone, not on how epochs are divided among calls. */
 static void order_rows(const epochs_job *job, int32_t *order, int64_t steps)
 {
@@ -46,9 +56,7 @@ static void order_rows(const epochs_job *job, int32_t *order, int64_t steps)
     state = next_random(&state) + (uint64_t)steps * 0x9e3779b97f4a7c15;
     bool shuffle = job->descent->shuffle;
     for (int64_t row = 0; row < rows; row++) {
-        int64_t place = row;
-        if (shuffle)
-            place = (int64_t)((unsigned __int128)next_random(&state) * (uint64_t)(row + 1) >> 64);
+        int64_t place = shuffle ? random_below(&state, (uint64_t)row + 1) : row;
         order[row] = (int32_t)row; /* read back when place == row */
         order[row] = order[place];
         order[place] = (int32_t)row;
@@ -75,16 +83,23 @@ static double step_at(const svmc_schedule *schedule, double steps, double update
 }
 
 /* `left` steps remain in the epoch. They are divided evenly, so that no sliver remains. */
-static int64_t segment_length(int64_t features, int64_t steps, int64_t left)
+static int64_t segment_length(const epochs_job *job, int64_t steps, int64_t left)
 {
-    int64_t length = MAX(1 + features / COLUMNS_PER_STEP, steps / STEPS_PER_NEW_STEP);
-    return divide_up(left, divide_up(left, MIN(length, MAX(SHORT_SEGMENT, features))));
+    const svmc_descent *descent = job->descent;
+    int64_t length = MAX(1 + descent->features / COLUMNS_PER_STEP, steps / STEPS_PER_NEW_STEP);
+    length = MIN(length, MAX(SHORT_SEGMENT, descent->features));
+    if (job->problem->preconditioner) {
+        double step = step_at(&descent->coef_steps, (double)steps, 0) / (1 - descent->beta);
+        if (step * descent->alpha * (double)length > MOST_SHRINKAGE)
+            length = 1 + (int64_t)(MOST_SHRINKAGE / (step * descent->alpha));
+    }
+    return divide_up(left, divide_up(left, length));
 }
 
 static void run_segment(const epochs_job *job, workspace *space, svmc_learner *learners, int size,
                         int64_t steps, segment part)
 {
-    const svmc_descent *descent = job->descent;
+    const svmc_descent *descent = &job->lazy;
     const svmc_matrix *X = &job->problem->X;
     double middle = (double)steps + (double)(part.length - 1) / 2;
     member batch[BATCH];
@@ -144,13 +159,14 @@ static void train_batch(void *argument, int64_t index, int worker)
         for (int64_t done = 0; done < X->rows;) {
             if (any_diverged(learners, size) || svmc_pool_poll(job->threads))
                 return;
-            int64_t length = segment_length(job->descent->features, steps, X->rows - done);
+            int64_t length = segment_length(job, steps, X->rows - done);
             double kept = (double)steps / (double)(steps + length);
             segment part = {
                 .order = space->order + done,
                 .length = length,
                 .mean_length = job->mean_length,
                 .center_square = job->center_square,
+                .alpha = job->descent->alpha,
                 .share = 1 - pow(kept, job->descent->average_power + 1),
                 .scratch = space->scratch,
             };
@@ -173,6 +189,7 @@ svmc_error svmc_run_epochs(const svmc_runtime *runtime, const svmc_linear_proble
         .loops = LOOPS_FOR(momentum, runtime->isa),
         .problem = problem,
         .descent = descent,
+        .lazy = *descent,
         .learners = learners,
         .count = count,
         .steps = steps,
@@ -181,8 +198,10 @@ svmc_error svmc_run_epochs(const svmc_runtime *runtime, const svmc_linear_proble
         .batch_size = X->indptr ? BATCH : 1,
         .spaces = spaces,
     };
-    job.center_square =
-        LOOPS_FOR(vector, runtime->isa)->dot(problem->center, problem->center, X->columns);
+    const double *center = problem->center, *scales = problem->preconditioner;
+    job.lazy.alpha = scales ? 0 : descent->alpha;
+    for (int64_t column = 0; column < X->columns; column++)
+        job.center_square += center[column] * (center[column] * (scales ? scales[column] : 1));
     svmc_pool_open(&threads, runtime);
     svmc_pool_run(&threads, train_batch, &job, divide_up(count, job.batch_size),
                   3 * pass_cycles(X) * (double)epochs * (double)count);

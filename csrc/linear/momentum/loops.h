@@ -14,6 +14,7 @@ typedef struct {
     int64_t length;
     int64_t mean_length; /* of a row */
     double center_square;
+    double alpha;    /* the whole L2 strength; see store_column */
     double share;    /* its part in the average once it is over */
     double *scratch; /* of scratch_size() */
     /* For run_with_timestamps: the table of the learner's step size. */
@@ -30,9 +31,9 @@ typedef struct {
     modes basis;
 } member;
 
-static inline int64_t scratch_size(int64_t columns, int svmc_batch_size)
+static inline int64_t scratch_size(int64_t columns, int batch_size)
 {
-    return (svmc_batch_size > 1 ? 3 * BATCH : 4) * (columns + 8);
+    return (batch_size > 1 ? 3 * BATCH : 4) * (columns + 8);
 }
 
 typedef struct {
@@ -42,7 +43,7 @@ typedef struct {
                               segment part, const member *batch, int size);
     double (*total_loss)(const svmc_linear_problem *problem, const double *model, double positive,
                          int64_t start, int64_t end);
-    void (*measure)(const svmc_matrix *X, const double *center, int64_t start, int64_t end,
+    void (*measure)(const svmc_linear_problem *problem, int64_t start, int64_t end,
                     double *along_center, double *squares);
 } momentum_loops;
 

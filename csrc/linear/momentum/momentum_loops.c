@@ -5,8 +5,8 @@
  * applied when a weight is next needed. timestamps.h and eigenmodes.h are two ways to do so.
  *
  * Centering would fill a sparse row, so within a segment the true weights are the stored ones less
- * `shift` times the center, and `center_product` is their dot product with the center. Both follow
- * the same map as any weight. */
+ * `shift` times the preconditioned center, and `center_product` is their dot product with the
+ * center. Both follow the same map as any weight. */
 #include "loops.h"
 
 #include "simd/rows.h"

@@ -63,16 +63,18 @@ svmc_error svmc_total_losses(const svmc_runtime *runtime, const svmc_linear_prob
 static void measure_block(void *argument, int64_t block, int worker)
 {
     pass_job *job = argument;
-    job->loops->measure(&job->problem->X, job->problem->center, block_start(job, block),
-                        block_start(job, block + 1), job->along_center, job->squares);
+    job->loops->measure(job->problem, block_start(job, block), block_start(job, block + 1),
+                        job->along_center, job->squares);
 }
 
 svmc_error svmc_measure_rows(const svmc_runtime *runtime, const svmc_matrix *X,
-                             const double *center, double *along_center, double *squares)
+                             const double *center, const double *preconditioner,
+                             double *along_center, double *squares)
 {
     pass_job job = {
         .loops = LOOPS_FOR(momentum, runtime->isa),
-        .problem = &(svmc_linear_problem){.X = *X, .center = center},
+        .problem =
+            &(svmc_linear_problem){.X = *X, .center = center, .preconditioner = preconditioner},
         .blocks = count_blocks(X, 1),
         .along_center = along_center,
         .squares = squares,

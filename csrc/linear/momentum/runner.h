@@ -13,7 +13,8 @@ typedef struct {
 typedef struct {
     svmc_learner *learner;
     double *iterate, *velocity, *average;
-    double positive, intercept_step;
+    double positive, intercept_step, loss;
+    double shrinkage; /* what the penalty takes from a weight of 1 over the segment */
     pair first_center_product;
     summed_weight intercept;
     int64_t updates;
@@ -33,7 +34,24 @@ INLINE pair response_of(const svmc_descent *descent)
     return (pair){-(1 + descent->s * descent->beta), -1};
 }
 
-INLINE runner start_runner(const svmc_linear_problem *problem, const member *one)
+/* A row's entries times the preconditioner, which may be NULL. */
+INLINE double scaled_value_at(storage form, const double *scales, row_view x, int64_t at)
+{
+    return scales ? scales[form.sparse ? x.indices[at] : at] * value_at(form, x, at)
+                  : value_at(form, x, at);
+}
+
+#define SCALED_LANE(lane, at) scaled_value_at(form, scales, x, (at) + (lane))
+INLINE vec scaled_values_at(storage form, const double *scales, row_view x, int64_t at)
+{
+    if (!scales)
+        return values_at(form, x, at);
+    return form.sparse ? (vec){EACH_LANE(SCALED_LANE, at)}
+                       : load(scales + at) * values_at(form, x, at);
+}
+
+INLINE runner start_runner(const svmc_linear_problem *problem, const svmc_descent *descent,
+                           const segment *part, const member *one)
 {
     pair center_product = {dot(problem->center, one->learner->iterate, problem->X.columns),
                            dot(problem->center, one->learner->velocity, problem->X.columns)};
@@ -44,6 +62,7 @@ INLINE runner start_runner(const svmc_linear_problem *problem, const member *one
         .average = one->learner->average,
         .positive = one->learner->positive,
         .intercept_step = one->intercept_step,
+        .shrinkage = part->alpha * one->step / (1 - descent->beta) * (double)part->length,
         .first_center_product = center_product,
         .intercept = {.state = center_product + state_of(one->learner, problem->X.columns)},
     };
@@ -68,6 +87,7 @@ INLINE bool step_intercept(runner *self, const svmc_linear_problem *problem,
         *slope = example->weight * slope_at(&problem->loss, excess, score, target);
         state += response_of(descent) * self->intercept_step * *slope;
         self->updates++;
+        self->loss += example->weight * loss_at(&problem->loss, excess);
     }
     self->intercept = (summed_weight){state, self->intercept.sum + state[0]};
     return active;
@@ -86,10 +106,29 @@ INLINE void store_weight(runner *self, int64_t column, const segment *part, summ
     self->probe += 0 * (state + average);
 }
 
+/* One lazy update cannot penalise each column differently. So with a preconditioner it has no
+ * penalty, and a weight pays here for the whole segment, by its mean. The intercept of the centered
+ * rows stays as it is. */
+INLINE void store_column(runner *self, const svmc_linear_problem *problem, int64_t column,
+                         const segment *part, summed_weight one, summed_weight shift)
+{
+    double center = problem->center[column], times = center;
+    if (problem->preconditioner) {
+        double scale = problem->preconditioner[column];
+        times *= scale;
+        double penalty =
+            scale * self->shrinkage / (double)part->length * (one.sum - shift.sum * times);
+        one.state[0] -= penalty;
+        self->intercept.state[0] += penalty * center;
+    }
+    store_weight(self, column, part, one, shift, times);
+}
+
 INLINE void finish_runner(runner *self, const svmc_linear_problem *problem, const segment *part,
                           summed_weight center_product)
 {
     store_weight(self, problem->X.columns, part, self->intercept, center_product, 1);
+    self->learner->loss += self->loss;
     *self->learner->updates += self->updates;
     self->learner->diverged = isnan(total_of(self->probe));
 }
@@ -107,8 +146,8 @@ INLINE void prefetch_rows(storage form, const svmc_linear_problem *problem, cons
                           int64_t now)
 {
     const int32_t *order = part->order + now;
-    int64_t entries = MIN(part->mean_length, PREFETCH_ENTRIES);
     row_view x = row_of(form, &problem->X, order[LOOKAHEAD / 2]);
+    int64_t entries = MIN(part->mean_length, PREFETCH_ENTRIES);
     __builtin_prefetch(&problem->examples[order[LOOKAHEAD]].weight);
     prefetch_span(x.values, entries * value_bytes(form));
     if (form.sparse) {

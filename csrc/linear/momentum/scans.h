@@ -21,19 +21,20 @@ static double total_loss(const svmc_linear_problem *problem, const double *model
     return FOR_STORAGE(&problem->X, sum_losses, problem, model, positive, start, end);
 }
 
-INLINE void measure_rows(storage form, const svmc_matrix *X, const double *center, int64_t start,
+INLINE void measure_rows(storage form, const svmc_linear_problem *problem, int64_t start,
                          int64_t end, double *along_center, double *squares)
 {
     for (int64_t row = start; row < end; row++) {
-        row_view x = row_of(form, X, row);
-        along_center[row] = row_dot(form, x, center, 1);
-        STRIPED_SUM(squares[row], x.length, at, values_at(form, x, at) * values_at(form, x, at),
-                    value_at(form, x, at) * value_at(form, x, at));
+        row_view x = row_of(form, &problem->X, row);
+        along_center[row] = row_dot(form, x, problem->center, 1);
+        STRIPED_SUM(squares[row], x.length, at,
+                    values_at(form, x, at) * scaled_values_at(form, problem->preconditioner, x, at),
+                    value_at(form, x, at) * scaled_value_at(form, problem->preconditioner, x, at));
     }
 }
 
-static void measure(const svmc_matrix *X, const double *center, int64_t start, int64_t end,
+static void measure(const svmc_linear_problem *problem, int64_t start, int64_t end,
                     double *along_center, double *squares)
 {
-    FOR_STORAGE(X, measure_rows, X, center, start, end, along_center, squares);
+    FOR_STORAGE(&problem->X, measure_rows, problem, start, end, along_center, squares);
 }

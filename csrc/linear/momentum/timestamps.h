@@ -66,14 +66,14 @@ INLINE double dense_score(storage form, planes all, row_view x, pair reading)
     return total;
 }
 
-INLINE void dense_update(storage form, planes all, row_view x, const lazy_update *updates_by_lag,
-                         int64_t lag, pair push)
+INLINE void dense_update(storage form, planes all, const double *scales, row_view x,
+                         const lazy_update *updates_by_lag, int64_t lag, pair push)
 {
     const lazy_update map = updates_by_lag[lag];
     int64_t at = 0;
     for (; at + LANES <= x.length; at += LANES) {
         vec weight = load(all.weight + at), velocity = load(all.velocity + at);
-        vec values = values_at(form, x, at), moved = push[0] * values;
+        vec values = scaled_values_at(form, scales, x, at), moved = push[0] * values;
         store(all.weight + at,
               map.from_weight[0] * weight + map.from_velocity[0] * velocity + moved);
         store(all.velocity + at,
@@ -83,7 +83,7 @@ INLINE void dense_update(storage form, planes all, row_view x, const lazy_update
     }
     for (; at < x.length; at++) {
         cell one = {{all.weight[at], all.velocity[at]}, all.sum[at], 0};
-        one = advanced(updates_by_lag, one, lag, push * value_at(form, x, at));
+        one = advanced(updates_by_lag, one, lag, push * scaled_value_at(form, scales, x, at));
         all.weight[at] = one.state[0], all.velocity[at] = one.state[1], all.sum[at] = one.sum;
     }
 }
@@ -101,7 +101,7 @@ INLINE void open_cells(storage form, int64_t columns, const segment *part,
     }
 }
 
-INLINE summed_weight final_tally(const segment *part, cell old)
+INLINE summed_weight caught_up(const segment *part, cell old)
 {
     cell last = advanced(part->updates_by_lag, old, part->length, (pair){0});
     return (summed_weight){last.state, last.sum};
@@ -111,24 +111,24 @@ INLINE void close_cells(storage form, const svmc_linear_problem *problem, const 
                         runner *self, cell shift, cell center_product)
 {
     planes all = planes_of(part, problem->X.columns);
-    summed_weight final_shift = final_tally(part, shift);
+    summed_weight final_shift = caught_up(part, shift);
     for (int64_t column = 0; column < problem->X.columns; column++) {
         cell one = form.sparse ? cells_of(part)[column]
                                : (cell){{all.weight[column], all.velocity[column]},
                                         all.sum[column],
                                         shift.timestamp};
-        store_weight(self, column, part, final_tally(part, one), final_shift,
-                     problem->center[column]);
+        store_column(self, problem, column, part, caught_up(part, one), final_shift);
     }
-    finish_runner(self, problem, part, final_tally(part, center_product));
+    finish_runner(self, problem, part, caught_up(part, center_product));
 }
 
 INLINE void timestamped_steps(storage form, pool *threads, const svmc_linear_problem *problem,
                               const svmc_descent *descent, const segment *part, const member *one)
 {
     const planes all = planes_of(part, problem->X.columns);
+    const double *scales = problem->preconditioner;
     const pair response = response_of(descent) * one->step;
-    runner self = start_runner(problem, one);
+    runner self = start_runner(problem, descent, part, one);
     cell shift = {0}, center_product = {.state = self.first_center_product};
     open_cells(form, problem->X.columns, part, one->learner);
 
@@ -154,10 +154,10 @@ INLINE void timestamped_steps(storage form, pool *threads, const svmc_linear_pro
                 for (int64_t at = 0; at < x.length; at++) {
                     cell *touched = cells_of(part) + x.indices[at];
                     *touched = advanced(part->updates_by_lag, *touched, now + 1,
-                                        push * value_at(form, x, at));
+                                        push * scaled_value_at(form, scales, x, at));
                 }
             } else {
-                dense_update(form, all, x, part->updates_by_lag, lag + 1, push);
+                dense_update(form, all, scales, x, part->updates_by_lag, lag + 1, push);
             }
             shift = advanced(part->updates_by_lag, shift, now + 1, push);
             center_product = advanced(part->updates_by_lag, center_product, now + 1,

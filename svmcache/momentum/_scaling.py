@@ -1,0 +1,122 @@
+"""Running moments of the columns that outliers do not move, and the preconditioner they give.
+
+Moments have shape (3, columns): each column's mean, variance and share of non-zeros.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmcache._engine.rows import Floats, Indices, Rows, batches
+
+MEAN, VARIANCE, DENSITY = range(3)
+
+_SAMPLE_ROWS, _BLOCK_VALUES = 1024, 2**17
+# Values this many deviations out are at most 2% of a column. They are outliers if the variance is
+# this many times smaller without them.
+_FAR_DEVIATIONS, _INFLATION, _TRIMS = 7, 100, 4
+# Once this many rows are known, a batch counts as at most this many times wider than those.
+ROWS_TO_TRUST, MOST_GROWTH = 8, 10
+_CLIPPED_DEVIATIONS = 5
+# Running figures weigh row t about as t to this power, and remember between this many rows.
+_RECENCY, _SHORTEST_MEMORY, _LONGEST_MEMORY = 7, 16, 10_000
+# Columns with up to this many times the least variance share one step.
+_LIKE_VARIANCE = 4
+# Outliers are sought in columns with this share of non-zeros, whose far values hold this share of
+# the variance.
+_COMMON, _FAR_SHARE = 0.05, 0.7
+_ROUNDING = 1e-24
+
+
+def sample_rows(weights: Floats) -> Indices:
+    """Return evenly spaced numbers of rows that count. Rough moments serve as well as any."""
+    rows = np.arange(0, len(weights), max(1, len(weights) // _SAMPLE_ROWS))
+    if weights[rows].all():
+        return rows
+    rows = np.flatnonzero(weights)
+    return rows[:: max(1, len(rows) // _SAMPLE_ROWS)]
+
+
+def recent_share(seen: int, new: int) -> float:
+    """The part that `new` rows take in a running figure."""
+    power = min(max(seen / _SHORTEST_MEMORY, 1), _RECENCY + 1)
+    seen = min(seen, (_RECENCY + 1) * _LONGEST_MEMORY)
+    return 1 - (seen / (seen + new)) ** power
+
+
+def _moments(X: Rows) -> Floats:
+    """Return the moments of a sample of rows, without its outliers."""
+    rows, width = X.shape
+    if sp.issparse(X):
+        values, at = X.data.astype(np.float64, copy=False), X.indices.astype(np.intp)
+        mean, counts = np.bincount(at, values, width) / rows, np.bincount(at, values != 0, width)
+        squares = np.square(values - mean[at])
+        zeros = rows - np.bincount(at, minlength=width)
+        variance = (np.bincount(at, squares, width) + zeros * mean**2) / rows
+        far = np.bincount(at, squares * (squares > _FAR_DEVIATIONS**2 * variance[at]), width)
+        far = far + zeros * mean**2 * (mean**2 > _FAR_DEVIATIONS**2 * variance)
+    else:
+        mean, counts = X.mean(axis=0, dtype=np.float64), np.count_nonzero(X, axis=0)
+        squares = X - mean
+        variance = np.square(squares, out=squares).mean(axis=0)
+        far = np.einsum("ij,ij->j", squares, squares > _FAR_DEVIATIONS**2 * variance)
+    moments = np.array([mean, variance, counts / rows], np.float64)
+    # Every value of a rare column is far out, and none is an outlier.
+    if len(
+        suspects := np.flatnonzero((far > _FAR_SHARE * rows * variance) & (counts > _COMMON * rows))
+    ):
+        columns = X[:, suspects].toarray() if sp.issparse(X) else X[:, suspects]
+        moments[:DENSITY, suspects] = _trimmed(columns, moments[:DENSITY, suspects])
+    return moments
+
+
+def _trimmed(columns: Floats, whole: Floats) -> Floats:
+    """Return the means and variances without far values, where those are outliers."""
+    mean, variance = whole
+    for _ in range(_TRIMS):
+        near = np.square(columns - mean) <= _FAR_DEVIATIONS**2 * variance
+        counts = np.maximum(near.sum(axis=0), 1)
+        mean = (columns * near).sum(axis=0, dtype=np.float64) / counts
+        variance = (np.square(columns - mean) * near).sum(axis=0) / counts
+    varies = variance > _ROUNDING * mean**2
+    return np.where(varies & (_INFLATION * variance < whole[VARIANCE]), [mean, variance], whole)
+
+
+def _nonzero_variance(moments: Floats) -> Floats:
+    """About each column's variance where it is not zero, or infinity if it is constant."""
+    mean, variance, density = moments
+    return np.where(variance > _ROUNDING * mean**2, variance / density, np.inf)
+
+
+def _clipped(X: Rows, moments: Floats) -> Rows:
+    """Draw non-zeros in to a few deviations. A lasting change still widens those quickly."""
+    reach = _CLIPPED_DEVIATIONS * np.sqrt(_nonzero_variance(moments))
+    low, high = moments[MEAN] - reach, moments[MEAN] + reach
+    if not sp.issparse(X):
+        return np.where(X != 0, X.clip(low, high), 0)
+    values = np.where(X.data != 0, X.data.clip(low[X.indices], high[X.indices]), 0)
+    return sp.csr_array((values, X.indices, X.indptr), X.shape)
+
+
+def pooled(old: Floats, sample: Rows, seen: int, share: float) -> Floats:
+    """Return the running moments after `seen` rows and then a batch, which takes `share`."""
+    new = np.empty_like(old)
+    sparse = sp.issparse(sample)
+    for part in [slice(None)] if sparse else batches(sample.shape[1], len(sample), _BLOCK_VALUES):
+        block = sample if sparse else sample[:, part]
+        new[:, part] = _moments(_clipped(block, old[:, part]) if seen >= ROWS_TO_TRUST else block)
+    if not seen:
+        return new
+    new -= old
+    new[VARIANCE] += (1 - share) * new[MEAN] ** 2
+    return old + share * new
+
+
+def preconditioner(moments: Floats, least_variance: float) -> Floats | None:
+    """Return the factors that give wide columns the steps of narrow ones, or None if none is wide.
+
+    A column with less than `least_variance` is held at zero by the penalty, and sets no standard.
+    """
+    widest = _LIKE_VARIANCE * max(_nonzero_variance(moments).min(), least_variance)
+    if not moments[VARIANCE].max() > widest:
+        return None
+    return widest / np.maximum(moments[VARIANCE], widest)
