@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from harness import RESULTS, figure, machine, markdown, median_seconds
 from matplotlib.figure import Figure
+from sklearn.datasets import load_svmlight_file
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
@@ -26,7 +27,13 @@ def vehicle(folder: Path) -> Grouped:
     return data["X"], data["y"], data["device"]
 
 
-def adult(folder: Path) -> Grouped:
+def letter(folder: Path) -> Grouped:
+    """A to M against N to Z, with each letter a group."""
+    X, letters = load_svmlight_file(folder / "letter.gz")
+    return X.toarray(), letters <= 13, letters
+
+
+def adult(folder: Path, by: str = "education") -> Grouped:
     table: Any = np.genfromtxt(
         folder / "adult_raw.csv.gz", None, delimiter=",", names=True, encoding="utf-8"
     )
@@ -35,7 +42,7 @@ def adult(folder: Path) -> Grouped:
     ]
     encode, scale = OneHotEncoder(sparse_output=False), StandardScaler()
     parts = [(encode if part.dtype.kind == "U" else scale).fit_transform(part) for part in columns]
-    return np.hstack(parts), table["income"], table["education"]
+    return np.hstack(parts), table["income"], table[by]
 
 
 def unlike_sites(n_rows: int, n_sites: int, n_features: int = 50) -> Grouped:
@@ -51,6 +58,7 @@ def unlike_sites(n_rows: int, n_sites: int, n_features: int = 50) -> Grouped:
 
 # The data, and its alpha.
 PROBLEMS: dict[str, tuple[Callable[[Path], Grouped], float]] = {
+    "letter": (letter, 1e-4),
     "vehicle": (vehicle, 0.1),
     "adult": (adult, 1e-3),
     "generated": (lambda _: unlike_sites(50_000, 100, 10), 1e-3),
@@ -94,6 +102,23 @@ def fairness(folder: Path, names: list[str]) -> None:
     picture.savefig(RESULTS / "fair.png", dpi=100)
 
 
+def odds(folder: Path) -> None:
+    """Adult by sex: the larger of the gaps in true and in false positive rate, on held-out rows."""
+    X, y, sex = adult(folder, "sex")
+    train, test = train_test_split(np.arange(len(y)), test_size=0.3, random_state=0)
+    rows = []
+    for q in QS:
+        model = FairSVC(q).fit(X[train], y[train], sex[train])
+        said = model.predict(X[test]) == model.classes_[1]
+        rates = [
+            [said[(y[test] == label) & (sex[test] == group)].mean() for group in model.groups_]
+            for label in model.classes_
+        ]
+        gaps = np.ptp(model.group_losses_), np.ptp(rates, axis=1).max()
+        rows.append([q, *(f"{gap:.3f}" for gap in gaps)])
+    print(markdown(["q", "gap in training loss", "gap in equalized odds"], rows))
+
+
 def speed() -> None:
     rows = []
     for n_rows, n_sites in SIZES:
@@ -110,14 +135,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=os.environ.get("SVMCACHE_DATA"))
     parser.add_argument(
-        "--only", nargs="+", choices=[*PROBLEMS, "speed"], default=[*PROBLEMS, "speed"]
+        "--only",
+        nargs="+",
+        choices=[*PROBLEMS, "odds", "speed"],
+        default=[*PROBLEMS, "odds", "speed"],
     )
     arguments = parser.parse_args()
-    if arguments.data is None and {"vehicle", "adult"} & set(arguments.only):
+    if arguments.data is None and set(arguments.only) - {"generated", "speed"}:
         parser.error("pass --data or set SVMCACHE_DATA, or use --only generated speed")
     print(machine())
     if names := [name for name in arguments.only if name in PROBLEMS]:
         fairness(arguments.data, names)
+    if "odds" in arguments.only:
+        odds(arguments.data)
     if "speed" in arguments.only:
         speed()
 

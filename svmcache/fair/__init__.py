@@ -6,6 +6,6 @@ runs on `_lbfgs`. `_sites` is what runs where the rows are, and `_dask` carries 
 """
 
 from svmcache.fair._classes import FairSVC
-from svmcache.fair._measures import plot_uniformity, uniformity
+from svmcache.fair._measures import make_group_scorer, plot_uniformity, uniformity
 
-__all__ = ["FairSVC", "plot_uniformity", "uniformity"]
+__all__ = ["FairSVC", "make_group_scorer", "plot_uniformity", "uniformity"]

@@ -3,7 +3,12 @@ from svmcache._engine.rows import Floats, Indices
 
 class SiteView:
     def __init__(
-        self, X: Matrix, columns: Indices | None, labels: Floats, positives: Floats
+        self,
+        X: Matrix,
+        columns: Indices | None,
+        labels: Floats,
+        weights: Floats | None,
+        positives: Floats,
     ) -> None: ...
 
 def sweep_sites(

@@ -16,6 +16,7 @@ cdef extern from "linear.h" nogil:
         svmc_matrix X
         const int64_t *columns
         const double *labels
+        const double *weights
         const double *positives
         double loss
         double *gradient
@@ -38,11 +39,15 @@ cdef class SiteView:
     cdef object arrays
 
     def __init__(self, Matrix X not None, const int64_t[::1] columns,
-                 const double[::1] labels not None, const double[::1] positives not None):
+                 const double[::1] labels not None, const double[::1] weights,
+                 const double[::1] positives not None):
         cdef int64_t at
         require(X.c.rows and X.c.columns and positives.shape[0] and labels.shape[0] == X.c.rows, "site's rows and labels")
         require(columns is None or columns.shape[0] == X.c.columns, "site's columns")
-        self.arrays = X, columns, labels, positives
+        require(weights is None or weights.shape[0] == X.c.rows, "site's rows and weights")
+        self.arrays = X, columns, labels, weights, positives
+        if weights is not None:
+            self.c.weights = &weights[0]
         self.models = positives.shape[0]
         self.c.X = X.c
         self.c.labels = &labels[0]

@@ -7,11 +7,11 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from distributed import KilledWorker, futures_of
-from numpy.typing import NDArray
+from distributed import KilledWorker
 
 from svmcache._engine.rows import Indices
 from svmcache.fair._sites import (
+    Header,
     LocalSites,
     Replies,
     Request,
@@ -25,29 +25,41 @@ from svmcache.fair._sites import (
 _PATIENCE_SECONDS = 0.5
 
 
-class RemoteSites:
-    """Each shard is a future of `(X, y)`, or a pair of futures on one worker."""
+def as_shards(futures: list[Any]) -> list[Any]:
+    """Take bare futures of X and y, as one call of `scatter` gives them, for a single shard."""
+    first = futures[0]
+    if isinstance(first, tuple | list) or first.exception() or len(futures) not in (2, 3):
+        return futures
+    return [tuple(futures)] if hasattr(first.type, "shape") else futures
 
-    classes: NDArray[Any]  # set by the coordinator before the first request
+
+class RemoteSites:
+    """Each shard is a future of `(X, y)`, or a tuple of futures. A site is where its X is."""
 
     def __init__(self, shards: list[Any]) -> None:
         self._shards = shards
-        self._parts = [futures_of(shard) for shard in shards]
+        self._parts = [list(each) if isinstance(each, tuple | list) else [each] for each in shards]
         self._client = self._parts[0][0].client
         self._prepared: dict[int, tuple[str, Any]] = {}
         for future in chain.from_iterable(self._parts):
             if error := future.exception():  # waits for the shard, and fetches none of it
                 raise error
 
-    def summaries(self, moments: bool, curvature: bool) -> list[Summary]:
-        task = partial(_summarise_all, moments, curvature)
+    def headers(self) -> list[Header]:
+        return self._from_all(_headers)
+
+    def summaries(self, class_weight: dict[Any, float], curvature: bool) -> list[Summary]:
+        self._class_weight = class_weight
+        return self._from_all(partial(_summarise_all, class_weight, curvature))
+
+    def _from_all(self, task: Callable[..., list[Any]]) -> list[Any]:
         found = dict(self._run(task, np.arange(len(self._shards))))
         if missing := [number for number in range(len(self._shards)) if number not in found]:
-            raise ValueError(f"No single worker holds both X and y of shards {missing[:10]}.")
+            raise ConnectionError(f"No worker holds shards {missing[:10]}.")
         return [found[number] for number in range(len(found))]
 
     def ask(self, request: Request, chosen: Indices) -> Replies:
-        found = dict(self._run(partial(_answer_all, request, self.classes), chosen))
+        found = dict(self._run(partial(_answer_all, request, self._class_weight), chosen))
         sites = sorted(found)
         return Replies(
             np.array(sites, np.intp),
@@ -75,9 +87,11 @@ class RemoteSites:
         holders = self._holders([part for number in chosen for part in self._parts[number]])
         batches: dict[str, list[int]] = {}
         for number in chosen:
-            workers = set.intersection(*(set(holders.get(f.key, ())) for f in self._parts[number]))
-            if not workers:
+            places = [set(holders.get(part.key, ())) for part in self._parts[number]]
+            if not all(places):
                 continue
+            # Where the parts lie apart, Dask brings the labels and weights to the rows.
+            workers = set.intersection(*places) or places[0]
             if number not in self._prepared or self._prepared[number][0] not in workers:
                 worker = sorted(workers)[number % len(workers)]
                 site = self._submit(worker, site_from_shard, self._shards[number])
@@ -112,14 +126,20 @@ class RemoteSites:
                 patience *= 2 if future.done() else 1
 
 
-def _summarise_all(moments: bool, curvature: bool, _: list[int], sites: list[Site]) -> list[Any]:
-    return [summarise(site, moments, curvature) for site in sites]
+def _headers(_: list[int], sites: list[Site]) -> list[Header]:
+    return [site.header for site in sites]
+
+
+def _summarise_all(
+    class_weight: dict[Any, float], curvature: bool, _: list[int], sites: list[Site]
+) -> list[Summary]:
+    return [summarise(site, class_weight, curvature) for site in sites]
 
 
 def _answer_all(
-    request: Request, classes: NDArray[Any], numbers: list[int], sites: list[Site]
+    request: Request, class_weight: dict[Any, float], numbers: list[int], sites: list[Site]
 ) -> list[Any]:
     """Runs on one thread, since Dask owns the worker's cores."""
-    local = LocalSites(dict(zip(numbers, sites, strict=True)), classes, 1)
+    local = LocalSites(dict(zip(numbers, sites, strict=True)), class_weight, 1)
     replies = (local.ask(request, np.array([number])) for number in numbers)
     return [(reply.losses[0], reply.vectors) for reply in replies]

@@ -6,7 +6,7 @@ which would start threads of its own on a wide model.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -21,6 +21,8 @@ _REMEMBERED_STEPS = 20
 # Wolfe's conditions: a step gains this share of what the slope promised, and flattens it to this.
 _LEAST_GAIN, _MOST_SLOPE = 1e-4, 0.9
 _TRIALS = 50
+# A line search that fails at a gradient or a promised gain this small has only met rounding.
+_NEGLIGIBLE = 1e-6
 
 
 def _dot(first: Floats, second: Floats) -> float:
@@ -64,28 +66,42 @@ class _Curvature:
         return multiply(self._vectors(), vector).reshape(-1, 2)
 
 
-def descend(objective: Objective, point: Floats, gtol: float, ftol: float) -> Iterator[Floats]:
-    """Yield ever better points. Each is the last at which `objective` was called.
+def descend(
+    objective: Objective,
+    point: Floats,
+    gtol: float,
+    ftol: float,
+    max_iter: int,
+    on_step: Callable[[], object],
+) -> tuple[Floats, str]:
+    """Return the best point, and "converged", "max_iter" or "line_search" for why it is the last.
 
-    It ends when no entry of the gradient passes `gtol`, when a step gains at most the fraction
-    `ftol`, or when rounding leaves no step that gains.
+    It has converged when no entry of the gradient passes `gtol`, or when a step gains at most the
+    fraction `ftol`. At `on_step()`, the last call of `objective` was at the new point.
     """
     value, gradient = objective(point)
     curvature = _Curvature(len(point))
-    while np.abs(gradient).max(initial=0) > gtol:
-        found = _search(objective, point, value, gradient, curvature.direction(gradient))
+    promised = math.inf  # what the last quasi-Newton step was to gain
+    while not (steepest := np.abs(gradient).max(initial=0)) <= gtol:
+        if max_iter <= 0:
+            return point, "max_iter"
+        direction = curvature.direction(gradient)
+        promised = abs(_dot(gradient, direction)) if curvature.count else promised
+        found = _search(objective, point, value, gradient, direction)
         if found is None:
             if not curvature.count:
-                return
+                near = steepest <= _NEGLIGIBLE or promised <= _NEGLIGIBLE
+                return point, "converged" if near else "line_search"
             curvature.count = 0
             continue
         step, new_value, new_gradient = found
-        point = point + step
-        yield point
+        point, max_iter = point + step, max_iter - 1
+        on_step()
         if value - new_value <= ftol * max(abs(value), abs(new_value), 1):
-            return
+            break
         curvature.remember(step, new_gradient - gradient)
         value, gradient = new_value, new_gradient
+    return point, "converged"
 
 
 def _search(

@@ -1,14 +1,17 @@
 """How evenly a model serves its groups."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy.special import entr
+from sklearn import config_context
+from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.utils import Bunch
 
 from svmcache._engine.rows import Floats
+from svmcache.fair._sites import encode_groups
 
 
 def _best_first(values: Any, greater_is_better: bool) -> Floats:
@@ -41,6 +44,81 @@ def uniformity(values: Any, *, greater_is_better: bool = False) -> Bunch:
         cosine=float(shares.mean() / np.sqrt(np.square(shares).mean())),
         entropy=float(entr(shares / shares.sum()).sum()),
     )
+
+
+def make_group_scorer(
+    metric: Callable[..., float] = accuracy_score,
+    *,
+    summary: str = "worst",
+    greater_is_better: bool = True,
+    response_method: str = "predict",
+) -> Any:
+    """Return a scorer that judges a model by its worst group, or by the spread between groups.
+
+    It asks for `groups`, so a search needs `sklearn.set_config(enable_metadata_routing=True)`.
+
+    Parameters
+    ----------
+    metric : callable, default=accuracy_score
+        Called as `metric(y_true, y_pred)` on each group's rows.
+    summary : {"worst", "spread"}, default="worst"
+        The worst group's value, or the distance between the best and the worst. A useless model
+        can have no spread, so choose by "worst", or bound the mean as well.
+    greater_is_better : bool, default=True
+        False if the metric is a loss. As usual, a loss or a spread is negated.
+    response_method : str, default="predict"
+        The estimator's method whose result the metric takes.
+
+    Returns
+    -------
+    scorer
+        Called as `scorer(estimator, X, y, groups=groups)`.
+
+    Examples
+    --------
+    >>> from sklearn import config_context
+    >>> from svmcache.fair import FairSVC, make_group_scorer
+    >>> X, y, groups = [[0], [1], [3], [4]], [0, 0, 1, 1], [0, 1, 0, 1]
+    >>> model = FairSVC().fit(X, y, groups)
+    >>> with config_context(enable_metadata_routing=True):
+    ...     make_group_scorer()(model, X, [0, 0, 1, 0], groups=groups)
+    0.5
+    """
+    if summary not in ("worst", "spread"):
+        raise ValueError(f"summary must be 'worst' or 'spread'; got {summary!r}.")
+    scorer = make_scorer(
+        _group_score,
+        response_method=response_method,
+        metric=metric,
+        summary=summary,
+        sign=1 if greater_is_better else -1,
+    )
+    with config_context(enable_metadata_routing=True):
+        return scorer.set_score_request(groups=True, sample_weight=True)
+
+
+def _group_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    metric: Callable[..., float],
+    summary: str,
+    sign: int,
+    groups: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    if groups is None:
+        raise ValueError(
+            "This scorer got no groups. Pass them to the search's fit, after "
+            "sklearn.set_config(enable_metadata_routing=True)."
+        )
+    y_true, y_pred = np.asarray(y_true), np.asarray(y_pred)
+    members, values = encode_groups(groups, len(y_true))[1], []
+    for rows in np.split(members.argsort(kind="stable"), np.bincount(members).cumsum()[:-1]):
+        given = {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)[rows]}
+        if all(weights.any() for weights in given.values()):
+            values.append(sign * metric(y_true[rows], y_pred[rows], **given))
+    return float(np.min(values) if summary == "worst" else -np.ptp(values))
 
 
 def plot_uniformity(

@@ -1,4 +1,4 @@
-"""What runs where the rows are. Only a `Summary` and `Replies` go back to the coordinator.
+"""What runs where the rows are. Only a `Header`, a `Summary` and `Replies` go back.
 
 Nothing here calls BLAS, whose sums depend on its threads: a worker must give the same bits as the
 coordinator's own process would.
@@ -12,11 +12,12 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
+from sklearn.utils import assert_all_finite
 
 from svmcache._engine.bridge import Call, Matrix
 from svmcache._engine.rows import Floats, Indices, Rows
 from svmcache._estimators.linear import narrowed, positive_labels
-from svmcache._estimators.validation import check_rows, encode_labels
+from svmcache._estimators.validation import check_rows, check_weights, encode_labels
 from svmcache.fair._core import SiteView, sweep_sites
 from svmcache.momentum import sgd_epochs
 
@@ -31,6 +32,7 @@ class Header(NamedTuple):
     feature_names: Any
     classes: NDArray[Any]
     columns: Indices | None  # the features that a sparse site uses, or None for all
+    totals: Floats  # of the sample weights, by class
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,24 @@ class Site:
     header: Header
     X: Rows  # of the header's columns only
     labels: Floats  # indices into the header's classes
+    sample_weight: Floats | None
+
+    def weights(self, class_weight: Mapping[Any, float]) -> Floats | None:
+        """Return the rows' weights with a mean of 1, or None if they are all alike."""
+        factors = np.array([class_weight[label] for label in self.header.classes.tolist()])
+        if self.sample_weight is None and (factors == factors[0]).all():
+            return None
+        weights = factors[self.labels.astype(np.intp)]
+        weights *= 1 if self.sample_weight is None else self.sample_weight
+        return weights / weights.mean()
 
 
 class Summary(NamedTuple):
-    """What a site tells the coordinator once. It fills only the fields that the solver needs."""
+    """What a site tells the coordinator once."""
 
     header: Header
-    moments: Any = None  # the mean and the mean square of its columns: shape (2, columns)
-    curvature: float = 0.0  # of its squared hinge loss, at most
+    moments: Floats  # the mean and the mean square of its columns: shape (2, columns)
+    curvature: float = 0.0  # of its squared hinge loss, at most; only for an automatic step
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,7 @@ class Request:
     smoothing: float = 0.0
     epochs: int = 0
     eta: float = 0.0
+    local_share: float = 1.0  # of eta, that local epochs use
     alpha: float = 0.0
     fit_intercept: bool = True
     seed: int = 0
@@ -82,77 +95,101 @@ class Shard(BaseEstimator):
     """Stands in for the estimator while a site checks its own data."""
 
 
-def _site(X: Rows, labels: Indices, classes: NDArray[Any], names: Any) -> Site:
+def _site(
+    X: Rows, labels: Indices, weights: Floats | None, classes: NDArray[Any], names: Any
+) -> Site:
     narrow, columns = narrowed(X)
-    header = Header(X.shape[0], X.shape[1], names, classes, columns)
-    return Site(header, narrow, labels.astype(np.float64))
+    totals = np.bincount(labels, weights, len(classes)).astype(np.float64)
+    header = Header(X.shape[0], X.shape[1], names, classes, columns, totals)
+    return Site(header, narrow, labels.astype(np.float64), weights)
 
 
 def site_from_shard(shard: Any) -> Site:
-    if not (isinstance(shard, tuple | list) and len(shard) == 2):
-        raise ValueError(f"Each shard must be a pair (X, y); got a {type(shard).__name__}.")
+    if not (isinstance(shard, tuple | list) and len(shard) in (2, 3)):
+        raise ValueError(
+            "Each shard must be a pair (X, y), or (X, y, sample_weight); "
+            f"got a {type(shard).__name__}."
+        )
     checker = Shard()
     X = check_rows(checker, shard[0], reset=True)
     classes, labels = encode_labels(checker, shard[1], X.shape[0])
-    return _site(X, labels, classes, getattr(checker, "feature_names_in_", None))
+    weights = check_weights(shard[2], len(labels)) if len(shard) == 3 else None
+    return _site(X, labels, weights, classes, getattr(checker, "feature_names_in_", None))
+
+
+def encode_groups(groups: Any, n_rows: int) -> tuple[NDArray[Any], Indices]:
+    groups = np.zeros(n_rows, np.int64) if groups is None else np.asarray(groups)
+    if groups.shape != (n_rows,):
+        raise ValueError(f"groups has shape {groups.shape}, expected {(n_rows,)}.")
+    try:
+        assert_all_finite(groups, input_name="groups")
+        return np.unique(groups, return_inverse=True)
+    except TypeError as error:
+        raise ValueError("groups must be all numbers or all text, with none missing.") from error
 
 
 def sites_from_groups(
-    X: Rows, labels: Indices, classes: NDArray[Any], members: Indices
+    X: Rows, labels: Indices, weights: Floats | None, classes: NDArray[Any], members: Indices
 ) -> Iterator[Site]:
     """Yield a site for each group number in `members`, keeping the order of its rows."""
     if (members[1:] < members[:-1]).any():
         order = np.argsort(members, kind="stable")
-        X, labels = X[order], labels[order]
+        X, labels, weights = X[order], labels[order], None if weights is None else weights[order]
     start = 0
     for end in np.bincount(members).cumsum().tolist():
-        yield _site(X[start:end], labels[start:end], classes, None)
+        own = None if weights is None else weights[start:end]
+        yield _site(X[start:end], labels[start:end], own, classes, None)
         start = end
 
 
-def summarise(site: Site, moments: bool, curvature: bool) -> Summary:
-    X = site.X
-    summary = Summary(site.header, curvature=_curvature(X) if curvature else 0.0)
-    if not moments:
-        return summary
-    with np.errstate(over="ignore"):
+def summarise(site: Site, class_weight: Mapping[Any, float], curvature: bool) -> Summary:
+    X, weights = site.X, site.weights(class_weight)
+    with np.errstate(all="ignore"):
         if sp.issparse(X):
-            powers = X.data, np.square(X.data, dtype=np.float64)
+            terms = X.data if weights is None else X.data * weights.repeat(np.diff(X.indptr))
+            powers = terms, np.multiply(terms, X.data, dtype=np.float64)
             sums = [np.bincount(X.indices, values, X.shape[1]) for values in powers]
         else:
-            sums = [np.einsum("ij->j", X, dtype=float), np.einsum("ij,ij->j", X, X, dtype=float)]
-    return summary._replace(moments=np.array(sums) / X.shape[0])
+            by_row, given = ("", ()) if weights is None else (",i", (weights,))
+            sums = [
+                np.einsum(f"ij{by_row}->j", X, *given, dtype=float),
+                np.einsum(f"ij,ij{by_row}->j", X, X, *given, dtype=float),
+            ]
+        bound = _curvature(X, weights) if curvature else 0.0
+    return Summary(site.header, np.array(sums) / X.shape[0], bound)
 
 
-def _curvature(X: Rows) -> float:
+def _curvature(X: Rows, weights: Floats | None) -> float:
     """Twice the top eigenvalue of the mean outer product of (x, 1), by power iteration."""
 
     def times(matrix: Rows, vector: Floats) -> Floats:
         return matrix @ vector if sp.issparse(matrix) else np.einsum("ij,j->i", matrix, vector)
 
     vector, transposed = np.random.default_rng(0).normal(size=X.shape[1] + 1), X.T
-    with np.errstate(all="ignore"):
-        for _ in range(_POWER_ITERATIONS):
-            scores = times(X, vector[:-1]) + vector[-1]
-            vector = np.append(times(transposed, scores), scores.sum()) / len(scores)
-            length = np.sqrt(np.square(vector).sum())
-            vector /= length
+    for _ in range(_POWER_ITERATIONS):
+        scores = (times(X, vector[:-1]) + vector[-1]) * (1 if weights is None else weights)
+        vector = np.append(times(transposed, scores), scores.sum()) / len(scores)
+        length = np.sqrt(np.square(vector).sum())
+        vector /= length
     return 2 * float(length)
 
 
 class LocalSites:
-    """Sites in this process, by number."""
+    """Sites in this process, by number. `class_weight` has every class, in order."""
 
-    def __init__(self, sites: Mapping[int, Site], classes: NDArray[Any], threads: int) -> None:
+    def __init__(
+        self, sites: Mapping[int, Site], class_weight: Mapping[Any, float], threads: int
+    ) -> None:
         self._sites, self._threads = sites, threads
-        self._positives, self._views = {}, {}
-        wanted = classes[positive_labels(len(classes)).astype(int)].tolist()
+        self._positives, self._weights, self._views = {}, {}, {}
+        classes = list(class_weight)
+        wanted = [classes[int(at)] for at in positive_labels(len(classes))]
         for number, site in sites.items():
             own = {label: at for at, label in enumerate(site.header.classes.tolist())}
             positives = np.array([own.get(label, -1) for label in wanted], np.float64)
-            self._positives[number] = positives
+            self._positives[number], self._weights[number] = positives, site.weights(class_weight)
             self._views[number] = SiteView(
-                Matrix(site.X), site.header.columns, site.labels, positives
+                Matrix(site.X), site.header.columns, site.labels, self._weights[number], positives
             )
 
     def ask(self, request: Request, chosen: Indices) -> Replies:
@@ -177,8 +214,9 @@ class LocalSites:
             if columns is None
             else request.models[:, np.concatenate([columns, [-1]])],
             self._positives[number],
-            step=request.eta / site.header.n_rows,
+            step=request.eta * request.local_share / site.header.n_rows,
             alpha=request.alpha,
+            weights=self._weights[number],
             epochs=request.epochs,
             squared=request.squared,
             fit_intercept=request.fit_intercept,

@@ -7,7 +7,6 @@ import math
 import warnings
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,11 @@ HISTORY = ("objective", "mean_loss", "worst_loss", "variance", "n_groups")
 _HINGE_SMOOTHING = (1.0, 0.1, 1e-2, 1e-3, 1e-4)
 # Each model of zeros has a loss of 1.
 _RUNAWAY_LOSS = 1e9
+# Federated rounds have settled once their later half has gained less than this share of the
+# objective. That is first judged after twice this many.
+_SETTLED, _FIRST_CHECK, MOST_ROUNDS = 0.01, 25, 1600
+# They are not at the optimum if one weight alone can still gain this share.
+_STALLED = 0.02
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,6 @@ class FairObjective:
     alpha: float
     squared: bool
     fit_intercept: bool
-    uniform: bool
     shape: tuple[int, int]  # models, features + 1
 
 
@@ -50,13 +53,13 @@ class Coordinator:
         self,
         sites: Federation,
         summaries: list[Summary],
+        weights: Floats,
         settings: FairObjective,
         show: Show | None,
     ) -> None:
         self.sites, self.summaries, self.settings, self.show = sites, summaries, settings, show
         self.sizes = np.array([summary.header.n_rows for summary in summaries])
-        self.weights = np.ones(len(summaries)) if settings.uniform else self.sizes.astype(float)
-        self.weights /= self.weights.sum()
+        self.weights = weights / weights.sum()
         self.everyone = np.arange(len(summaries))
         self.history: list[tuple[float, ...]] = []
         self.lost: set[int] = set()
@@ -68,13 +71,13 @@ class Coordinator:
         ]
         self.lengths = np.array([len(slots) for slots in self.slots])
 
-    def minimise(self, tol: float, max_iter: int) -> tuple[Floats, bool]:
-        """Return the optimal models and whether L-BFGS converged.
+    def minimise(self, tol: float, max_iter: int) -> tuple[Floats, str]:
+        """Return the models that L-BFGS ends on, and why it ended.
 
         It works on standardised features, and on the logarithm of the objective, so that neither
         its speed nor `tol` depends on units.
         """
-        q, alpha, shape = self.settings.q, self.settings.alpha, self.settings.shape
+        shape = self.settings.shape
         used, center, scale = self._standardisation()
         slots = np.concatenate(self.slots)
         losses = np.empty(0)
@@ -97,21 +100,31 @@ class Coordinator:
                     "The exact solver needs every site; the federated solvers go on without some."
                 )
             losses = self._penalised(replies, models)
-            value = power_mean(losses, self.weights, q)
-            pulls = self.weights * (losses / losses.max()) ** q
-            pulls /= (pulls * losses).sum()
-            gradient = self._combined(replies, slots, pulls).take(used, axis=1)
-            gradient[:, :-1] += alpha * pulls.sum() * models.take(used[:-1], axis=1)
+            gradient = self._log_gradient(replies, slots, losses, models, used)
+            value = power_mean(losses, self.weights, self.settings.q)
             return math.log(value), ((gradient - gradient[:, -1:] * center) * scale).ravel()
 
         best = np.zeros(shape[0] * len(used))
         for smoothing in (0.0,) if self.settings.squared else _HINGE_SMOOTHING:
-            ftol = max(tol**2, tol * smoothing**0.5 / 100)
-            points = descend(partial(objective, smoothing=smoothing), best, tol, ftol)
-            for point in islice(points, max_iter - len(self.history)):
-                best = point
-                self._record(losses, self.weights)
-        return models_at(best), len(self.history) < max_iter
+            best, status = descend(
+                partial(objective, smoothing=smoothing),
+                best,
+                gtol=tol,
+                ftol=max(tol**2, tol * smoothing**0.5 / 100),
+                max_iter=max_iter - len(self.history),
+                on_step=lambda: self._record(losses, self.weights),
+            )
+        return models_at(best), status
+
+    def _log_gradient(
+        self, replies: Replies, slots: Indices, losses: Floats, models: Floats, used: Indices
+    ) -> Floats:
+        """Return the gradient of the objective's logarithm, on the `used` columns."""
+        pulls = self.weights[replies.sites] * (losses / losses.max()) ** self.settings.q
+        pulls /= (pulls * losses).sum()
+        gradient = self._combined(replies, slots, pulls).take(used, axis=1)
+        gradient[:, :-1] += self.settings.alpha * pulls.sum() * models.take(used[:-1], axis=1)
+        return gradient
 
     def _standardisation(self) -> tuple[Indices, Floats, Floats]:
         """Return the features that hold a value and then the intercept, with centers and scales."""
@@ -137,22 +150,69 @@ class Coordinator:
             raise ValueError("The squares of X overflow. Scale it down.")
         return 1 / (float(curvature) + self.settings.alpha)
 
-    def federate(self, request: Request, rounds: int, per_round: int | None) -> Floats:
-        """Return the models after `rounds` of q-FedSGD, or of q-FedAvg given local epochs."""
-        models, count = request.models, len(self.everyone)
-        for number in range(rounds):
+    def federate(
+        self, request: Request, rounds: int | None, per_round: int | None, accelerate: bool
+    ) -> tuple[Floats, str]:
+        """Return the models after q-FedSGD, or q-FedAvg given local epochs, and a status.
+
+        Without a number of `rounds`, it ends once the objective has settled. `accelerate` adds
+        Nesterov's momentum at the server, restarted when it points uphill (O'Donoghue and Candes,
+        2015). It would magnify the noise of sampled sites, so those go without. It also shortens
+        local steps once they hold the model away from the optimum, as they do on unlike sites.
+        """
+        sampling = per_round is not None and per_round < len(self.everyone)
+        models = ahead = request.models
+        checks = [_FIRST_CHECK << at for at in range((MOST_ROUNDS // _FIRST_CHECK).bit_length())]
+        checks = [rounds // 4, rounds // 2, rounds] if rounds else checks
+        objectives, streak, shortened, step = [math.inf, math.inf], 0, False, np.zeros_like(models)
+        for number in range(checks[-1]):
             weights = self.weights
-            if per_round is not None and per_round < count:
+            if sampling:
                 # Drawn by weight, so a site then counts once for each time that it was drawn.
                 seeds = np.random.SeedSequence(request.seed, spawn_key=(number,))
-                weights = np.random.default_rng(seeds).multinomial(per_round, weights)
-            request = replace(request, models=models, round=number)
+                weights = np.random.default_rng(seeds).multinomial(per_round or 0, weights)
+            request = replace(request, models=ahead, round=number)
             replies = self._ask_survivors(request, np.flatnonzero(weights))
-            losses, weights = self._penalised(replies, models), weights[replies.sites]
+            losses, weights = self._penalised(replies, ahead), weights[replies.sites]
             self._record(losses, weights)
             if len(losses):
-                models = models - self._server_step(request, replies, losses, weights)
-        return models
+                step = self._server_step(request, replies, losses, weights)
+                move = ahead - step - models
+                streak = streak + 1 if np.einsum("ij,ij", step, move) < 0 else 0
+                models = ahead = ahead - step
+                if accelerate and not sampling:
+                    ahead = models + streak / (streak + 3) * move
+            if number + 1 in checks:
+                objective, slope, within_reach = self._assess(models)
+                earlier, later = objectives[-2] - objectives[-1], objectives[-1] - objective
+                objectives.append(objective)
+                # A crawl gains little too, but twice as much in twice the rounds.
+                settled = later <= max(_SETTLED**2 * objective, min(_SETTLED * objective, earlier))
+                drifted = request.eta * slope > 2 * math.sqrt(np.square(step).sum())
+                drifted = drifted and accelerate and request.epochs > 0
+                if settled and earlier < math.inf and (shortened or not drifted) and not rounds:
+                    break
+                if shortened := drifted:
+                    request = replace(request, local_share=request.local_share / 4)
+        if not settled:
+            return models, "rounds"
+        return models, "converged" if within_reach <= _STALLED else "stalled"
+
+    def _assess(self, models: Floats) -> tuple[float, float, float]:
+        """Return the objective, its gradient's length, and about the share of it that the best
+        single weight can gain."""
+        replies = self._ask_survivors(Request(models, self.settings.squared), self.everyone)
+        losses, q = self._penalised(replies, models), self.settings.q
+        if not losses.any():
+            return 0.0, 0.0, 0.0
+        used, center, scale = self._standardisation()
+        slots = np.concatenate([self.slots[site] for site in replies.sites.tolist()])
+        gradient = self._log_gradient(replies, slots, losses, models, used)
+        steepest = np.abs((gradient - gradient[:, -1:] * center) * scale).max()
+        objective = power_mean(losses, self.weights[replies.sites], q)
+        gradient[:, -1] *= self.settings.fit_intercept
+        slope = objective * math.sqrt(np.square(gradient).sum())
+        return objective, slope, steepest**2 * objective / (4 * (q + 1))
 
     def _server_step(
         self, request: Request, replies: Replies, losses: Floats, weights: Floats
@@ -170,9 +230,12 @@ class Coordinator:
         shrink, vectors = np.full(len(sites), request.alpha), replies.vectors
         if request.epochs:
             rows = self.sizes[sites]
-            kept = (1 - request.eta * request.alpha / rows) ** (rows * request.epochs)
-            shrink = inverse * (1 - kept)
-            vectors = inverse * (request.models.ravel()[slots] - vectors)
+            share, epochs = request.local_share, request.epochs
+            kept = (1 - share * request.eta * request.alpha / rows) ** (rows * epochs)
+            # Shorter local steps are scaled back to the same move along the stiffest direction.
+            gain = inverse * math.expm1(-epochs) / math.expm1(-epochs * share)
+            shrink = gain * (1 - kept)
+            vectors = gain * (request.models.ravel()[slots] - vectors)
             vectors -= shrink.repeat(lengths) * own_coef
         elif not request.fit_intercept:
             vectors = vectors * ((slots + 1) % coef.shape[1] > 0)

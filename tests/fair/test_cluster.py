@@ -11,6 +11,9 @@ from numpy.testing import assert_array_equal
 from svmcache.fair import FairSVC
 from svmcache.fair._solvers import Coordinator
 
+# A few rounds show what these tests ask.
+pytestmark = pytest.mark.filterwarnings("ignore:q-fed")
+
 
 @pytest.fixture(scope="module")
 def client():
@@ -73,14 +76,25 @@ def test_a_cluster_gives_the_same_bits_and_moves_no_rows(client, workers, solver
     assert received == dict.fromkeys(workers, 0)
 
 
+def test_what_scatter_gives(client, workers):
+    shards = [(X, y, 1 + np.arange(len(y)) % 3) for X, y in make_shards()]
+    model = FairSVC(alpha=0.5, tol=1e-3, class_weight="balanced")
+    expected = model.fit_shards(shards).coef_
+    futures = [client.scatter(shard) for shard in shards[1:]]
+    apart = zip(shards[0], [*workers, workers[1]], strict=True)
+    first = [client.scatter(part, workers=[at], hash=False) for part, at in apart]
+    assert_array_equal(model.fit_shards([first, *futures]).coef_, expected)
+    assert client.who_has(first[:1])[first[0].key] == (workers[0],)
+    expected = model.fit_shards([shards[0][:2]]).coef_
+    assert_array_equal(model.fit_shards(client.scatter(shards[0][:2])).coef_, expected)
+
+
 def test_bad_shards(client, workers):
     X, y = make_shards()[0]
     apart = [
         client.scatter(part, workers=[at], hash=False)
         for part, at in zip((X, y), workers, strict=True)
     ]
-    with pytest.raises(ValueError, match="No single worker"):
-        FairSVC().fit_shards([tuple(apart)])
     with pytest.raises(ValueError, match="or none"):
         FairSVC().fit_shards([(apart[0], y)])
     with pytest.raises(ValueError, match="NaN"):

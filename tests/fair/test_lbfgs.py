@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import rosen, rosen_der
 
@@ -22,13 +23,26 @@ def test_the_direction_is_that_of_bfgs_on_the_remembered_steps():
 
 
 def test_without_tolerances_it_ends_at_the_minimum():
-    points = list(descend(lambda x: (rosen(x) + 1, rosen_der(x)), np.zeros(12), 0, 0))
-    assert (np.diff([rosen(point) + 1 for point in points]) <= 0).all()
-    assert_allclose(points[-1], 1, atol=1e-6)
+    asked, path = [], []
+
+    def objective(x):
+        asked.append(rosen(x) + 1)
+        return asked[-1], rosen_der(x)
+
+    point, status = descend(objective, np.zeros(12), 0, 0, 999, lambda: path.append(asked[-1]))
+    assert status == "converged" and (np.diff(path) <= 0).all()
+    assert_allclose(point, 1, atol=1e-6)
+    assert descend(objective, np.zeros(12), 0, 0, 3, int)[1] == "max_iter"
 
 
 def test_a_step_into_overflow_is_shortened():
     def walled(x):
         return (float(x @ x), 2 * x) if abs(x).max() < 0.02 else (np.nan, x * np.nan)
 
-    assert_allclose(list(descend(walled, np.array([0.01, -0.005]), 1e-12, 0))[-1], 0, atol=1e-12)
+    assert_allclose(descend(walled, np.array([0.01, -0.005]), 1e-12, 0, 99, int)[0], 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("slope", [-1, np.nan])
+def test_a_failed_line_search_is_not_convergence(slope):
+    status = descend(lambda x: (float(x @ x), slope * x), np.ones(2), 1e-6, 0, 99, int)[1]
+    assert status == "line_search"
