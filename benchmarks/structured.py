@@ -1,4 +1,7 @@
-"""Time and score the structured estimators beside CRFsuite and independent linear SVMs."""
+"""Time and score the structured estimators beside CRFsuite and independent linear SVMs.
+
+Every method has its default settings, but for the epochs of CRFsuite's perceptron.
+"""
 
 import tempfile
 import time
@@ -9,14 +12,10 @@ from typing import Any
 import numpy as np
 import structured_data as data
 from harness import machine
-from sklearn.model_selection import GridSearchCV, KFold
-from sklearn.multioutput import MultiOutputClassifier
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
 from svmcache.structured import Chain, MultiLabel, StructuredPerceptron, StructuredSVM
-
-GRID = [0.01, 0.03, 0.1, 0.3, 1]
-FOLDS = KFold(3, shuffle=True, random_state=0)
 
 Row = dict[str, Any]
 
@@ -43,65 +42,46 @@ def measure(method: str, estimator: Any, train: data.Split, test: data.Split) ->
     return row(method, fit, predict, test[1], predicted)
 
 
-def choose_c(estimator: Any, name: str, train: data.Split, scoring: Any = None) -> float:
-    """Cross-validate on the training set alone."""
-    search = GridSearchCV(estimator, {name: GRID}, scoring=scoring, cv=FOLDS, refit=False)
-    return search.fit(*train).best_params_[name]
-
-
-def ours(model: Any, C: float, train: data.Split, test: data.Split) -> list[Row]:
-    return [
-        measure(f"StructuredSVM, C={C}", StructuredSVM(model, C=C), train, test),
-        measure("StructuredPerceptron", StructuredPerceptron(model), train, test),
-    ]
+def ours(model: Any, train: data.Split, test: data.Split) -> list[Row]:
+    kinds = StructuredSVM, StructuredPerceptron
+    return [measure(kind.__name__, kind(model), train, test) for kind in kinds]
 
 
 def crfsuite(algorithm: str, settings: dict[str, Any], train: data.Split, test: data.Split) -> Row:
-    """As for svmcache, the time to turn feature names into numbers is not counted."""
+    """As for svmcache, the time to read the features is counted."""
     import pycrfsuite
 
     trainer, tagger = pycrfsuite.Trainer(algorithm, settings, verbose=False), pycrfsuite.Tagger()
-    for names, labels in zip(*train, strict=True):
-        trainer.append(names, labels)
-    sentences = [pycrfsuite.ItemSequence(names) for names in test[0]]
+
+    def fit(path: str) -> None:
+        for features, labels in zip(*train, strict=True):
+            trainer.append(features, labels)
+        trainer.train(path)
+
     with tempfile.TemporaryDirectory() as folder:
-        _, fit = timed(trainer.train, path := str(Path(folder) / "model"))
+        _, seconds = timed(fit, path := str(Path(folder) / "model"))
         with tagger.open(path):
-            predicted, predict = timed(lambda: [tagger.tag(each) for each in sentences])
-    return row(f"CRFsuite {algorithm}", fit, predict, test[1], predicted)
+            predicted, predict = timed(lambda: [tagger.tag(each) for each in test[0]])
+    return row(f"CRFsuite {algorithm}", seconds, predict, test[1], predicted)
 
 
-def ocr(folder: Path) -> list[Row]:
-    train, test = data.ocr(folder)
-    return ours(Chain(), choose_c(StructuredSVM(Chain()), "C", train), train, test)
+def tagging(train: data.Split, test: data.Split, lbfgs: bool = False) -> list[Row]:
+    peers = [("ap", {"max_iterations": 20})] + [("lbfgs", {})] * lbfgs
+    return [*ours(Chain(), train, test), *(crfsuite(*peer, train, test) for peer in peers)]
 
 
-def chunking(folder: Path) -> list[Row]:
-    train, test = data.chunking(folder, "train"), data.chunking(folder, "test")
-    X, X_test = data.vectorize(train[0], test[0])
-    return [
-        *ours(Chain(), 0.1, (X, train[1]), (X_test, test[1])),
-        crfsuite("lbfgs", {}, train, test),
-        crfsuite("ap", {"max_iterations": 20}, train, test),
-    ]
-
-
-def label_sets(folder: Path, name: str) -> list[Row]:
-    train, test = data.label_sets(folder, name)
-    rows = ours(MultiLabel(), choose_c(StructuredSVM(MultiLabel()), "C", train), train, test)
-    independent = MultiOutputClassifier(LinearSVC())
-    C = choose_c(
-        independent, "estimator__C", train, lambda fitted, X, y: np.mean(fitted.predict(X) == y)
-    )
-    independent.set_params(estimator__C=C)
-    return [*rows, measure(f"LinearSVC for each label, C={C}", independent, train, test)]
+def label_sets(train: data.Split, test: data.Split) -> list[Row]:
+    independent = measure("LinearSVC for each label", OneVsRestClassifier(LinearSVC()), train, test)
+    return [*ours(MultiLabel(), train, test), independent]
 
 
 WORKLOADS: dict[str, Callable[[Path], list[Row]]] = {
-    "ocr": ocr,
-    "chunking": chunking,
-    "scene": lambda folder: label_sets(folder, "scene"),
-    "yeast": lambda folder: label_sets(folder, "yeast"),
+    "ocr": lambda folder: ours(Chain(), *data.ocr(folder)),
+    "entities": lambda folder: tagging(*data.entities(folder), lbfgs=True),
+    "chunking": lambda folder: tagging(*(data.chunking(folder, at) for at in ("train", "test"))),
+    "scene": lambda folder: label_sets(*data.label_sets(folder, "scene")),
+    "yeast": lambda folder: label_sets(*data.label_sets(folder, "yeast")),
+    "tags": lambda folder: label_sets(*data.tag_sets(folder)),
 }
 
 

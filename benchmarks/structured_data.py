@@ -4,12 +4,13 @@ import argparse
 import gzip
 import json
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from harness import RESULTS, markdown
-from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 Split = tuple[Any, Any]
 
@@ -52,15 +53,45 @@ def label_sets(folder: Path, name: str) -> tuple[Split, Split]:
         return (data["X"], data["y"]), (data["X_test"], data["y_test"])
 
 
-def chunking(folder: Path, part: str) -> Split:
-    """CoNLL-2000 (Tjong Kim Sang and Buchholz): each token's feature names, and its chunk tag."""
+def _conll2000(folder: Path, part: str) -> list[tuple[Any, ...]]:
+    """CoNLL-2000 (Tjong Kim Sang and Buchholz): each sentence's words, tags and chunk tags."""
     text = gzip.decompress((folder / f"conll2000_{part}.txt.gz").read_bytes()).decode()
-    X, y = [], []
-    for sentence in text.strip().split("\n\n"):
-        words, tags, chunks = zip(*map(str.split, sentence.splitlines()), strict=True)
-        X.append(_window_features(words, tags))
-        y.append(list(chunks))
-    return X, y
+    sentences = text.strip().split("\n\n")
+    return [tuple(zip(*map(str.split, each.splitlines()), strict=True)) for each in sentences]
+
+
+def chunking(folder: Path, part: str) -> Split:
+    rows = _conll2000(folder, part)
+    return [_window_features(words, tags) for words, tags, _ in rows], [list(r[2]) for r in rows]
+
+
+def tag_sets(folder: Path) -> tuple[Split, Split]:
+    """From a sentence's words, which of the 100 commonest pairs of tag and chunk tag it holds."""
+    rows = _conll2000(folder, "train")
+    X = TfidfVectorizer(analyzer=list).fit_transform(row[0] for row in rows)
+    sets = [set(zip(*row[1:], strict=True)) for row in rows]
+    common = Counter(pair for each in sets for pair in sorted(each)).most_common(100)
+    y = np.array([[pair in each for pair, _ in common] for each in sets], int)
+    return (X[:5000], y[:5000]), (X[5000:], y[5000:])
+
+
+def entities(folder: Path) -> list[Split]:
+    """CoNLL04's BILOU tags, from feature dicts that hold raw numbers too."""
+
+    def features(words: list[str], at: int) -> dict[str, Any]:
+        found = {"end": words[at][-3:], "length": len(words[at]), "position": at}
+        for place, word in zip("<=>", ["", *words, ""][at : at + 3], strict=True):
+            found |= {f"{place}word": word.lower(), f"{place}title": word.istitle()}
+        return found
+
+    parts = conll04(folder)
+    return [
+        (
+            [[features(s["tokens"], at) for at in range(len(s["tokens"]))] for s in part],
+            [s["tags"] for s in part],
+        )
+        for part in (parts["train"], parts["dev"] + parts["test"])
+    ]
 
 
 def _window_features(words: tuple[str, ...], tags: tuple[str, ...]) -> list[list[str]]:
@@ -75,19 +106,6 @@ def _window_features(words: tuple[str, ...], tags: tuple[str, ...]) -> list[list
         ]
         for at in range(len(words))
     ]
-
-
-def vectorize(train: list[list[list[str]]], *others: list[list[list[str]]]) -> list[list[Any]]:
-    """Turn feature names into one sparse matrix an example, with the columns of `train`."""
-    vectorizer, parts = DictVectorizer(sort=False), []
-    for part in (train, *others):
-        transform = vectorizer.fit_transform if part is train else vectorizer.transform
-        rows = transform(dict.fromkeys(names, 1) for example in part for names in example)
-        ends = np.cumsum([len(example) for example in part])
-        parts.append(
-            [rows[end - len(example) : end] for example, end in zip(part, ends, strict=True)]
-        )
-    return parts
 
 
 def conll04(folder: Path) -> dict[str, Any]:

@@ -6,7 +6,7 @@
 
 #include "runtime.h"
 
-typedef enum { SVMC_CHAIN, SVMC_LABEL_SET, SVMC_PROGRAM } svmc_task_kind;
+typedef enum { SVMC_CHAIN, SVMC_LABEL_SET, SVMC_LABEL_TREE, SVMC_PROGRAM } svmc_task_kind;
 
 enum {
     SVMC_SPARE_WEIGHTS = 8,      /* vector loads may run this far past the last constant weight */
@@ -23,10 +23,14 @@ typedef struct {
     const int32_t *gold;    /* by part; training only */
     const double *loss;     /* by part; training a program only */
     /* Writes the structure that maximises the coefficients; non-zero stops the call. A label set's
-     * variables are its labels and then their pairs. NULL selects Viterbi or enumeration. */
+     * variables are its labels and then their pairs. NULL selects the kind's own inference. */
     int (*solve)(void *context, int64_t example, const double *coefficients, int64_t variables,
                  int32_t *structure);
     void *context;
+    /* A label tree is a label set with only these pairs: a child, then its parent. A label's own
+     * pair comes after those of its children. */
+    const int32_t *edges;
+    int64_t n_edges;
 } svmc_task;
 
 typedef struct {
@@ -34,7 +38,8 @@ typedef struct {
      * in whole vectors. */
     double *features;
     /* A chain's transitions, (width + 1) squared, whose last state stands for both ends of the
-     * sequence, and then its intercepts; or one for each variable of a label set. */
+     * sequence, and then its intercepts; or one for each variable of a label set. A forbidden
+     * transition is minus infinity, and stays so if no gold sequence takes it. */
     double *constants;
 } svmc_weights;
 
@@ -56,6 +61,7 @@ typedef struct {
     int64_t solver_calls, cache_hits;
     int64_t guesses;         /* hits that were not proved optimal */
     int64_t mistakes, steps; /* of the perceptron */
+    int64_t misses;          /* its mistakes that only the solver found */
     double dual;             /* of the SVM */
 } svmc_tally;
 
@@ -82,8 +88,8 @@ typedef struct {
 svmc_error svmc_best_subset(const double *coefficients, int64_t width, svmc_subset *best,
                             const svmc_runtime *runtime);
 
-/* Trains `weights`, which start at zero, in place. `sets` is NULL for no cache. All arrays must
- * outlive the trainer. Returns NULL when out of memory. */
+/* Trains `weights`, which start at zero unless forbidden, in place. `sets` is NULL for no cache.
+ * All arrays must outlive the trainer. Returns NULL when out of memory. */
 svmc_trainer *svmc_trainer_open(const svmc_task *task, svmc_weights weights,
                                 const svmc_feasible_sets *sets, const svmc_runtime *runtime);
 void svmc_trainer_close(svmc_trainer *trainer);

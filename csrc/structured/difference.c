@@ -37,6 +37,11 @@ static void chain_difference(const svmc_task *task, int64_t first, int64_t token
     }
 }
 
+static int32_t pair_sign(const int32_t *gold, const int32_t *labels, int64_t one, int64_t other)
+{
+    return (gold[one] & gold[other]) - (labels[one] & labels[other]);
+}
+
 void svmc_find_difference(const svmc_task *task, int64_t example, const int32_t *structure,
                           difference *psi)
 {
@@ -56,10 +61,12 @@ void svmc_find_difference(const svmc_task *task, int64_t example, const int32_t 
         }
         append(psi, example, part, sign);
         append(psi, CONSTANT, part, sign);
-        for (int64_t other = 0; other < part; other++)
-            append(psi, CONSTANT, pair++,
-                   (gold[part] & gold[other]) - (structure[part] & structure[other]));
+        for (int64_t other = 0; task->kind == SVMC_LABEL_SET && other < part; other++)
+            append(psi, CONSTANT, pair++, pair_sign(gold, structure, part, other));
     }
+    for (int64_t edge = 0; edge < task->n_edges; edge++)
+        append(psi, CONSTANT, pair++,
+               pair_sign(gold, structure, task->edges[2 * edge], task->edges[2 * edge + 1]));
 }
 
 static void row_clear(const svmc_matrix *rows, int64_t row, double *weights)

@@ -32,7 +32,7 @@ int svmc_compare_terms(const void *left, const void *right);
 void svmc_term_scores(const scorer *model, const psi_term *terms, int64_t count, double *scores);
 void svmc_terms_add(const scorer *model, const psi_term *terms, int64_t count,
                     const double *factors, svmc_weights to);
-/* Each sorted psi_term's product with the sum of all, times their factors. `zeros` is left as
+/* Each sorted term's product with the sum of all, times their factors. `zeros` is left as
  * found. */
 void svmc_term_overlaps(const scorer *model, const psi_term *terms, int64_t count,
                         const double *factors, double *zeros, double *overlaps);

@@ -48,7 +48,7 @@ void svmc_score_example(const scorer *model, int64_t example, bool with_loss, do
         }
         return;
     }
-    if (task->kind == SVMC_LABEL_SET) {
+    if (task->kind != SVMC_PROGRAM) {
         model->loops->score_row(&task->rows, example, weights, width, scores);
         for (int64_t at = 0, end = count_variables(task, parts); at < end; at++)
             scores[at] = model->weights.constants[at] + (at < width ? scores[at] : 0);
@@ -86,6 +86,22 @@ static void viterbi(const scorer *model, int64_t tokens, double *scores, int32_t
     }
 }
 
+/* Max-product. A label's score becomes what its subtree gains if it is on rather than off. */
+static void best_in_tree(const svmc_task *task, double *scores, int32_t *labels)
+{
+    const double *pairs = scores + task->width;
+    for (int64_t edge = 0; edge < task->n_edges; edge++) {
+        double gain = scores[task->edges[2 * edge]];
+        scores[task->edges[2 * edge + 1]] += MAX(gain + pairs[edge], 0) - MAX(gain, 0);
+    }
+    for (int64_t label = 0; label < task->width; label++)
+        labels[label] = scores[label] > 0;
+    for (int64_t edge = task->n_edges - 1; edge >= 0; edge--) {
+        int32_t child = task->edges[2 * edge], parent = task->edges[2 * edge + 1];
+        labels[child] = scores[child] + labels[parent] * pairs[edge] > 0;
+    }
+}
+
 void svmc_solve_example(const scorer *model, int64_t example, double *scores, int32_t *structure)
 {
     const svmc_task *task = &model->task;
@@ -97,6 +113,8 @@ void svmc_solve_example(const scorer *model, int64_t example, double *scores, in
             svmc_pool_fail(model->threads, SVMC_INTERRUPTED);
     } else if (task->kind == SVMC_CHAIN) {
         viterbi(model, parts, scores, structure);
+    } else if (task->kind == SVMC_LABEL_TREE) {
+        best_in_tree(task, scores, structure);
     } else {
         uint64_t mask = model->loops->best_subset(scores, parts, model->threads).mask;
         for (int64_t label = 0; label < parts; label++)

@@ -22,6 +22,7 @@ static void learn_from(svmc_trainer *trainer, int64_t example, void *argument)
         wrong = beats_gold;
     } else {
         wrong = svmc_ask_solver(trainer, example) && psi->loss > 0;
+        trainer->tally.misses += wrong;
     }
     if (wrong) {
         svmc_difference_add(model, psi, 1, model->weights);

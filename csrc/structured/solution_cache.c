@@ -156,7 +156,9 @@ cached_answer svmc_solution_cache_find(solution_cache *cache, int64_t example,
         double score = cache->vector->dot(coefficients, entry + size, size);
         if (score > best_score)
             best = entry, best_score = score;
-        hit = hit || cache->loops->reusable(entry + size, entry, coefficients, epsilon, size);
+        /* Any point solves coefficients of zero, and from epsilon = 1 they would pass for all. */
+        hit = hit || (cache->loops->reusable(entry + size, entry, coefficients, epsilon, size) &&
+                      (epsilon == 0 || cache->vector->dot(entry, entry, size) > 0));
     }
     if (!best)
         return (cached_answer){.slack = INFINITY};

@@ -1,7 +1,7 @@
 /* The structures that one example holds in the dual.
  *
  * They mostly disagree with gold in the same places, so each is a vector over their distinct terms,
- * and a visit reads and writes each psi_term's weights once. */
+ * and a visit reads and writes each term's weights once. */
 #pragma once
 
 #include "difference.h"

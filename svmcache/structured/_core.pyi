@@ -6,6 +6,7 @@ from svmcache.structured._task import CacheLayout, Task, Weights
 
 CHAIN: int
 LABEL_SET: int
+LABEL_TREE: int
 PROGRAM: int
 ALWAYS_ENUMERATED: int
 

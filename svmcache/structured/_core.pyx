@@ -12,7 +12,7 @@ from svmcache._engine.bridge cimport svmc_error, svmc_matrix, svmc_runtime
 cdef extern from "structured.h" nogil:
     enum: SVMC_SPARE_WEIGHTS, SVMC_ALWAYS_ENUMERATED, SVMC_MOST_ENUMERATED
     ctypedef enum svmc_task_kind:
-        SVMC_CHAIN, SVMC_LABEL_SET, SVMC_PROGRAM
+        SVMC_CHAIN, SVMC_LABEL_SET, SVMC_LABEL_TREE, SVMC_PROGRAM
     ctypedef struct svmc_task:
         svmc_task_kind kind
         svmc_matrix rows
@@ -22,6 +22,8 @@ cdef extern from "structured.h" nogil:
         const double *loss
         int (*solve)(void *, int64_t, const double *, int64_t, int32_t *) noexcept nogil
         void *context
+        const int32_t *edges
+        int64_t n_edges
     ctypedef struct svmc_weights:
         double *features
         double *constants
@@ -36,7 +38,7 @@ cdef extern from "structured.h" nogil:
         const double *lower
         const double *upper
     ctypedef struct svmc_tally:
-        int64_t solver_calls, cache_hits, guesses, mistakes, steps
+        int64_t solver_calls, cache_hits, guesses, mistakes, steps, misses
         double dual
     ctypedef struct svmc_pass:
         const int64_t *order
@@ -58,7 +60,7 @@ cdef extern from "structured.h" nogil:
     svmc_error svmc_perceptron_epoch(svmc_trainer *, svmc_pass, svmc_weights)
 
 
-CHAIN, LABEL_SET, PROGRAM = SVMC_CHAIN, SVMC_LABEL_SET, SVMC_PROGRAM
+CHAIN, LABEL_SET, LABEL_TREE, PROGRAM = SVMC_CHAIN, SVMC_LABEL_SET, SVMC_LABEL_TREE, SVMC_PROGRAM
 ALWAYS_ENUMERATED = SVMC_ALWAYS_ENUMERATED
 
 
@@ -70,12 +72,17 @@ cdef bint within(array, int64_t count, int64_t end) except -1:
 cdef int check_task(const svmc_task *task, int64_t n_constants) except -1:
     cdef int64_t example, parts, width = task.width
     cdef bint fits = width > 0 and task.rows.columns > 0 and task.offsets[0] == 0
+    cdef bint is_set = task.kind in (SVMC_LABEL_SET, SVMC_LABEL_TREE)
     for example in range(task.examples):
         parts = task.offsets[example + 1] - task.offsets[example]
-        fits &= parts == width if task.kind == SVMC_LABEL_SET else parts >= 0
-    if task.kind == SVMC_LABEL_SET:
-        fits &= task.rows.rows == task.examples and n_constants == width * (width + 1) // 2
-        fits &= width <= SVMC_ALWAYS_ENUMERATED or task.solve != NULL
+        fits &= parts == width if is_set else parts >= 0
+    if is_set:
+        fits &= task.rows.rows == task.examples
+        if task.kind == SVMC_LABEL_TREE:
+            fits &= n_constants == width + task.n_edges and task.solve == NULL
+        else:
+            fits &= n_constants == width * (width + 1) // 2
+            fits &= width <= SVMC_ALWAYS_ENUMERATED or task.solve != NULL
     else:
         fits &= task.rows.rows == task.offsets[task.examples]
         if task.kind == SVMC_CHAIN:
@@ -90,7 +97,8 @@ cdef int check_sets(sets, task) except -1:
     count, total, examples = len(sizes), sizes.sum(), len(task.offsets) - 1
     variables = task.n_constants if task.kind == LABEL_SET else np.diff(task.offsets)
     require(
-        len(sets.capacity) == count
+        task.solve is not None
+        and len(sets.capacity) == count
         and within(sets.of_example, examples, count)
         and (sizes[sets.of_example] == variables).all()
         and sets.offsets[0] == 0
@@ -127,6 +135,10 @@ cdef class Binding:
         self.c.loss = <const double *>hold(self.arrays, task.loss, np.float64)
         if task.solve is not None:
             self.c.solve, self.c.context = call_solver, <void *>self
+        if task.kind == LABEL_TREE:
+            self.c.n_edges = len(task.edges)
+            require(within(task.edges.ravel(), 2 * self.c.n_edges, task.width), "labels and pairs")
+            self.c.edges = <const int32_t *>hold(self.arrays, task.edges, np.int32)
         check_task(&self.c, task.n_constants)
 
     cdef tuple lay_out(self, features, constants, svmc_weights *weights):
@@ -219,6 +231,8 @@ cdef class Trainer(Binding):
             "examples and outputs",
         )
         self.weights = self.zeros(&weights)
+        if task.forbidden is not None:
+            self.weights[1][np.flatnonzero(task.forbidden)] = -np.inf
         if sets is not None:
             check_sets(sets, task)
             memset(&c_sets, 0, sizeof(c_sets))

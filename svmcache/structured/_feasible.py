@@ -12,13 +12,25 @@ from svmcache._engine.rows import Floats, Indices
 
 # HiGHS has absolute tolerances near 1e-6, so the largest coefficient is brought to this size.
 OBJECTIVE_SCALE = 1e5
-FEASIBILITY = 1e-9
-INFEASIBLE = 2  # a status of milp
+# How far HiGHS lets a row pass its limit, and the share of a row's terms that rounding may add.
+FEASIBILITY, ROUNDING = 1e-6, 1e-9
+
+
+def _row_units(matrix: Any) -> Floats:
+    """Each row's largest coefficient, if that is below 1. The tolerance is in these units."""
+    if (np.abs(matrix.data) >= 1).all():
+        return np.ones(matrix.shape[0])
+    largest = abs(matrix).max(axis=1).toarray().ravel()
+    return np.where(largest > 0, np.minimum(largest, 1), 1)
 
 
 def solve_milp(coefficients: Floats, constraints: LinearConstraint) -> Floats | None:
     """Maximise over 0-1 vectors. Return None if none is feasible."""
     scaled = coefficients / (np.abs(coefficients).max() or 1.0) * OBJECTIVE_SCALE
+    matrix = sp.csr_array(constraints.A)
+    if ((units := _row_units(matrix)) < 1).any():
+        limits = constraints.lb / units, constraints.ub / units
+        constraints = LinearConstraint(sp.diags_array(1 / units) @ matrix, *limits)
     result = milp(
         -scaled,
         integrality=np.ones(len(scaled)),
@@ -26,7 +38,8 @@ def solve_milp(coefficients: Floats, constraints: LinearConstraint) -> Floats | 
         constraints=constraints,
         options={"mip_rel_gap": 0},
     )
-    if result.status == INFEASIBLE:
+    # A model that HiGHS refuses has the same status as an infeasible one.
+    if result.status == 2 and "infeasible" in result.message.lower():
         return None
     if not result.success:
         raise RuntimeError(f"milp found no optimum: {result.message}")
@@ -72,8 +85,10 @@ class FeasibleSet:
         matrix, lower, upper = self.constraints.A, self.constraints.lb, self.constraints.ub
         totals = matrix @ z
         excess = np.maximum(lower - totals, totals - upper)
-        if (excess > 0).any() and (broken := excess > FEASIBILITY * (abs(matrix) @ z)).any():
-            row = broken.argmax()
+        if (excess > 0).any():
+            excess -= FEASIBILITY * _row_units(matrix) + ROUNDING * (abs(matrix) @ z)
+        if (excess > 0).any():
+            row = (excess > 0).argmax()
             raise ValueError(
                 f"{source} breaks constraint {row}: "
                 f"{totals[row]:.12g} is outside [{lower[row]:.12g}, {upper[row]:.12g}]."

@@ -120,7 +120,7 @@ class ProgramModel(StructuredModel):
             task.local_search = by_milp if self.local_search is None else self.local_search
         return task
 
-    def _attributes(self, features: Floats, constants: Floats) -> dict[str, Floats]:
+    def _attributes(self, owner: Any, features: Floats, constants: Floats) -> dict[str, Floats]:
         return {"coef_": features[0]}
 
     def _weights(self, owner: Any) -> Weights:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -20,6 +20,7 @@ Weights: TypeAlias = tuple[Floats, Floats]
 
 LARGEST_VALUE = 1e60  # no score or squared norm can overflow below this
 SOLUTIONS_PER_EXAMPLE = 64
+WIDE_COLUMN = 2
 
 
 class CacheLayout(NamedTuple):
@@ -49,10 +50,78 @@ class Task:
     solve: Callable[[int, Floats], Indices] | None = None
     feasible: Sequence[FeasibleSet] = ()
     local_search: bool = False
+    edges: Indices | None = None
+    slack_weight: float = 1.0
+    forbidden: NDArray[np.bool_] | None = None  # a chain's transitions, as they lie in its weights
 
     def split(self, parts: NDArray[Any]) -> list[NDArray[Any]]:
         ends = self.offsets.tolist()
         return [parts[start:end] for start, end in pairwise(ends)]
+
+    def rescale(self) -> Floats:
+        """Bring wide columns to a size of about 1, and return what each was divided by.
+
+        A column's size is the root mean square of its non-zeros. Powers of two round nothing.
+        """
+        rows, scales = self.rows, np.ones(self.rows.shape[1])
+        values = rows.data if sp.issparse(rows) else rows
+        if not values.size or max(-values.min(), values.max()) <= WIDE_COLUMN:
+            return scales
+        if sp.issparse(rows):
+            powers = values != 0, np.square(values, dtype=np.float64)
+            counts, squares = (np.bincount(rows.indices, each, len(scales)) for each in powers)
+        else:
+            counts = np.count_nonzero(rows, axis=0)
+            squares = np.einsum("ij,ij->j", rows, rows, dtype=np.float64)
+        sizes = np.sqrt(squares / np.maximum(counts, 1))
+        if (wide := sizes > WIDE_COLUMN).any():
+            scales[wide] = np.exp2(np.ceil(np.log2(sizes[wide])))
+            self.rows = (
+                sp.csr_array((values / scales[rows.indices], rows.indices, rows.indptr), rows.shape)
+                if sp.issparse(rows)
+                else rows / scales
+            )
+        return scales
+
+    def mean_square(self) -> float:
+        """The mean squared length of the rows that are not empty."""
+        if sp.issparse(self.rows):
+            values, count = self.rows.data, np.count_nonzero(np.diff(self.rows.indptr))
+        else:
+            values, count = self.rows.ravel(), np.count_nonzero(self.rows.any(axis=1))
+        return float(np.einsum("i,i", values, values, dtype=np.float64) / max(count, 1))
+
+    def worst_losses(self) -> Floats:
+        """Each example's loss if every part were wrong."""
+        totals = (
+            self.offsets if self.loss is None else np.append(0, self.loss.cumsum())[self.offsets]
+        )
+        return np.diff(totals).astype(np.float64)
+
+    def trees(self) -> list[Indices]:
+        """The labels of each tree of a forest. They share no weight, so each is its own problem."""
+        if self.edges is None:
+            return []
+        roots = np.arange(self.width)
+        for child, parent in self.edges[::-1].tolist():
+            roots[child] = roots[parent]
+        return [np.flatnonzero(roots == root) for root in np.unique(roots)]
+
+    def on_labels(self, labels: Indices) -> tuple["Task", Indices]:
+        """Return the task of one tree, and the places of its constant weights among all."""
+        assert self.edges is not None and self.gold is not None
+        own = np.flatnonzero(np.isin(self.edges[:, 0], labels))
+        task = replace(
+            self,
+            offsets=self.offsets // self.width * len(labels),
+            width=len(labels),
+            n_constants=len(labels) + len(own),
+            gold=self.gold.reshape(-1, self.width)[:, labels].ravel(),
+            slack_weight=1
+            / len(labels),  # or tied labels would count as the square of their number
+            edges=labels.searchsorted(self.edges[own]),
+        )
+        return task, np.concatenate([labels, self.width + own])
 
     def cache_layout(self, megabytes: float) -> CacheLayout:
         """Give each feasible set one entry, and share the rest by its number of examples."""
@@ -82,12 +151,14 @@ class Task:
 class StructuredModel(ABC):
     """A kind of output. It holds no fitted state: that lies on the estimator, `owner`."""
 
+    _usual_c = 1.0  # for rows of length 1
+
     @abstractmethod
     def _task(self, owner: Any, X: Any, y: Any, *, reset: bool) -> Task:
         """Check the examples, and their outputs unless y is None. `reset` starts a fit."""
 
     @abstractmethod
-    def _attributes(self, features: Floats, constants: Floats) -> dict[str, Floats]:
+    def _attributes(self, owner: Any, features: Floats, constants: Floats) -> dict[str, Floats]:
         """Name the weights, as fitted attributes."""
 
     @abstractmethod

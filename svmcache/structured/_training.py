@@ -1,7 +1,10 @@
 """Which examples each pass visits, how far it trusts the cache, and when to stop."""
 
-from math import inf
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable
+from math import ceil, inf
+from time import perf_counter
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,6 +13,9 @@ from svmcache._engine.rows import Indices
 from svmcache.structured._core import Trainer
 from svmcache.structured._task import CacheLayout, Task, Weights
 
+Figures: TypeAlias = dict[str, Any]
+
+_SHOWN = "dual", "gap", "mistakes"
 ACTIVE_SHARE = 0.2  # sweeps skip examples with less than this share of the mean gap
 FEW_HOLDERS = 0.3  # the gap is concentrated if at most this share of examples is above the mean
 # Known gap is closed first, for free, when it passes this share of the gap that the cache leaves
@@ -17,6 +23,9 @@ FEW_HOLDERS = 0.3  # the gap is concentrated if at most this share of examples i
 BEFORE_CALLS, BETWEEN_CALLS = 0.02, 0.1
 BATCHES = 32
 ROUNDS_PER_GROWTH, MOST_GROWTH = 20, 10
+# With an epsilon, the perceptron first tries this share of an epoch exactly, and goes on so if the
+# cache missed more than this share of the mistakes.
+EXACT_SHARE, MOST_MISSED = 1 / 8, 0.25
 
 
 class Effort(NamedTuple):
@@ -30,8 +39,12 @@ class Effort(NamedTuple):
 CHEAP, COSTLY = Effort(6, 0.3, 2), Effort(15, 0.1, 30)
 
 
+class OutOfTime(Exception):
+    """Raised inside a pass, which stops between two updates."""
+
+
 class TrainingRun:
-    """What every fit has: a trainer, an order and a bar."""
+    """What every fit has: a trainer, an order, a clock, a history and a bar."""
 
     def __init__(
         self,
@@ -40,24 +53,49 @@ class TrainingRun:
         epsilon: float,
         random: np.random.Generator,
         show: Show | None,
+        max_time: float,
     ) -> None:
-        self.trainer = Trainer(task, cache, self.draw if show else None)
-        self.costly, self.amortized = task.solve is not None, cache is not None
-        self.epsilon, self.shuffled, self.show = epsilon, random.permutation, show
+        self.task, self.costly, self.amortized = task, task.solve is not None, cache is not None
+        self.epsilon, self.shuffled, self.show = epsilon * self.amortized, random.permutation, show
+        self.began, self.max_time = perf_counter(), max_time
+        self.trainer = Trainer(task, cache, self.poll if show or max_time < inf else None)
         self.everyone = np.arange(len(task.offsets) - 1)
-        self.rounds = 0
-        self.figures: dict[str, object] = {}
+        self.rounds, self.timed_out = 0, False
+        self.history: dict[str, list[float]] = defaultdict(list)
 
-    def end_round(self, **figures: object) -> None:
-        self.rounds += 1
-        self.figures = figures
+    def repeat(
+        self, run_round: Callable[[bool], bool], figures: Callable[[], Figures], max_iter: int
+    ) -> bool:
+        """Call `run_round(is_last)` until it returns True, and return whether it did."""
+        done = False
+        while not (done or self.timed_out) and self.rounds < max_iter:
+            try:
+                done = run_round(self.rounds + 1 == max_iter)
+            except OutOfTime:
+                self.timed_out = True
+            self.rounds += 1
+            self.timed_out |= not done and self.seconds > self.max_time
+            spent = {"solver_calls": self.trainer.tally["solver_calls"], "seconds": self.seconds}
+            for name, value in (figures() | spent).items():
+                self.history[name].append(value)
+            self.draw()
+        return done
+
+    @property
+    def seconds(self) -> float:
+        return perf_counter() - self.began
+
+    def poll(self) -> None:
+        if self.seconds > self.max_time:
+            raise OutOfTime
         self.draw()
 
     def draw(self) -> None:
         if self.show:
-            self.show(self.rounds, **self.figures, calls=str(self.trainer.tally["solver_calls"]))
+            shown = {name: past[-1] for name, past in self.history.items() if name in _SHOWN}
+            self.show(self.rounds, **shown, calls=str(self.trainer.tally["solver_calls"]))
 
-    def report(self, **figures: Any) -> dict[str, Any]:
+    def report(self, **figures: Any) -> Figures:
         tally = self.trainer.tally
         return {"solver_calls": tally["solver_calls"], "cache_hits": tally["cache_hits"], **figures}
 
@@ -71,21 +109,29 @@ class DualDescent:
 
     def __init__(self, training: TrainingRun, C: float, tol: float) -> None:
         self.training, self.trainer, self.everyone = training, training.trainer, training.everyone
-        self.C, self.tol = C, tol
+        self.given_c, self.C, self.tol = C, C * training.task.slack_weight, tol
         self.low, self.high = np.zeros((2, len(self.everyone)))
+        self.gap = inf  # a bound at the present weights
+        self.primal = (
+            self.C * np.square(training.task.worst_losses()).sum()
+        )  # the least bound so far
 
-    def run(self, max_iter: int) -> tuple[Weights, dict[str, Any]]:
-        training, done = self.training, False
-        while not done and training.rounds < max_iter:
-            if training.amortized:
-                done = self.amortized_round(training.epsilon)
-            else:
-                done = self.exact_round(last=training.rounds + 1 == max_iter)
-            training.end_round(dual=self.trainer.tally["dual"], gap=self.low.sum())
-        gap = max(0.0, float(self.high.sum()))
+    def run(self, max_iter: int) -> tuple[Weights, Figures]:
+        training = self.training
+        one_round = self.amortized_round if training.amortized else self.exact_round
+        done = training.repeat(one_round, self.figures, max_iter)
         return self.trainer.weights, training.report(
-            dual=self.trainer.tally["dual"], gap=gap, converged=done, certified=gap <= self.allowed
+            dual=self.trainer.tally["dual"],
+            gap=self.gap,
+            converged=done,
+            certified=done,
+            C=self.given_c,
         )
+
+    def figures(self) -> Figures:
+        dual = self.trainer.tally["dual"]
+        self.primal = min(self.primal, dual + self.gap)
+        return {"dual": dual, "primal": self.primal, "gap": self.low.sum()}
 
     @property
     def allowed(self) -> float:
@@ -100,8 +146,10 @@ class DualDescent:
 
     def infer(self, examples: Indices, epsilon: float, *, frozen: bool) -> None:
         order = examples if frozen else self.training.shuffled(examples)
-        patience = self.effort.patience
+        patience, self.gap = self.effort.patience, self.gap if frozen else inf
         self.trainer.infer(order, epsilon, self.C, patience, frozen, self.low, self.high)
+        if frozen:
+            self.gap = max(0.0, float(self.high.sum()))
 
     def settle(self) -> None:
         """Sweep the working sets that hold the gap, until it is small beside the last one seen."""
@@ -113,13 +161,13 @@ class DualDescent:
             self.trainer.sweep(self.training.shuffled(active), self.C, gaps)
             budget -= max(len(active), len(gaps) // 8 + 1)
 
-    def exact_round(self, *, last: bool) -> bool:
+    def exact_round(self, last: bool) -> bool:
         """Solve every example, and measure the gap once it looks closed or time is up."""
         self.infer(self.everyone, 0, frozen=False)
         self.settle()
         if last or self.low.sum() <= self.allowed:
             self.infer(self.everyone, 0, frozen=True)
-            return bool(self.low.sum() <= self.allowed)
+            return self.gap <= self.allowed
         for _ in range(2):
             holders = np.flatnonzero(self.low > self.low.mean())
             if not 0 < len(holders) <= FEW_HOLDERS * len(self.low):
@@ -127,11 +175,19 @@ class DualDescent:
             self.infer(holders, 0, frozen=False)
         return False
 
-    def amortized_round(self, epsilon: float) -> bool:
+    def amortized_round(self, last: bool) -> bool:
         """Learn what the cache can teach, then spend solver calls where its bounds are loosest."""
         self.infer(self.everyone, inf, frozen=False)
         self.settle()
         self.infer(self.everyone, inf, frozen=True)
+        self.tighten(self.training.epsilon)
+        if self.training.epsilon and self.low.sum() <= self.allowed:
+            # Answers taken on trust show no more gap. Only exact ones can end the fit.
+            self.training.epsilon = 0
+            self.tighten(0)
+        return self.gap <= self.allowed
+
+    def tighten(self, epsilon: float) -> None:
         unknown = self.high - self.low
         loosest = np.argsort(-unknown, kind="stable")[: np.count_nonzero(unknown)]
         batch = len(unknown) // BATCHES + 1
@@ -141,21 +197,38 @@ class DualDescent:
             if most <= self.allowed or known > max(self.allowed, share * (most - known)):
                 break
             self.infer(loosest[start : start + batch], epsilon, frozen=True)
-        return bool(self.low.sum() <= self.allowed)
 
 
-def run_perceptron(training: TrainingRun, max_iter: int) -> tuple[Weights, dict[str, Any]]:
+def joined(histories: list[dict[str, list[float]]]) -> dict[str, Any]:
+    """Add up the histories of separate problems by round. One that has ended keeps its figures."""
+    rounds = max(len(each["seconds"]) for each in histories)
+    return {
+        name: sum(np.pad(each[name], (0, rounds - len(each[name])), "edge") for each in histories)
+        for name in histories[0]
+    }
+
+
+def run_perceptron(training: TrainingRun, max_iter: int) -> tuple[Weights, Figures]:
     """Run epochs until an exact one has no mistake, and return the averaged weights."""
     trainer = training.trainer
-    mistakes, done = len(training.everyone), False
-    while not done and training.rounds < max_iter:
-        before = trainer.tally
-        epsilon = training.epsilon if mistakes else 0
-        trainer.perceptron_epoch(training.shuffled(training.everyone), epsilon)
-        mistakes, guesses = (trainer.tally[key] - before[key] for key in ("mistakes", "guesses"))
-        done = not mistakes and not guesses
-        training.end_round(mistakes=mistakes)
+    before = trainer.tally
+
+    def since(key: str) -> int:
+        return trainer.tally[key] - before[key]
+
+    def epoch(last: bool) -> bool:
+        nonlocal before
+        may_trust = training.epsilon and since("mistakes") and not last
+        order, before = training.shuffled(training.everyone), trainer.tally
+        exact = ceil(EXACT_SHARE * len(order)) if may_trust else len(order)
+        trainer.perceptron_epoch(order[:exact], 0)
+        if exact < len(order):
+            trusted = since("misses") < MOST_MISSED * since("mistakes")
+            trainer.perceptron_epoch(order[exact:], training.epsilon * trusted)
+        return not since("mistakes") and not since("guesses")
+
+    done = training.repeat(epoch, lambda: {"mistakes": since("mistakes")}, max_iter)
     for weights, lag in zip(trainer.weights, trainer.lag, strict=True):
-        lag /= trainer.tally["steps"]
+        lag /= max(trainer.tally["steps"], 1)
         weights -= lag
-    return trainer.weights, training.report(mistakes=mistakes, converged=done)
+    return trainer.weights, training.report(mistakes=since("mistakes"), converged=done)

@@ -20,7 +20,9 @@ static int choose_one(void *context, int64_t example, const double *coefficients
 /* Each part's label shows in one feature, beside noise. */
 static svmc_task make_task(svmc_task_kind kind, int container)
 {
-    int64_t *offsets = NEW(int64_t, EXAMPLES + 1), rows = kind == SVMC_LABEL_SET ? EXAMPLES : ROWS;
+    bool is_set = kind == SVMC_LABEL_SET || kind == SVMC_LABEL_TREE;
+    static const int32_t edges[] = {4, 1, 3, 1, 1, 0, 2, 0, 8, 7};
+    int64_t *offsets = NEW(int64_t, EXAMPLES + 1), rows = is_set ? EXAMPLES : ROWS;
     int32_t *gold = NEW(int32_t, ROWS);
     double *values = NEW(double, rows *COLUMNS), *loss = NEW(double, ROWS);
     for (int part = 0; part < ROWS; part++) {
@@ -29,7 +31,7 @@ static svmc_task make_task(svmc_task_kind kind, int container)
         loss[part] = 1;
         gold[part] =
             kind == SVMC_PROGRAM ? place == example % PARTS : below(kind == SVMC_CHAIN ? PARTS : 2);
-        if (kind == SVMC_LABEL_SET)
+        if (is_set)
             values[example * COLUMNS + 2 * place + gold[part]] = 1;
         else
             values[part * COLUMNS + gold[part]] = 1,
@@ -43,7 +45,10 @@ static svmc_task make_task(svmc_task_kind kind, int container)
                        offsets,
                        gold,
                        program ? loss : NULL,
-                       program ? choose_one : NULL};
+                       program ? choose_one : NULL,
+                       NULL,
+                       edges,
+                       kind == SVMC_LABEL_TREE ? LENGTH(edges) / 2 : 0};
 }
 
 /* One feasible set serves every example. */
@@ -125,14 +130,14 @@ void test_structured(void)
 {
     FOR_EACH_ISA (isa) {
         enumeration_finds_the_best_subset((svmc_runtime){.isa = isa, .threads = 1});
-        for (int variant = 0; variant < 12; variant++) {
-            svmc_task_kind kind = variant % 3;
+        for (int variant = 0; variant < 16; variant++) {
+            svmc_task_kind kind = variant % 4;
             describe("isa %d, variant %d", isa, variant);
             svmc_feasible_sets sets = make_sets(kind);
             learning_case c = {{isa, 2},
-                               make_task(kind, variant / 3 % 2 ? CSR : DENSE),
-                               kind == SVMC_CHAIN ? NULL : &sets,
-                               variant / 6};
+                               make_task(kind, variant / 4 % 2 ? CSR : DENSE),
+                               kind == SVMC_CHAIN || kind == SVMC_LABEL_TREE ? NULL : &sets,
+                               variant / 8};
             if (isa == svmc_best_isa())
                 refuse_each_allocation_of(learn, &c);
             CHECK(learn(&c) == SVMC_OK && !memcmp(c.found, c.task.gold, sizeof c.found));

@@ -174,7 +174,9 @@ def test_refit_with_another_model_leaves_nothing_behind():
 
 def test_limits_and_parameters():
     with pytest.raises(ValueError, match="the limit is 100"):
-        StructuredSVM(MultiLabel()).fit(*label_sets(width=101))
+        StructuredSVM(MultiLabel("all")).fit(*label_sets(width=101))
+    with pytest.raises(ValueError, match="the limit is 2,000"):
+        StructuredSVM(MultiLabel()).fit(*label_sets(width=2001))
     with pytest.raises(ValueError, match="no examples"):
         StructuredSVM(Chain()).fit([], [])
     for name, value in {"model": Chain, "C": 0, "epsilon": -1, "cache_size": 0}.items():

@@ -60,7 +60,7 @@ def primal(fitted, X, y):
             )
         scores = np.array([phi(x, z) for z in outputs]) @ w - phi(x, gold) @ w
         slacks.append((scores + ((outputs != gold) * costs).sum(axis=1)).max())
-    return w @ w / 2 + fitted.C * np.square(slacks).sum()
+    return w @ w / 2 + fitted.fit_report_.C * np.square(slacks).sum()
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
@@ -92,16 +92,16 @@ def test_cached_gap_is_certified(seed, local_search, cache_size):
 
 
 @pytest.mark.parametrize("local_search", [False, True])
-def test_cache_saves_calls_and_epsilon_saves_more(local_search):
+def test_cache_saves_calls_at_any_epsilon(local_search):
     X, y = programs(150)
     fits = [
         StructuredSVM(BruteForce(local_search), C=0.1, **options).fit(X, y)
         for options in ({"amortize": False}, {}, {"epsilon": 10})
     ]
     uncached, default, loose = (fitted.fit_report_ for fitted in fits)
-    assert uncached.cache_hits == 0 and loose.converged and not loose.certified
-    assert loose.solver_calls < default.solver_calls < uncached.solver_calls / 2
-    assert primal(fits[2], X, y) <= loose.dual + loose.gap
+    assert uncached.cache_hits == 0 and loose.certified and loose.gap <= 0.01 * loose.dual
+    assert max(loose.solver_calls, default.solver_calls) < uncached.solver_calls / 2
+    assert primal(fits[2], X, y) <= loose.dual + loose.gap + 1e-9
 
 
 def test_default_solver_trains_like_brute_force():
@@ -130,7 +130,7 @@ def test_a_solver_may_enforce_more_than_the_constraints_state():
 
 def test_many_labels_train_through_the_cache():
     X, y = label_sets(4, 33)
-    fitted = StructuredSVM(MultiLabel(), C=1e-5).fit(X, y)
+    fitted = StructuredSVM(MultiLabel("all"), C=1e-5).fit(X, y)
     assert fitted.fit_report_.certified and fitted.fit_report_.cache_hits > 0
     scores = X @ fitted.coef_.T + fitted.intercept_
     assert np.abs(scores).max() + np.abs(fitted.pairwise_).sum(axis=1).max() < 1

@@ -1,19 +1,29 @@
-"""Entity-relation extraction on given entity spans, stated through the user protocol.
+"""Entity-relation extraction as a `ProgramModel`: a task to run, and to adapt.
 
-Each entity takes one of four types, and each ordered pair one of five relations or none. A relation
-fixes the types of its arguments.
+    python examples/entity_relations.py [CORPUS.json.gz]
+
+Entity spans are given. Each entity takes one of `TYPES`, and each ordered pair one of the relations
+or none. A relation fixes the types of its arguments, so a sentence is one 0-1 program.
+
+Without a file it trains on generated sentences. A file maps "train" and "test" to sentences in the
+form that `generated` gives. For your own task, change `TYPES`, `ARGUMENTS` and the two functions
+that name features.
 """
 
+import gzip
+import json
+import sys
 from functools import cache
 from itertools import pairwise, permutations
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import LinearConstraint
-from structured_data import Split, vectorize
+from sklearn.feature_extraction import FeatureHasher
 
-from svmcache.structured import Program, ProgramModel
+from svmcache.structured import Program, ProgramModel, StructuredSVM
 
 TYPES = ["Peop", "Org", "Loc", "Other"]
 ARGUMENTS = {
@@ -24,6 +34,7 @@ ARGUMENTS = {
     "Kill": ("Peop", "Peop"),
 }
 RELATIONS = ["none", *ARGUMENTS]
+HASHER = FeatureHasher(2**17, input_type="string", alternate_sign=False)
 
 
 def pairs(n_entities: int) -> list[tuple[int, ...]]:
@@ -37,6 +48,7 @@ def first_variables(n_entities: int) -> Any:
 
 @cache
 def constraints(n_entities: int) -> LinearConstraint:
+    """One choice in each group, and no relation without its arguments' types."""
     starts = first_variables(n_entities)
     rows: list[Any] = [(dict.fromkeys(range(a, b), 1), 1, 1) for a, b in pairwise(starts)]
     for pair, start in zip(pairs(n_entities), starts[n_entities:], strict=False):
@@ -59,6 +71,7 @@ class EntityRelations(ProgramModel):
     """An example has a feature row for each entity and then each pair; an output, a choice each."""
 
     def program(self, x: Any) -> Program:
+        # A variable's features are its entity's or pair's, in columns that only its label uses.
         n_entities = round(x.shape[0] ** 0.5)
         sizes = np.diff(first_variables(n_entities))
         labels = [*range(len(TYPES))] * n_entities
@@ -108,7 +121,7 @@ def _pair_features(
     return names
 
 
-def _example(sentence: dict[str, Any]) -> tuple[list[list[str]], Any]:
+def _example(sentence: dict[str, Any]) -> tuple[Any, Any]:
     words, tags = sentence["tokens"], sentence["tags"]
     starts = [at for at, tag in enumerate(tags) if tag[0] in "BU"]
     spans = list(
@@ -121,13 +134,33 @@ def _example(sentence: dict[str, Any]) -> tuple[list[list[str]], Any]:
     names += [_pair_features(words, spans, *pair) for pair in pairs(len(spans))]
     choices = [TYPES.index(tags[start][2:]) for start in starts]
     choices += [RELATIONS.index(related.get(pair, "none")) for pair in pairs(len(spans))]
-    return names, np.array(choices)
+    return HASHER.transform(names).sign(), np.array(choices)
 
 
-def examples(*parts: list[dict[str, Any]]) -> list[Split]:
-    """Featurise lists of sentences, of which the first is the training set."""
-    names, outputs = zip(*(zip(*map(_example, part), strict=True) for part in parts), strict=True)
-    return list(zip(vectorize(*names), outputs, strict=True))
+def examples(sentences: list[dict[str, Any]]) -> tuple[list[Any], list[Any]]:
+    """Return X and y, for the sentences that have an entity."""
+    X, y = zip(*(_example(each) for each in sentences if set(each["tags"]) != {"O"}), strict=True)
+    return list(X), list(y)
+
+
+def generated(count: int, seed: int) -> list[dict[str, Any]]:
+    """Sentences with BILOU `tags`, and `relations` that number the entities in order."""
+    names = {"Peop": "Ada Kim Lee Omar", "Org": "Acme Initech Lee", "Loc": "Lima Oslo Ada Perth"}
+    phrases = ["lives in", "is based in", "lies in", "works for", "shot"]
+    random, sentences = np.random.default_rng(seed), []
+    for choice in random.integers(len(ARGUMENTS), size=count):
+        relation, related = RELATIONS[1 + choice], random.random() < 0.8
+        head, tail = ARGUMENTS[relation]
+        between = (phrases[choice] if related else "and").split()
+        first, last = (str(random.choice(names[kind].split())) for kind in (head, tail))
+        sentences.append(
+            {
+                "tokens": [first, *between, last],
+                "tags": [f"U-{head}", *["O"] * len(between), f"U-{tail}"],
+                "relations": [{"type": relation, "head": 0, "tail": 1}] if related else [],
+            }
+        )
+    return sentences
 
 
 def quality(gold: Any, predicted: Any) -> dict[str, float]:
@@ -139,3 +172,19 @@ def quality(gold: Any, predicted: Any) -> dict[str, float]:
         "entity_accuracy": float(np.mean((truth == guess)[is_entity])),
         "relation_f1": float(2 * np.sum(true & (truth == guess)) / (true.sum() + found.sum())),
     }
+
+
+def main(path: str | None = None) -> None:
+    if path is None:
+        corpus = {"train": generated(60, seed=0), "test": generated(40, seed=1)}
+    else:
+        corpus = json.loads(gzip.decompress(Path(path).read_bytes()))
+    model = StructuredSVM(EntityRelations()).fit(*examples(corpus["train"]))
+    X, y = examples(corpus["test"])
+    report = model.fit_report_
+    print(f"{report.solver_calls} solver calls, {report.cache_hits} answers from the cache")
+    print(json.dumps(quality(y, model.predict(X))))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:2])
