@@ -81,7 +81,7 @@ def plot(rows: list[dict[str, Any]]) -> Figure:
     for axes, learner in zip(figure.subplots(1, 2, sharey=True), LEARNERS, strict=True):
         for row in (row for row in rows if row["run"].startswith(learner)):
             setting, (calls, distinct) = row["run"].partition(":")[2], row["by_round"]
-            axes.plot(calls, label=setting)
+            axes.plot(calls, f"C{list(SETTINGS).index(setting)}", label=setting)
             if setting == "no cache":
                 axes.plot(distinct, "k:", label="distinct solutions, no cache")
             if setting == "exact cache":

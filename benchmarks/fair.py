@@ -103,9 +103,10 @@ def fairness(folder: Path, names: list[str]) -> None:
 
 
 def odds(folder: Path) -> None:
-    """Adult by sex: the larger of the gaps in true and in false positive rate, on held-out rows."""
+    """Adult by sex: the larger of the gaps in true and in false positive rate, on the test split."""
     X, y, sex = adult(folder, "sex")
-    train, test = train_test_split(np.arange(len(y)), test_size=0.3, random_state=0)
+    train = adult(folder, "split")[2] == "train"
+    test = ~train
     rows = []
     for q in QS:
         model = FairSVC(q).fit(X[train], y[train], sex[train])

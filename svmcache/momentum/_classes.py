@@ -43,7 +43,7 @@ class MomentumSVC(LinearClassifier, MomentumModel):
     fit_intercept : bool, default=True
     max_iter : int, default=None
         The most epochs in `fit`. None allows 1,000, and more for a small matrix.
-    tol : float or None, default=0.01
+    tol : float or None, default=0.015
         `fit` stops once the later half of its epochs has changed the objective by less than this
         fraction of it, or of a part of a constant model's if that is larger. None runs `max_iter`
         epochs.

@@ -1,13 +1,17 @@
 """Running moments of the columns that outliers do not move, and the preconditioner they give.
 
-Moments have shape (3, columns): each column's mean, variance and share of non-zeros.
+Moments are three rows: each column's mean, variance and share of non-zeros.
 """
+
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmcache._engine.rows import Floats, Indices, Rows, batches
+from svmcache._estimators.linear import narrowed
 
+Moments: TypeAlias = tuple[Floats, Floats, Floats]
 MEAN, VARIANCE, DENSITY = range(3)
 
 _SAMPLE_ROWS, _BLOCK_VALUES = 1024, 2**17
@@ -81,7 +85,7 @@ def _trimmed(columns: Floats, whole: Floats) -> Floats:
     return np.where(varies & (_INFLATION * variance < whole[VARIANCE]), [mean, variance], whole)
 
 
-def _nonzero_variance(moments: Floats) -> Floats:
+def _nonzero_variance(moments: Floats | Moments) -> Floats:
     """About each column's variance where it is not zero, or infinity if it is constant."""
     mean, variance, density = moments
     return np.where(variance > _ROUNDING * mean**2, variance / density, np.inf)
@@ -97,13 +101,8 @@ def _clipped(X: Rows, moments: Floats) -> Rows:
     return sp.csr_array((values, X.indices, X.indptr), X.shape)
 
 
-def pooled(old: Floats, sample: Rows, seen: int, share: float) -> Floats:
-    """Return the running moments after `seen` rows and then a batch, which takes `share`."""
-    new = np.empty_like(old)
-    sparse = sp.issparse(sample)
-    for part in [slice(None)] if sparse else batches(sample.shape[1], len(sample), _BLOCK_VALUES):
-        block = sample if sparse else sample[:, part]
-        new[:, part] = _moments(_clipped(block, old[:, part]) if seen >= ROWS_TO_TRUST else block)
+def _pooled(old: Floats, sample: Rows, seen: int, share: float) -> Floats:
+    new = _moments(_clipped(sample, old) if seen >= ROWS_TO_TRUST else sample)
     if not seen:
         return new
     new -= old
@@ -111,12 +110,33 @@ def pooled(old: Floats, sample: Rows, seen: int, share: float) -> Floats:
     return old + share * new
 
 
-def preconditioner(moments: Floats, least_variance: float) -> Floats | None:
+def update(moments: Moments, sample: Rows, seen: int, share: float) -> None:
+    """Give a batch `share` of the running moments of `seen` rows, in place."""
+    blocks: list[tuple[Any, Rows]]
+    if sp.issparse(sample):
+        sample, used = narrowed(sample)
+        blocks = [(slice(None) if used is None else used, sample)]
+    else:
+        blocks = [(at, sample[:, at]) for at in batches(*sample.shape[::-1], _BLOCK_VALUES)]
+    fresh = [
+        _pooled(np.array([each[at] for each in moments]), block, seen, share)
+        for at, block in blocks
+    ]
+    mean, variance, _ = moments  # the other columns hold only zeros
+    variance += share * np.square(mean)
+    for kind, each in enumerate(moments):
+        each *= 1 - share
+        for (at, _), new in zip(blocks, fresh, strict=True):
+            each[at] = new[kind]
+
+
+def preconditioner(moments: Moments, least_variance: float) -> Floats | None:
     """Return the factors that give wide columns the steps of narrow ones, or None if none is wide.
 
     A column with less than `least_variance` is held at zero by the penalty, and sets no standard.
     """
-    widest = _LIKE_VARIANCE * max(_nonzero_variance(moments).min(), least_variance)
-    if not moments[VARIANCE].max() > widest:
+    variance = moments[VARIANCE]
+    if (most := variance.max()) <= _LIKE_VARIANCE * least_variance:
         return None
-    return widest / np.maximum(moments[VARIANCE], widest)
+    widest = _LIKE_VARIANCE * max(_nonzero_variance(moments).min(), least_variance)
+    return widest / np.maximum(variance, widest) if most > widest else None

@@ -21,7 +21,7 @@ from svmcache._sklearn import Interval, StrOptions
 from svmcache.momentum import _scaling, _steps
 from svmcache.momentum._core import LinearProblem, measure_rows
 from svmcache.momentum._descent import AVERAGE, ITERATE, RUNAWAY_SCORE, Descent
-from svmcache.momentum._scaling import MEAN, MOST_GROWTH, ROWS_TO_TRUST
+from svmcache.momentum._scaling import MOST_GROWTH, ROWS_TO_TRUST
 from svmcache.momentum._width import make_room, stored_width, widened
 
 _RECENT_AVERAGE_POWER = 5.0
@@ -72,7 +72,7 @@ class MomentumModel(LinearModel):
     momentum: float = parameter(0.9, Interval(Real, 0, 1, closed="left"))
     s: float = parameter(0.0, NOT_NEGATIVE)
     max_iter: int | None = parameter(None, None, Interval(Integral, 1, 2**32, closed="both"))
-    tol: float | None = parameter(0.01, None, NOT_NEGATIVE)
+    tol: float | None = parameter(0.015, None, NOT_NEGATIVE)
     shuffle: bool = parameter(True, "boolean")
     learning_rate: str = parameter(
         "auto", StrOptions({"auto", "constant", "inverse", "invscaling"})
@@ -171,13 +171,13 @@ class MomentumModel(LinearModel):
                 spread = self._track_targets(rows, labels, sample, share, place_intercept)
             unit = scales.target_spread + share * (spread - scales.target_spread)
             if automatic:
-                moments = np.vstack([self._center, self._spread])[:, :-1]
-                moments = _scaling.pooled(moments, rows, scales.rows, share)
-                self._center[:-1], self._spread[:, :-1] = moments[MEAN], moments[1:]
+                mean, variance, density = self._center[:-1], *self._spread[:, :-1]
+                _scaling.update((mean, variance, density), rows, scales.rows, share)
                 if self.fit_intercept:
-                    center = moments[MEAN]
+                    center = mean
                 else:
-                    moments[_scaling.VARIANCE] += moments[MEAN] ** 2
+                    variance = variance + mean**2
+                moments = mean, variance, density
                 least = _NEGLIGIBLE_VARIANCE * self._strengths(unit)[0] / weights.mean()
                 factors = _scaling.preconditioner(moments, least * (1 if self._squared else unit))
             scaled = center if factors is None else center * factors
