@@ -103,7 +103,7 @@ def fairness(folder: Path, names: list[str]) -> None:
 
 
 def odds(folder: Path) -> None:
-    """Adult by sex: the larger of the gaps in true and in false positive rate, on the test split."""
+    """Adult by sex: the larger of the gaps in true and false positive rate, on the test split."""
     X, y, sex = adult(folder, "sex")
     train = adult(folder, "split")[2] == "train"
     test = ~train
