@@ -191,7 +191,7 @@ class FairSVC(LinearClassifier):
     def _needs_curvature(self) -> bool:
         return self.solver != "lbfgs" and self.eta == "auto"
 
-    def _class_factors(self, totals: Floats) -> Floats:
+    def _class_factors(self, totals: Any) -> Floats:
         """Return a weight for each class, given the sum of its rows' own weights."""
         if self.class_weight == "balanced":
             factors = np.divide(totals.mean(), totals, np.zeros(len(totals)), where=totals > 0)

@@ -117,7 +117,9 @@ def update(moments: Moments, sample: Rows, seen: int, share: float) -> None:
         sample, used = narrowed(sample)
         blocks = [(slice(None) if used is None else used, sample)]
     else:
-        blocks = [(at, sample[:, at]) for at in batches(*sample.shape[::-1], _BLOCK_VALUES)]
+        blocks = [
+            (at, sample[:, at]) for at in batches(sample.shape[1], len(sample), _BLOCK_VALUES)
+        ]
     fresh = [
         _pooled(np.array([each[at] for each in moments]), block, seen, share)
         for at, block in blocks

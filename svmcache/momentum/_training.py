@@ -205,7 +205,7 @@ class MomentumModel(LinearModel):
         problem = LinearProblem(
             matrix, examples, center, self._regression, self._squared, epsilon, factors
         )
-        return problem, self._descent(scales), outliers
+        return problem, self._descent(scales), int(outliers)
 
     def _track_targets(
         self, rows: Rows, targets: Floats, sample: Indices, share: float, place_intercept: bool
@@ -280,7 +280,7 @@ class MomentumModel(LinearModel):
         self, problem: LinearProblem, descent: Descent, batch: Batch, chosen: Indices, epochs: int
     ) -> float:
         """Return the sum of the losses that the steps met."""
-        call, steps = Call(thread_count(self.n_jobs)), self.t_ - self._drift["start"]
+        call, steps = Call(thread_count(self.n_jobs)), self.t_ - int(self._drift["start"])
         state = self._state, self._updates, batch.positives
         try:
             loss = problem.run_epochs(call, descent, *state, chosen, steps, epochs)
@@ -327,7 +327,7 @@ class MomentumModel(LinearModel):
         self.n_iter_ = done
         self._drift["since"] = self.t_
         if self.tol is None:
-            self.fit_report_ = Bunch(objective=None, converged=None, outliers=int(outliers))
+            self.fit_report_ = Bunch(objective=None, converged=None, outliers=outliers)
             return
         if outliers:  # report the objective with the weights as given
             examples = np.stack([batch.labels, batch.weights, batch.weights], axis=1)
@@ -335,7 +335,7 @@ class MomentumModel(LinearModel):
             problem = LinearProblem(Matrix(batch.X), examples, self._center[:-1], *loss)
             latest = self._objectives(problem, batch, np.arange(len(latest)))
         self.fit_report_ = Bunch(
-            objective=float(latest.sum()), converged=not len(running), outliers=int(outliers)
+            objective=float(latest.sum()), converged=not len(running), outliers=outliers
         )
         if len(running):
             advice = "" if self.eta0 == "auto" else ", or standardise the features"

@@ -107,7 +107,7 @@ class StructuredEstimator(StoredEstimator, ABC):
                     features[labels], constants[places] = solve(part, len(labels) / left)
                     left -= len(labels)
         self.history_ = Bunch(**joined(histories))
-        joins = {"converged": all, "certified": all, "timed_out": any, "C": max}
+        joins: dict[str, Any] = {"converged": all, "certified": all, "timed_out": any, "C": max}
         report = {key: joins.get(key, sum)(each[key] for each in reports) for key in reports[0]}
         return (features, constants), report
 
