@@ -92,6 +92,7 @@ class StoredEstimator(BaseEstimator):
 
     _stored_names: ClassVar[dict[str, str]] = {}
     _transient: ClassVar[tuple[str, ...]] = ()
+    _added_parameters: ClassVar[tuple[str, ...]] = ()  # older files lack them: the default holds
 
     def shallow_copy(self) -> Self:
         """The attributes as they are now, which no later fit changes."""

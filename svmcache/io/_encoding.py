@@ -124,7 +124,7 @@ class EstimatorDecoder(Decoder):
             signature(kind).parameters.keys(),
             {*state["parameters"], *state["fitted"]},
         )
-        if missing := parameters - names:
+        if missing := parameters - names - {*kind._added_parameters}:
             raise KeyError(min(missing))
         if hiding := [each for each in names - parameters if hasattr(kind, each)]:
             raise ValueError(f"{name} stores no attribute {min(hiding)!r}.")
