@@ -16,13 +16,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from svmcache import SVC
+from svmcache import SVC, LinearSVC, LinearSVR
 
 X, Y = load_iris(return_X_y=True)
 
 
 def test_its_svm_tests():
-    modules = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
+    modules = [f"sklearn.svm.tests.test_{name}" for name in ("svm", "sparse", "bounds")]
     options = ["-q", "-p", "sklearn_swap", "-p", "no:cacheprovider", "-o", "xfail_strict=true"]
     assert " xfailed" in run_python("-m", "pytest", *options, "--pyargs", *modules)
 
@@ -45,6 +45,17 @@ def expected_failures(estimator):
     xfail_strict=False,
 )
 def test_its_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@parametrize_with_checks(
+    [
+        LinearSVC(),
+        LinearSVC(multi_class="crammer_singer", penalize_intercept=False, tol=1e-12),
+        LinearSVR(tol=1e-12),
+    ]
+)
+def test_its_estimator_checks_on_the_linear_estimators(estimator, check):
     check(estimator)
 
 

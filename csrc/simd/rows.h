@@ -26,7 +26,10 @@ typedef struct {
     const char *values;
     const int32_t *indices;
     int64_t length;
+    int wide; /* 1 if `indices` are the low halves of 64-bit ones, else 0 */
 } row_view;
+
+INLINE int64_t index_at(row_view x, int64_t at) { return x.indices[at * (1 + x.wide)]; }
 
 INLINE int64_t value_bytes(storage form) { return form.single ? sizeof(float) : sizeof(double); }
 
@@ -83,11 +86,11 @@ INLINE double row_dot(storage form, row_view x, const double *weights, int64_t s
         double other = 0;
         int64_t at = 0;
         for (; at + 2 <= x.length; at += 2) {
-            total += value_at(form, x, at) * weights[x.indices[at] * step];
-            other += value_at(form, x, at + 1) * weights[x.indices[at + 1] * step];
+            total += value_at(form, x, at) * weights[index_at(x, at) * step];
+            other += value_at(form, x, at + 1) * weights[index_at(x, at + 1) * step];
         }
         if (at < x.length)
-            total += value_at(form, x, at) * weights[x.indices[at] * step];
+            total += value_at(form, x, at) * weights[index_at(x, at) * step];
         return total + other;
     }
     STRIPED_SUM(total, x.length, at, values_at(form, x, at) * load(weights + at),
@@ -101,7 +104,7 @@ INLINE void add_row(storage form, row_view x, double weight, double *sum, int64_
     for (; !form.sparse && at + LANES <= x.length; at += LANES)
         store(sum + at, load(sum + at) + weight * values_at(form, x, at));
     for (; at < x.length; at++)
-        sum[form.sparse ? x.indices[at] * step : at] += weight * value_at(form, x, at);
+        sum[form.sparse ? index_at(x, at) * step : at] += weight * value_at(form, x, at);
 }
 
 INLINE double dot(const double *left, const double *right, int64_t count)

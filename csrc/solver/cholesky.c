@@ -56,7 +56,7 @@ static void finish_band(void *argument, int64_t band, int worker)
     }
 }
 
-void svmc_cholesky_solve(cholesky *c, const double *right, double *solution)
+void svmc_cholesky_factor(cholesky *c)
 {
     const vector_loops *vector = LOOPS_FOR(vector, c->threads->runtime.isa);
     for (c->first = 0; c->first < c->size && !svmc_pool_poll(c->threads); c->first += BLOCK) {
@@ -72,14 +72,28 @@ void svmc_cholesky_solve(cholesky *c, const double *right, double *solution)
             row[i] =
                 1 / sqrt(fmax(row[i] - vector->dot(row + c->first, row + c->first, i - c->first),
                               c->floors[i]));
-            solution[i] = (right[i] - vector->dot(row, solution, i)) * row[i];
         }
         svmc_pool_run(c->threads, finish_band, c, divide_up(c->size - end, CHUNK),
                       (double)((c->size - end) * (2 * c->first + 200)));
+    }
+}
+
+void svmc_cholesky_substitute(const cholesky *c, const double *right, double *solution)
+{
+    const vector_loops *vector = LOOPS_FOR(vector, c->threads->runtime.isa);
+    for (int64_t i = 0; i < c->size && !pool_failed(c->threads); i++) {
+        const double *row = c->matrix + i * c->stride;
+        solution[i] = (right[i] - vector->dot(row, solution, i)) * row[i];
     }
     for (int64_t i = c->size - 1; i >= 0 && !pool_failed(c->threads); i--) {
         const double *row = c->matrix + i * c->stride;
         solution[i] *= row[i];
         vector->add_scaled(solution, -solution[i], row, i);
     }
+}
+
+void svmc_cholesky_solve(cholesky *c, const double *right, double *solution)
+{
+    svmc_cholesky_factor(c);
+    svmc_cholesky_substitute(c, right, solution);
 }

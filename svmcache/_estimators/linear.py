@@ -3,6 +3,7 @@
 In training a model is one row of numbers for each one-vs-rest problem, the intercept last.
 """
 
+import math
 from numbers import Integral
 from typing import Any
 
@@ -13,20 +14,25 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from svmcache._engine import linear_core
+from svmcache._engine.bridge import canonical
 from svmcache._engine.rows import (
     Floats,
     Indices,
     Rows,
     batches,
+    is_sparse,
     to_csr,
     to_scipy,
     without_empty_columns,
 )
+from svmcache._engine.threads import thread_count
 from svmcache._estimators.base import N_JOBS, StoredEstimator, declared, parameter
-from svmcache._estimators.validation import check_rows
+from svmcache._estimators.validation import check_finite, check_rows
 
 # float32 rows are widened to meet the weights, this many values at a time.
 _WIDENED_VALUES = 2**18
+_VALUES_FOR_ONE_THREAD = 2**16
 
 
 def draw_seed(random_state: Any) -> int:
@@ -51,6 +57,22 @@ def narrowed(X: Rows) -> tuple[Rows, Indices | None]:
     )
 
 
+def dense_weights(coef: Any) -> Floats:
+    """`coef_` with a row for each model, even after `sparsify`."""
+    return np.atleast_2d(coef.toarray() if sp.issparse(coef) else coef)
+
+
+def _dense_scores(estimator: Any, X: Rows, coef: Floats) -> Floats:
+    scores = np.empty((len(X), len(coef)))
+    values = X.size if X.dtype == coef.dtype else max(_WIDENED_VALUES, 64 * X.shape[1])
+    # The sum of squares is the quickest pass that meets every value.
+    if not math.isfinite(np.vdot(X, X)):
+        check_finite(estimator, X)
+    for part in batches(len(X), X.shape[1], values):
+        np.matmul(X[part], coef.T, out=scores[part])
+    return scores
+
+
 @declared()
 class LinearModel(StoredEstimator):
     """An estimator whose scores are `X @ coef_.T + intercept_`."""
@@ -58,25 +80,30 @@ class LinearModel(StoredEstimator):
     fit_intercept: bool = parameter(True, "boolean")
     random_state: Any = parameter(None, "random_state")
     n_jobs: int | None = parameter(None, *N_JOBS)
-    verbose: bool = parameter(False, "verbose")
+    verbose: bool | int = parameter(False, "verbose")
 
     def _scores(self, X: Any) -> Floats:
         """Return an array of shape (rows, models)."""
-        check_is_fitted(self, "coef_")
-        X = check_rows(self, X, reset=False)
-        coef = np.atleast_2d(self.coef_)
-        if sp.issparse(X):
-            # SciPy copies the weights of several models.
-            X, columns = narrowed(X) if len(coef) > 1 else (X, None)
-            return X @ (coef if columns is None else coef[:, columns]).T + self.intercept_
-        scores = np.empty((len(X), len(coef)))
-        for part in batches(
-            len(X),
-            X.shape[1],
-            X.size if X.dtype == coef.dtype else max(_WIDENED_VALUES, 64 * X.shape[1]),
-        ):
-            np.matmul(X[part], coef.T, out=scores[part])
-        scores += self.intercept_
+        state = self.__dict__  # which a fit replaces, and never changes
+        if "coef_" not in state:
+            check_is_fitted(self, "coef_")
+        X = check_rows(self, X, reset=False, finite=False, ordered=False)
+        coef, is_dense = state["coef_"], isinstance(X, np.ndarray)
+        if sp.issparse(coef):
+            check_finite(self, X)
+            scores = (X if is_dense else to_scipy(canonical(X))) @ coef.T
+            scores = scores if is_dense else scores.toarray()
+        else:
+            coef = np.atleast_2d(coef)
+            if is_dense:
+                scores = _dense_scores(self, X, coef)
+            else:
+                threads = thread_count(self.n_jobs) if X.data.size > _VALUES_FOR_ONE_THREAD else 1
+                scores = linear_core.sparse_scores(X, coef, threads)
+                # Every value reaches a score, even through a weight of zero.
+                if not np.isfinite(scores[:, 0]).all():
+                    check_finite(self, X)
+        scores += state["intercept_"]
         return scores
 
     def _model_count(self) -> int:
@@ -91,11 +118,14 @@ class LinearModel(StoredEstimator):
             isinstance(width, Integral) and (names is None or names.shape == (width,)),
             "its features are wrong",
         )
-        for array, shape in (
-            (np.atleast_2d(self.coef_), (count, width)),
-            (self.intercept_, (count,)),
-        ):
-            sound = array.shape == shape and array.dtype.kind == "f" and np.isfinite(array).all()
+        coef = canonical(self.coef_) if sp.issparse(self.coef_) else np.atleast_2d(self.coef_)
+        # As in scikit-learn, LinearSVC and LinearSVR without an intercept have the number 0.
+        intercept = (
+            np.full(count, self.intercept_) if type(self.intercept_) is float else self.intercept_
+        )
+        for array, shape in ((coef, (count, width)), (intercept, (count,))):
+            values = array.data if is_sparse(array) else array
+            sound = array.shape == shape and values.dtype.kind == "f" and np.isfinite(values).all()
             self._require_stored(sound, "its weights are not finite, or disagree in shape")
 
     def __sklearn_tags__(self) -> Tags:

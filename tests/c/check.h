@@ -48,4 +48,5 @@ void test_probability(void);
 void test_faults(void);
 void test_rounds(void);
 void test_linear(void);
+void test_linear_svm(void);
 void test_structured(void);

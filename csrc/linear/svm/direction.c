@@ -1,0 +1,320 @@
+/* The Newton direction for the L2 penalty: the solution of (I + slope * hessian) x = -gradient. */
+#include "linear/svm/problem.h"
+#include "linear/svm/search.h"
+
+enum { MOST_PRODUCTS = 2000, MOST_REFINEMENTS = 30 };
+/* float32 serves while its rounding of the Hessian stays below the penalty's curvature of 1. */
+static const double LARGEST_FLOAT_TRACE = 2e8;
+/* The full diagonal preconditions text worse than none does (Hsia, Chiang and Lin, 2018). */
+static const double DIAGONAL_SHARE = 0.01;
+static const double PRODUCTS_IN_A_STEP = 30;
+
+static bool hessian_fits(const fit_state *fit)
+{
+    return fit->d.size <= largest_order(fit, HESSIAN_CELL_BYTES);
+}
+
+static double hessian_step_cycles(const fit_state *fit, double terms)
+{
+    double size = (double)fit->d.size;
+    return factor_cycles(size) + terms * outer_product_cycles(size, fit->mean_entries);
+}
+
+static bool float_serves(const fit_state *fit, double slope, double terms)
+{
+    double trace = terms * fit->mean_cost * fit->mean_square;
+    return slope * trace < LARGEST_FLOAT_TRACE && !fit->svm->l1 && trace > 1e-12 && trace < 1e20 &&
+           fit->mean_square > 1e-12 && fit->mean_square < 1e12;
+}
+
+system_method svmc_first_method(const fit_state *fit)
+{
+    double rows = (double)fit->d.X.rows;
+    if (fit->row_products.values)
+        return BY_ROW_PRODUCTS;
+    if (!hessian_fits(fit) ||
+        hessian_step_cycles(fit, rows / 5) > 1e5 + PRODUCTS_IN_A_STEP * rows * row_cycles(&fit->d))
+        return BY_DIAGONAL;
+    return float_serves(fit, fit->svm->loss.squared ? 2 : 0.5, rows) ? BY_FLOAT_HESSIAN
+                                                                     : BY_HESSIAN;
+}
+
+/* Sets each rate to the factor with which its row joins the Hessian, or leaves it. */
+static void switch_block(void *job, int64_t first, int count, totals *sums, double *unused)
+{
+    const problem *p = job;
+    const active_rows *a = &p->active;
+    int64_t switched = 0;
+    for (int64_t at = first; at < first + count; at++) {
+        int change = a->curved[at] - (p->hessian_is_valid ? p->counted[a->rows[at]] : 0);
+        a->rate[at] = change * fabs(a->cost[at]);
+        p->counted[a->rows[at]] = a->curved[at];
+        switched += change != 0;
+    }
+    sums->count += (double)switched;
+}
+
+static double find_switches(problem *p)
+{
+    return svmc_run_pass(p->d->threads, NULL, (row_pass){switch_block, p, p->active.count, 4})
+        .count;
+}
+
+void svmc_update_hessian(problem *p)
+{
+    triangle *h = &p->hessian;
+    const triangle *shared = &p->fit->first_hessian;
+    if (h->size != p->d->size && !reserve_triangle(h, &p->memory, p->d->size))
+        return;
+    size_t bytes = (size_t)(h->size * h->stride) * sizeof(double);
+    if (!p->report.newton_steps && !p->report.passes && shared->values && !p->hessian_is_valid &&
+        p->active.count == p->d->X.rows) {
+        memcpy(h->values, shared->values, bytes);
+        for (int64_t row = 0; row < p->active.count; row++)
+            p->counted[row] = p->active.cost[row] != 0;
+        p->hessian_is_valid = true;
+        p->hessian_terms = (double)p->active.count;
+    }
+    if (p->method == BY_FLOAT_HESSIAN && !float_serves(p->fit, p->shape.slope, p->hessian_terms)) {
+        p->hessian_is_valid = false;
+        if (!float_serves(p->fit, p->shape.slope, 4 * p->sums.count))
+            p->method = BY_HESSIAN;
+    }
+    double terms = find_switches(p);
+    /* Rows that have left leave their rounding behind. */
+    if (p->hessian_is_valid && (terms > p->sums.count || p->hessian_terms > 100 * p->sums.count)) {
+        p->hessian_is_valid = false;
+        terms = find_switches(p);
+    }
+    if (!p->hessian_is_valid) {
+        memset(h->values, 0, bytes);
+        p->hessian_terms = 0;
+    }
+    p->hessian_is_valid = true;
+    p->hessian_terms += terms;
+    if (!pool_failed(p->d->threads))
+        svmc_add_outer_products(p->d, &p->batches,
+                                (outer_products){p->active.rows, p->active.rate, p->active.count,
+                                                 (int64_t)terms, p->method == BY_FLOAT_HESSIAN},
+                                h);
+    p->cycles += hessian_step_cycles(p->fit, terms);
+}
+
+static bool reserve_factor(problem *p, int64_t size)
+{
+    return p->factor.matrix || svmc_cholesky_reserve(&p->factor, &p->memory, p->d->threads, size);
+}
+
+/* What stands in for the curvature of a free intercept, where a matrix needs some. */
+static double intercept_curvature(const problem *p)
+{
+    return penalty_of(p, p->d->size - 1) ? 1 : 1 / (1 + p->fit->mean_square);
+}
+
+static void factor_hessian(problem *p)
+{
+    cholesky *c = &p->factor;
+    /* Raising the diagonal by more than its rounding keeps collinear columns positive definite. */
+    double raised = p->method == BY_REFINED_HESSIAN ? 1e-13 : 1e-15;
+    for (int64_t i = 0; i < c->size; i++) {
+        double *row = c->matrix + i * c->stride;
+        const double *from = p->hessian.values + i * p->hessian.stride;
+        for (int64_t j = 0; j <= i; j++)
+            row[j] = p->shape.slope * from[j];
+        double own = penalty_of(p, i) || p->sums.count ? penalty_of(p, i) : intercept_curvature(p);
+        c->floors[i] = own + raised * fabs(row[i]);
+        row[i] += c->floors[i];
+    }
+    svmc_cholesky_factor(c);
+}
+
+static void apply_factor(void *context, const double *vector, double *out)
+{
+    svmc_cholesky_substitute(&((problem *)context)->factor, vector, out);
+}
+
+/* ---- Products with the Hessian, row by row ---- */
+
+typedef struct {
+    problem *p;
+    const double *vector;
+} product_job;
+
+/* Lists the curved rows of a block, with their curvatures. */
+static int curved_rows(const problem *p, int64_t first, int count, int32_t *rows,
+                       double *curvatures)
+{
+    int found = 0;
+    for (int64_t at = first; at < first + count; at++) {
+        rows[found] = p->active.rows[at];
+        curvatures[found] = p->shape.slope * fabs(p->active.cost[at]);
+        found += p->active.curved[at];
+    }
+    return found;
+}
+
+static void product_block(void *argument, int64_t first, int count, totals *sums, double *out)
+{
+    const product_job *job = argument;
+    const design *d = job->p->d;
+    int32_t rows[MOST_BLOCK];
+    double factors[MOST_BLOCK], scores[MOST_BLOCK];
+    if (!(count = curved_rows(job->p, first, count, rows, factors)))
+        return;
+    loops_of(d)->dots(d, rows, count, job->vector, scores);
+    for (int at = 0; at < count; at++)
+        factors[at] *= scores[at];
+    loops_of(d)->add(d, rows, count, factors, out);
+}
+
+static double product_cycles(const problem *p)
+{
+    return 2 * row_cycles(p->d) * p->sums.count + 3 * (double)(p->active.count + p->d->size);
+}
+
+static void multiply(void *context, const double *vector, double *out)
+{
+    problem *p = context;
+    int64_t size = p->d->size;
+    memcpy(out, vector, (size_t)size * sizeof *out);
+    out[size - 1] *= penalty_of(p, size - 1);
+    svmc_run_pass(p->d->threads, &p->passes,
+                  (row_pass){product_block, &(product_job){p, vector}, p->active.count,
+                             product_cycles(p) / (double)MAX(p->active.count, 1), out, size});
+    p->cycles += product_cycles(p);
+}
+
+static double *diagonal_of(const problem *p) { return p->work + 3 * p->d->size; }
+
+static void find_diagonal(problem *p)
+{
+    const design *d = p->d;
+    double *diagonal = diagonal_of(p), *values = p->work;
+    int32_t *columns = (int32_t *)(void *)(p->work + d->size);
+    for (int64_t column = 0; column < d->size; column++)
+        diagonal[column] = 1;
+    for (int64_t at = 0; at < p->active.count; at++) {
+        if (at % MOST_BLOCK == 0 && svmc_pool_poll(d->threads))
+            return;
+        int64_t count =
+            p->active.curved[at] ? loops_of(d)->entries(d, p->active.rows[at], columns, values) : 0;
+        double factor = DIAGONAL_SHARE * p->shape.slope * fabs(p->active.cost[at]);
+        for (int64_t entry = 0; entry < count; entry++)
+            diagonal[columns[entry]] += factor * values[entry] * values[entry];
+    }
+}
+
+static void apply_diagonal(void *context, const double *vector, double *out)
+{
+    const problem *p = context;
+    const double *diagonal = diagonal_of(p);
+    for (int64_t column = 0; column < p->d->size; column++)
+        out[column] = vector[column] / diagonal[column];
+}
+
+/* ---- Few rows: the Woodbury identity gives a system with an unknown for each curved row ---- */
+
+static void factor_row_products(problem *p)
+{
+    const active_rows *a = &p->active;
+    const triangle *products = &p->fit->row_products;
+    cholesky *c = &p->factor;
+    double constant = p->d->constant * p->d->constant / intercept_curvature(p);
+    c->size = 0;
+    for (int64_t at = 0; at < a->count; at++) {
+        if (!a->curved[at])
+            continue;
+        double *row = c->matrix + c->size * c->stride;
+        int64_t filled = 0;
+        for (int64_t other = 0; other <= at; other++) {
+            row[filled] =
+                products->values[a->rows[at] * products->stride + a->rows[other]] + constant;
+            filled += a->curved[other];
+        }
+        c->floors[c->size] = 1 / (p->shape.slope * fabs(a->cost[at])) + 1e-13 * row[c->size];
+        row[c->size] += c->floors[c->size];
+        c->size++;
+    }
+    svmc_cholesky_factor(c);
+    p->cycles += factor_cycles((double)c->size);
+}
+
+static void score_block(void *argument, int64_t first, int count, totals *sums, double *unused)
+{
+    const product_job *job = argument;
+    const active_rows *a = &job->p->active;
+    for (int64_t at = first; at < first + count; at++)
+        if (a->curved[at])
+            loops_of(job->p->d)->dots(job->p->d, a->rows + at, 1, job->vector, a->rate + at);
+}
+
+static void add_block(void *job, int64_t first, int count, totals *sums, double *out)
+{
+    const problem *p = job;
+    loops_of(p->d)->add(p->d, p->active.rows + first, count, p->active.rate + first, out);
+}
+
+static void apply_row_products(void *context, const double *vector, double *out)
+{
+    problem *p = context;
+    const active_rows *a = &p->active;
+    int64_t last = p->d->size - 1, found = 0;
+    double *unknowns = diagonal_of(p), cycles = row_cycles(p->d); /* there are fewer than columns */
+    memcpy(out, vector, (size_t)p->d->size * sizeof *out);
+    out[last] /= intercept_curvature(p);
+    svmc_run_pass(p->d->threads, NULL,
+                  (row_pass){score_block, &(product_job){p, out}, a->count, cycles});
+    for (int64_t at = 0; at < a->count; at++)
+        if (a->curved[at])
+            unknowns[found++] = a->rate[at];
+    svmc_cholesky_substitute(&p->factor, unknowns, unknowns);
+    for (int64_t at = a->count - 1; at >= 0; at--)
+        a->rate[at] = a->curved[at] ? -unknowns[--found] : 0;
+    out[last] = vector[last];
+    svmc_run_pass(p->d->threads, &p->passes,
+                  (row_pass){add_block, p, a->count, cycles, out, p->d->size});
+    out[last] /= intercept_curvature(p);
+}
+
+bool svmc_newton_direction(problem *p)
+{
+    const design *d = p->d;
+    linear_system system = {
+        d, d->size, p, multiply, apply_factor, 0.01, MOST_REFINEMENTS, p->fit->deadline};
+    if (!RESERVE(&p->memory, p->work, 4 * d->size))
+        return false;
+    system.work = p->work;
+    if (p->method == BY_DIAGONAL) {
+        find_diagonal(p);
+        system.precondition = apply_diagonal;
+        system.accuracy = 0.1;
+        double affordable = hessian_step_cycles(p->fit, p->sums.count / 3) / product_cycles(p);
+        bool has_remedy = hessian_fits(p->fit) && affordable < MOST_PRODUCTS;
+        system.most_steps = has_remedy ? 5 + (int64_t)affordable : MOST_PRODUCTS;
+        if (svmc_conjugate_gradients(&system, p->gradient, p->direction) == system.most_steps &&
+            hessian_fits(p->fit))
+            p->method = BY_FLOAT_HESSIAN;
+        return false;
+    }
+    if (p->method == BY_ROW_PRODUCTS) {
+        if (!reserve_factor(p, d->X.rows))
+            return false;
+        factor_row_products(p);
+        system.precondition = apply_row_products;
+    } else {
+        if (p->method == BY_FLOAT_HESSIAN && !p->hessian_is_valid)
+            p->hessian_terms = p->sums.count;
+        svmc_update_hessian(p);
+        if (!pool_survives(d->threads, &p->memory) || !reserve_factor(p, d->size))
+            return false;
+        factor_hessian(p);
+    }
+    if (p->method == BY_ROW_PRODUCTS || p->method == BY_REFINED_HESSIAN) {
+        svmc_conjugate_gradients(&system, p->gradient, p->direction);
+        return false;
+    }
+    for (int64_t column = 0; column < d->size; column++)
+        p->direction[column] = -p->gradient[column];
+    apply_factor(p, p->direction, p->direction);
+    return p->sums.count > 0;
+}

@@ -1,0 +1,185 @@
+/* One model's problem, and the state of its solve:
+ *
+ *     minimise  penalty(w) + sum over rows of |cost| * loss(residual)
+ *
+ * Any duals within their bounds give a lower bound. For L2 the gap to it is |gradient|^2 / 2 plus
+ * the rows' slack, where gradient = w - sum(cost * dual * row). Every term is at least zero, so
+ * nothing cancels. */
+#pragma once
+
+#include "linear/svm/gram.h"
+#include "solver/cholesky.h"
+
+/* What all the problems of a fit share. Solves only read it, but for the first two fields. */
+typedef struct {
+    _Atomic int64_t next_problem, problems_done;
+    const svmc_svm *svm;
+    design d;
+    double deadline;
+    svmc_svm_progress *progress;
+    double spare_bytes;            /* for matrices and copies */
+    double mean_square, mean_cost; /* of a sample of rows, and of all */
+    double mean_entries;           /* non-zeros in a row of that sample */
+    double newton_cycles;          /* a guess at one problem's solve by Newton's method */
+    double *squares;               /* by row; NULL if coordinate descent is not to be tried */
+    double intercept_rate;         /* see `recenter` */
+    triangle first_hessian;        /* of all rows, if every problem starts with it */
+    triangle row_products;         /* if there are few rows, and more columns */
+} fit_state;
+
+/* How a Newton step's linear system is solved. Each is a remedy for the one before. */
+typedef enum {
+    BY_DIAGONAL,
+    BY_FLOAT_HESSIAN,
+    BY_HESSIAN,
+    BY_REFINED_HESSIAN,
+    BY_ROW_PRODUCTS
+} system_method;
+
+typedef struct {
+    fit_state *fit;
+    const design *d;
+    int64_t model;
+    scope memory;
+    pass_scratch passes;
+    gram_scratch batches;
+    svmc_svm_report report;
+    double lower_bound; /* on the objective, from duals that the weights no longer give */
+
+    ramp shape;
+    active_rows active;
+    int8_t *held; /* by row: the dual of one that is out of play */
+    double *weights;
+    double *gradient; /* for L1, of the loss alone */
+    double *direction;
+    double *predicted;  /* scratch for a gradient */
+    double *checkpoint; /* Newton's method: the weights when all rows were last in play */
+    totals sums;        /* of the active rows */
+    double held_loss;   /* of the others, when they left */
+
+    system_method method;
+    triangle hessian;     /* sum of |cost| x x' over the rows that are `counted` */
+    uint8_t *counted;     /* by row */
+    double hessian_terms; /* added or removed since it was last zero */
+    bool hessian_is_valid;
+    cholesky factor;
+    double *work;  /* four vectors */
+    double room;   /* how much further scores may move before rows out of play could matter */
+    double cycles; /* spent since all rows were last evaluated */
+    struct lasso *lasso;
+} problem;
+
+/* ---- problem.c ---- */
+
+/* The weight of a coordinate in the penalty. */
+static inline double penalty_of(const problem *p, int64_t column)
+{
+    return column < p->d->size - 1 || !p->fit->svm->free_intercept;
+}
+
+bool svmc_problem_reserve(problem *p);
+/* Puts every row in play, with zero anchors. */
+void svmc_problem_start(problem *p, int64_t model);
+/* Puts every row in play again, and computes residuals, gradient and sums from the weights. */
+void svmc_problem_evaluate(problem *p);
+/* Moves the active rows, and takes the changes that `how` asks for out of the gradient. */
+void svmc_problem_move(problem *p, const move *how);
+/* Drops rows that are further than `reach` from being curved, if they are many; true if so. */
+bool svmc_problem_shrink(problem *p, double reach);
+double svmc_problem_objective(const problem *p);
+/* The gap as the running sums have it. */
+double svmc_problem_gap(const problem *p);
+/* With every row in play: the gap at feasible duals. Uses `direction` as scratch. */
+double svmc_problem_feasible_gap(problem *p);
+/* Straight after an evaluation: fills the report, and says whether the solve is over. */
+bool svmc_problem_ends(problem *p);
+
+/* ---- progress.c ---- */
+
+/* Sets the report's status, shows progress, and says whether the solve is over. */
+bool svmc_judge(fit_state *fit, svmc_svm_report *report, double lower_bound);
+/* Whether `max_iter`, `max_time` or a failure forbids another iteration. */
+bool svmc_must_stop(const fit_state *fit, const svmc_svm_report *report);
+void svmc_show_gap(fit_state *fit, double relative_gap);
+
+/* Steps of coordinate descent are this much longer than the best for one row alone. A row is
+ * dropped when a bound holds it by SHRINK_FACTOR root mean square violations. */
+static const double RELAXATION = 1.25, SHRINK_FACTOR = 2;
+
+/* When coordinate descent should measure its true gap, and when it should give up. */
+typedef struct {
+    fit_state *fit;
+    int64_t rows, passes;
+    uint64_t random;
+    double goal, estimate;           /* of the relative gap, as a pass measures it */
+    double visits, visits_evaluated; /* in units of all rows */
+    double cycles, marked_cycles, log_gap, marked_log_gap;
+} descent_plan;
+typedef enum { GO_ON, EVALUATE, GIVE_UP } descent_turn;
+
+descent_plan svmc_plan_descent(fit_state *fit, int64_t rows);
+descent_turn svmc_after_pass(descent_plan *plan, svmc_svm_report *report, int64_t visited,
+                             double slack, double dual_objective);
+/* After one that did not end the solve. */
+void svmc_after_evaluation(descent_plan *plan, const svmc_svm_report *report);
+
+/* The constant column lengthens every row, which shortens every step of coordinate descent. So the
+ * intercept moves at a lower rate, as if it were held to a center, and after each pass the center
+ * follows it: the method of multipliers. Returns about what that takes from the dual objective. */
+static inline double recenter(const fit_state *fit, double *intercept, double *center)
+{
+    double shift = *intercept - *center,
+           hold = fit->svm->free_intercept ? 1 : 1 - fit->intercept_rate;
+    *center = *intercept;
+    *intercept += hold * shift;
+    return hold * shift * shift / fit->intercept_rate;
+}
+
+/* When Newton's method takes new anchors, and with what slope. Starts zeroed, but for `steepest`.
+ */
+typedef struct {
+    double steepest, last_slack;
+    int short_steps, softenings;
+} stages;
+typedef struct {
+    bool new_anchors;
+    double slope;
+} stage_turn;
+static const double STEEPEST = 1e10; /* for the hinge, over the first slope */
+
+stage_turn svmc_after_step(stages *plan, double slope, double length, double decrement, totals sums,
+                           double objective, double tol);
+
+/* Rounding's limit has been met when the gap fails to fall this often. Starts zeroed. */
+typedef struct {
+    double best;
+    int failures;
+} stall;
+bool svmc_has_stalled(stall *so_far, double gap);
+
+/* The same orders on every run. */
+void svmc_shuffle(int32_t *rows, int64_t count, uint64_t *state);
+
+/* ---- The solvers. Each leaves its result in `weights` and `report`. ---- */
+
+/* False if it gave up, for Newton's method to finish. */
+bool svmc_coordinate_descent(problem *p);
+void svmc_newton(problem *p, bool has_anchors);
+void svmc_crammer_singer(fit_state *fit, double *weights, svmc_svm_report *report);
+
+/* ---- direction.c and lasso.c ---- */
+
+static inline double factor_cycles(double size) { return size * size * (size / 30 + 8); }
+/* The order of the largest system that there is room for, at these bytes for each cell. */
+static inline int64_t largest_order(const fit_state *fit, double bytes)
+{
+    return (int64_t)sqrt(fit->spare_bytes / bytes) - 64;
+}
+enum { HESSIAN_CELL_BYTES = 20 }; /* the Hessian, its factor, and products in float32 */
+
+system_method svmc_first_method(const fit_state *fit);
+/* Brings `hessian` up to the rows that are curved now. */
+void svmc_update_hessian(problem *p);
+/* Set `direction`. True if it solves the Newton system exactly, but for rounding. */
+bool svmc_newton_direction(problem *p);
+void svmc_lasso_direction(problem *p);

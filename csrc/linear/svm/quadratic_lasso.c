@@ -1,0 +1,105 @@
+/* Coordinate descent finds the support, and Newton steps on it undo the columns' correlation. */
+#include "linear/svm/quadratic_lasso.h"
+
+enum { MOST_ROUNDS = 40, SWEEPS_IN_A_ROUND = 6, MOST_FACES = 12 };
+
+static const double *column_of(const quadratic_lasso *q, int64_t column)
+{
+    return q->hessian->values + column * q->hessian->stride;
+}
+
+/* Returns the largest violation that it met. */
+static double sweep(const quadratic_lasso *q)
+{
+    double worst = 0;
+    for (int64_t j = 0; j < q->hessian->size; j++) {
+        worst = MAX(worst, l1_violation(q->x[j], q->gradient[j], q->penalties[j]));
+        double next =
+            l1_minimiser(q->x[j], q->gradient[j], q->scale * column_of(q, j)[j], q->penalties[j]);
+        if (next != q->x[j])
+            q->d->vector->add_scaled(q->gradient, q->scale * (next - q->x[j]), column_of(q, j),
+                                     q->hessian->size);
+        q->moved[j] += next - q->x[j];
+        q->x[j] = next;
+    }
+    return worst;
+}
+
+/* Sets `step` to the Newton step on the support, with its signs fixed. Returns the support's size.
+ */
+static int64_t solve_on_support(const quadratic_lasso *q, double *step)
+{
+    cholesky *c = q->factor;
+    c->size = 0;
+    for (int32_t j = 0; j < q->hessian->size; j++) {
+        if ((q->x[j] == 0 && q->penalties[j] > 0) || !(column_of(q, j)[j] > 0))
+            continue;
+        int64_t i = c->size++;
+        double *row = c->matrix + i * c->stride;
+        q->support[i] = j;
+        for (int64_t k = 0; k <= i; k++)
+            row[k] = q->scale * column_of(q, j)[q->support[k]];
+        c->floors[i] = 1e-13 * row[i];
+        row[i] += c->floors[i];
+        step[i] = -q->gradient[j] - copysign(q->penalties[j], q->x[j]);
+    }
+    svmc_cholesky_solve(c, step, step);
+    return c->size;
+}
+
+/* Follows the Newton step while the objective falls. A coordinate that reaches zero stays there.
+ * True if one did. */
+static bool follow_newton_step(const quadratic_lasso *q)
+{
+    const vector_loops *vector = q->d->vector;
+    int64_t size = q->hessian->size;
+    double *step = q->work, *image = step + size; /* H step */
+    int64_t count = solve_on_support(q, step);
+    memset(image, 0, (size_t)size * sizeof *image);
+    for (int64_t i = 0; i < count; i++)
+        vector->add_scaled(image, q->scale * step[i], column_of(q, q->support[i]), size);
+    for (bool has_dropped = false; !pool_failed(q->d->threads); has_dropped = true) {
+        double slope = 0, curvature = 0, nearest = INFINITY;
+        int64_t blocking = -1;
+        for (int64_t i = 0; i < count; i++) {
+            int32_t j = q->support[i];
+            slope += step[i] * (q->gradient[j] + copysign(q->penalties[j], q->x[j]));
+            curvature += step[i] * image[j];
+            if (q->penalties[j] > 0 && step[i] * q->x[j] < 0 && -q->x[j] / step[i] < nearest) {
+                nearest = -q->x[j] / step[i];
+                blocking = i;
+            }
+        }
+        double length = MIN(curvature > 0 ? -slope / curvature : INFINITY, nearest);
+        if (!(slope < 0 && isfinite(length)))
+            return has_dropped;
+        for (int64_t i = 0; i < count; i++) {
+            q->x[q->support[i]] += length * step[i];
+            q->moved[q->support[i]] += length * step[i];
+        }
+        vector->add_scaled(q->gradient, length, image, size);
+        if (length < nearest)
+            return has_dropped;
+        q->x[q->support[blocking]] = 0;
+        vector->add_scaled(image, -q->scale * step[blocking], column_of(q, q->support[blocking]),
+                           size);
+        step[blocking] = 0;
+    }
+    return false;
+}
+
+void svmc_solve_quadratic_lasso(const quadratic_lasso *q)
+{
+    triangle *h = q->hessian;
+    for (int64_t i = 0; i < h->size; i++)
+        for (int64_t j = 0; j < i; j++)
+            h->values[j * h->stride + i] = h->values[i * h->stride + j];
+    for (int round = 0; round < MOST_ROUNDS && !svmc_pool_poll(q->d->threads); round++) {
+        for (int sweeps = 0; sweeps < SWEEPS_IN_A_ROUND; sweeps++)
+            if (sweep(q) <= q->tolerance)
+                return;
+        for (int faces = 0; faces < MOST_FACES; faces++)
+            if (!follow_newton_step(q))
+                break;
+    }
+}

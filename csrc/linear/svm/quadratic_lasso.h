@@ -1,0 +1,35 @@
+/* Minimises gradient . (x - x0) + (x - x0)' H (x - x0) / 2 + sum(penalties * |x|), for a dense H.
+ */
+#pragma once
+
+#include "linear/svm/gram.h"
+#include "solver/cholesky.h"
+
+typedef struct {
+    const design *d;
+    triangle *hessian; /* H is `scale` times this. Its upper triangle is overwritten. */
+    double scale;
+    double *x, *gradient; /* both move */
+    double *moved;        /* added to: the change in x, without its rounding */
+    const double *penalties;
+    double tolerance; /* on each coordinate's violation */
+    cholesky *factor; /* with room for the Hessian */
+    double *work;     /* 2 x size */
+    int32_t *support; /* size */
+} quadratic_lasso;
+
+/* How far a coordinate is from the optimality condition. */
+static inline double l1_violation(double x, double gradient, double penalty)
+{
+    return x != 0 ? fabs(gradient + copysign(penalty, x)) : MAX(fabs(gradient) - penalty, 0);
+}
+
+/* The minimiser along one coordinate. Without curvature the loss is flat there. */
+static inline double l1_minimiser(double x, double gradient, double curvature, double penalty)
+{
+    if (!(curvature > 0))
+        return penalty > 0 ? 0 : x;
+    return soft_threshold(curvature * x - gradient, penalty) / curvature;
+}
+
+void svmc_solve_quadratic_lasso(const quadratic_lasso *q);

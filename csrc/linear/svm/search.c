@@ -1,0 +1,60 @@
+#include "linear/svm/search.h"
+
+#include <math.h>
+
+enum { MOST_PROBES = 60 };
+static const double FLAT_ENOUGH = 0.01; /* of the first slope */
+
+int64_t svmc_conjugate_gradients(const linear_system *system, const double *gradient,
+                                 double *solution)
+{
+    const vector_loops *vector = system->d->vector;
+    int64_t size = system->size, steps = 0;
+    double *residual = system->work, *direction = residual + size, *image = direction + size;
+    for (int64_t at = 0; at < size; at++) {
+        residual[at] = -gradient[at];
+        solution[at] = direction[at] = 0;
+    }
+    double last = INFINITY, goal = 0;
+    while (steps < system->most_steps && !svmc_pool_poll(system->d->threads)) {
+        system->precondition(system->context, residual, image);
+        double length = vector->dot(residual, image, size);
+        if (!steps)
+            goal = system->accuracy * system->accuracy * length;
+        if (!(length > goal) || (steps && svmc_monotonic_seconds() > system->deadline))
+            break;
+        for (int64_t at = 0; at < size; at++)
+            direction[at] = image[at] + length / last * direction[at];
+        last = length;
+        system->multiply(system->context, direction, image);
+        double curvature = vector->dot(direction, image, size);
+        if (!(curvature > 0)) { /* only a free intercept can be flat, and any step along it does */
+            if (!steps)
+                memcpy(solution, direction, (size_t)size * sizeof *solution);
+            break;
+        }
+        vector->add_scaled(solution, length / curvature, direction, size);
+        vector->add_scaled(residual, -length / curvature, image, size);
+        steps++;
+    }
+    return steps;
+}
+
+/* Newton's method on the slope, kept inside a bracket. */
+double svmc_line_search(line_probe *probe, void *context, double first_slope)
+{
+    double low = 0, high = INFINITY, step = 1;
+    for (int probes = 0; probes < MOST_PROBES; probes++) {
+        totals here = probe(context, step);
+        if (fabs(here.slope) <= -FLAT_ENOUGH * first_slope)
+            return step;
+        if (here.slope < 0)
+            low = step;
+        else
+            high = step;
+        step -= here.slope / here.curvature;
+        if (!(step > low && step < high))
+            step = isinf(high) ? 4 * low : low > 0 ? sqrt(low * high) : high / 8;
+    }
+    return low;
+}

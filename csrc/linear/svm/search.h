@@ -1,0 +1,26 @@
+/* What both Newton methods do in a step: conjugate gradients, and an exact line search. */
+#pragma once
+
+#include "linear/svm/design.h"
+
+typedef struct {
+    const design *d;
+    int64_t size;
+    void *context;
+    void (*multiply)(void *context, const double *vector, double *out);
+    void (*precondition)(void *context, const double *vector, double *out);
+    double accuracy; /* the residual is to fall to this share of its length */
+    int64_t most_steps;
+    double deadline;
+    double *work; /* 3 x size */
+} linear_system;
+
+/* Solves H solution = -gradient, and returns the number of products taken. */
+int64_t svmc_conjugate_gradients(const linear_system *system, const double *gradient,
+                                 double *solution);
+
+/* The slope and curvature, at `step`, of a convex piecewise quadratic function. */
+typedef totals line_probe(void *context, double step);
+
+/* The step that minimises it. Its slope at 0 is `first_slope`, which is negative. */
+double svmc_line_search(line_probe *probe, void *context, double first_slope);
