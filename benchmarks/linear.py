@@ -223,7 +223,7 @@ def main() -> None:
     parser.add_argument("--limit", type=float, default=120, help="seconds for a peer's fit")
     parser.add_argument("--reuse", action="store_true", help="keep the peers' stored results")
     parser.add_argument("--cache", help="a folder in which to keep the prepared data")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     names = options.workloads or list(WORKLOADS)
     load = partial(joblib.Memory(options.cache, verbose=0).cache(_load), options.data)
     print(machine("liblinear-multicore", "cyanure", "rehline"))

@@ -124,7 +124,7 @@ class LinearModel(StoredEstimator):
             np.full(count, self.intercept_) if type(self.intercept_) is float else self.intercept_
         )
         for array, shape in ((coef, (count, width)), (intercept, (count,))):
-            values = array.data if is_sparse(array) else array
+            values: Any = array.data if is_sparse(array) else array
             sound = array.shape == shape and values.dtype.kind == "f" and np.isfinite(values).all()
             self._require_stored(sound, "its weights are not finite, or disagree in shape")
 

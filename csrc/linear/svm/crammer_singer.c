@@ -130,6 +130,7 @@ void svmc_joint_measure(joint_problem *p)
     report->gap = p->fit->svm->free_intercept
                       ? balanced_gap(p, report->objective)
                       : vector->dot(p->gradient, p->gradient, size) / 2 + p->sums.slack;
+    p->lower_bound = raised_bound(p->lower_bound, report->objective, report->gap);
 }
 
 bool svmc_joint_ends(joint_problem *p)

@@ -171,6 +171,9 @@ static void multiply(void *context, const double *vector, double *out)
     int64_t penalised = penalised_weights(p), size = p->size + p->classes;
     memcpy(p->gradient, vector, (size_t)penalised * sizeof *out);
     memset(p->gradient + penalised, 0, (size_t)(size - penalised) * sizeof *out);
+    /* A class with no curved row would leave its free intercept without curvature. */
+    for (int64_t at = penalised; at < p->size; at++)
+        p->gradient[at] = own_curvature(p, p->d->size - 1) * vector[at];
     n->vector = vector;
     svmc_run_pass(
         p->d->threads, &p->passes,
@@ -269,7 +272,6 @@ static void tighten_bound(joint_newton *n)
         svmc_joint_evaluate(p);
         p->shifts = NULL;
         svmc_joint_measure(p);
-        p->lower_bound = fmax(p->lower_bound, p->report->objective - p->report->gap);
     }
     svmc_joint_evaluate(p);
 }

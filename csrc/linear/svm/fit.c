@@ -63,7 +63,8 @@ static bool descent_may_win(const fit_state *fit)
     const svmc_svm *svm = fit->svm;
     double stiffness = fit->mean_cost * fit->mean_square;
     double passes = (svm->loss.squared ? 6 : 20) + 2 * stiffness;
-    if (svm->l1)
+    /* Where it costs next to nothing, Newton's method wins by ending far inside tol. */
+    if (svm->l1 || (!svm->crammer_singer && fit->newton_cycles < 3e5))
         return false;
     if (svm->crammer_singer ? !svm->warm : fit->d.X.indptr && svmc_first_method(fit) == BY_DIAGONAL)
         passes = MIN(passes, 30);

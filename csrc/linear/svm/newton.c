@@ -210,7 +210,8 @@ static void tighten_bound(problem *p)
     }
     if (!pool_survives(p->d->threads, &p->memory))
         return;
-    p->lower_bound = fmax(p->lower_bound, svmc_problem_objective(p) - svmc_problem_feasible_gap(p));
+    p->lower_bound =
+        raised_bound(p->lower_bound, svmc_problem_objective(p), svmc_problem_feasible_gap(p));
     svmc_problem_evaluate(p);
 }
 

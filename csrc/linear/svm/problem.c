@@ -259,5 +259,9 @@ bool svmc_problem_ends(problem *p)
 {
     p->report.objective = svmc_problem_objective(p);
     p->report.gap = pool_failed(p->d->threads) ? 0 : svmc_problem_feasible_gap(p);
-    return svmc_judge(p->fit, &p->report, p->lower_bound);
+    bool is_over = svmc_judge(p->fit, &p->report, p->lower_bound);
+    /* An L1 start within tol may still lack a weight that has just become worth having. */
+    bool lacks_a_step =
+        p->fit->svm->l1 && !p->report.newton_steps && p->report.gap > 1e-12 * p->report.objective;
+    return is_over && !(lacks_a_step && !p->report.status && !svmc_must_stop(p->fit, &p->report));
 }

@@ -100,6 +100,11 @@ bool svmc_problem_ends(problem *p);
 bool svmc_judge(fit_state *fit, svmc_svm_report *report, double lower_bound);
 /* Whether `max_iter`, `max_time` or a failure forbids another iteration. */
 bool svmc_must_stop(const fit_state *fit, const svmc_svm_report *report);
+/* Raises a lower bound to objective - gap, unless that difference is mostly rounding. */
+static inline double raised_bound(double bound, double objective, double gap)
+{
+    return gap < objective / 2 ? MAX(bound, objective - gap) : bound;
+}
 void svmc_show_gap(fit_state *fit, double relative_gap);
 
 /* Steps of coordinate descent are this much longer than the best for one row alone. A row is
