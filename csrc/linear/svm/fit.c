@@ -46,7 +46,7 @@ static double guess_newton_cycles(const fit_state *fit)
     double steps = svm->loss.squared ? 8 : 40, pass = rows * (row_cycles(&fit->d) + 30);
     if (svm->crammer_singer) /* in passes over one class, as its pace is measured */
         return MIN(3000 * pass,
-                   20 * pass + 400 * factor_cycles(size * (double)svm->count) / (double)svm->count);
+                   5 * pass + 60 * factor_cycles(size * (double)svm->count) / (double)svm->count);
     if (has_few_rows(fit))
         return row_products_cycles(fit) / (double)svm->count +
                steps * (5 * pass + factor_cycles(rows / 2));
@@ -66,7 +66,10 @@ static bool descent_may_win(const fit_state *fit)
     /* Where it costs next to nothing, Newton's method wins by ending far inside tol. */
     if (svm->l1 || (!svm->crammer_singer && fit->newton_cycles < 3e5))
         return false;
-    if (svm->crammer_singer ? !svm->warm : fit->d.X.indptr && svmc_first_method(fit) == BY_DIAGONAL)
+    /* From zero, a few passes spare Newton's method its densest Hessians. */
+    if (svm->crammer_singer && !svm->warm)
+        return true;
+    if (fit->d.X.indptr && svmc_first_method(fit) == BY_DIAGONAL)
         passes = MIN(passes, 30);
     return passes * (2 * row_cycles(&fit->d) + 60) * (double)fit->d.X.rows < fit->newton_cycles;
 }
