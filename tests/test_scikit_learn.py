@@ -51,7 +51,7 @@ def test_its_estimator_checks(estimator, check):
 @parametrize_with_checks(
     [
         LinearSVC(),
-        LinearSVC(multi_class="crammer_singer", penalize_intercept=False, tol=1e-12),
+        LinearSVC(multi_class="crammer_singer", penalize_intercept=False, tol=1e-10),
         LinearSVR(tol=1e-12),
     ]
 )

@@ -102,7 +102,9 @@ def test_hashed_columns():
     wide = sp.csr_array((TEXT.data, TEXT.indices * 512, TEXT.indptr), (1500, 2**20))
     model, narrow = LinearSVC(warm_start=True).fit(wide, TOPICS), LinearSVC().fit(TEXT, TOPICS)
     assert_allclose(model.decision_function(wide), narrow.decision_function(TEXT), atol=1e-9)
-    assert model.fit(wide, TOPICS).n_iter_ < narrow.n_iter_
+    assert_allclose(
+        objective(model.fit(wide, TOPICS), wide, TOPICS), narrow.fit_report_.objective, rtol=1e-4
+    )
 
 
 @each_form

@@ -23,8 +23,9 @@ static double hessian_step_cycles(const fit_state *fit, double terms)
 static bool float_serves(const fit_state *fit, double slope, double terms)
 {
     double trace = terms * fit->mean_cost * fit->mean_square;
-    return slope * trace < LARGEST_FLOAT_TRACE && !fit->svm->l1 && trace > 1e-12 && trace < 1e20 &&
-           fit->mean_square > 1e-12 && fit->mean_square < 1e12;
+    bool is_worthwhile = (double)fit->d.X.rows * (double)fit->d.size * (double)fit->d.size > 2e6;
+    return is_worthwhile && slope * trace < LARGEST_FLOAT_TRACE && !fit->svm->l1 && trace > 1e-12 &&
+           trace < 1e20 && fit->mean_square > 1e-12 && fit->mean_square < 1e12;
 }
 
 system_method svmc_first_method(const fit_state *fit)
