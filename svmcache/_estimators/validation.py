@@ -41,10 +41,13 @@ def _check_limits(X: Any) -> None:
             raise ValueError(f"X has {size:,} {name}; the limit is {limit:,}.")
 
 
-def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool, finite: bool = True) -> Rows:
+def check_rows(
+    estimator: BaseEstimator, X: Any, *, reset: bool, finite: bool = True, ordered: bool = True
+) -> Rows:
     """Return X as `Rows`, and record (`reset`) or check the estimator's feature count and names.
 
     Pass `finite=False` only when a later pass over the values calls `check_finite` on a fault.
+    With `ordered=False` a CSR matrix's indices are left as they are, and unchecked.
     """
     _check_limits(X)
     if (
@@ -64,7 +67,7 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool, finite: bool = 
             order="C",
             ensure_all_finite=False,
         )
-    if type(X) is not np.ndarray and sp.issparse(X):
+    if ordered and type(X) is not np.ndarray and sp.issparse(X):
         X = to_scipy(canonical(X))
     if finite:
         check_finite(estimator, X)

@@ -17,6 +17,7 @@ from svmcache._estimators.base import StoredEstimator
 from svmcache._estimators.classes import BY_FORMULATION
 from svmcache._estimators.kernel import KernelEstimator
 from svmcache._estimators.linear import LinearModel
+from svmcache._estimators.linear_svm import LinearSVM
 from svmcache._sklearn import fill_svm, metadata_requests, request_metadata
 from svmcache.io._portable import portable
 
@@ -100,7 +101,11 @@ def _copy_attributes(model: Any, theirs: Any, *names: str) -> None:
 
 
 def _linear_equivalent(model: Any) -> Any:
+    if getattr(model, "multilabel_", False):
+        raise TypeError("to_sklearn has no equivalent of a LinearSVC fitted on a label matrix.")
     theirs = svm.LinearSVC() if is_classifier(model) else svm.LinearSVR()
+    if isinstance(model, LinearSVM):
+        theirs.set_params(**{name: deepcopy(getattr(model, name)) for name in theirs.get_params()})
     _copy_attributes(model, theirs, "coef_", "intercept_")
     return theirs
 

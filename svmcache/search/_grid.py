@@ -28,8 +28,8 @@ class GridSearchCV(StoredEstimator, model_selection.GridSearchCV):
 
     The parameters, methods and fitted attributes are those of
     `sklearn.model_selection.GridSearchCV`, and so are the scores, within what `tol` allows. Work
-    is shared for svmcache's five kernel estimators, alone or last in a `Pipeline`. Any other
-    estimator is fitted from nothing each time.
+    is shared for svmcache's five kernel estimators, alone or last in a `Pipeline`. LinearSVC and
+    LinearSVR start from the weights of a smaller C. Any other estimator is fitted from nothing.
 
     Parameters
     ----------

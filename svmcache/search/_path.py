@@ -15,7 +15,7 @@ from svmcache._estimators.validation import check_rows
 from svmcache._sklearn import scorers_by_name
 from svmcache.search import _tables
 from svmcache.search._fold import Fold
-from svmcache.search._plan import Candidate, Outcome, Path, Search, walked
+from svmcache.search._plan import Candidate, Outcome, Path, Search, starts_warm, walked
 
 Allot = Callable[[Settings], Settings]  # fits threads and cache to what else is running
 
@@ -86,14 +86,19 @@ class _SharedFits:
 
 def walk(fold: Fold, path: Path, allot: Allot | None) -> Iterator[tuple[int, Outcome]]:
     """Yield each candidate's number and outcome. Without `allot`, each runs its own `fit`."""
-    shared = None
+    shared = last = None
     work: dict[str, int]
     for candidate in path:
         began = time.perf_counter() - fold.seconds_a_fit
         try:
             if allot is None:
                 model, work = clone(candidate.estimator), {}
+                svm = Candidate(0, model).svm if starts_warm(candidate) else None
+                if svm is not None and last is not None:
+                    svm.warm_start, svm.coef_, svm.intercept_ = True, last.coef_, last.intercept_
                 model.fit(*([fold.X] if fold.y is None else [fold.X, fold.y]), **fold.params)
+                if svm is not None:
+                    work, last = {"warm_starts": int(last is not None), "n_iter": svm.n_iter_}, svm
             else:
                 shared = shared or _SharedFits(fold, path, allot)
                 model, work = shared.fit(candidate)

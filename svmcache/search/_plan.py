@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from svmcache._estimators.base import check_parameters
 from svmcache._estimators.classes import BY_FORMULATION
+from svmcache._estimators.linear_classes import LinearSVC, LinearSVR
 
 Outcome = dict[str, Any]  # of one fit, as scikit-learn's `_fit_and_score` gives it
 
@@ -81,6 +82,18 @@ def _can_share(candidate: Candidate, fit_params: dict[str, Any]) -> bool:
     return all(name == prefix + "sample_weight" for name in fit_params if name.startswith(prefix))
 
 
+def starts_warm(candidate: Candidate) -> bool:
+    """Whether it is a valid linear SVM, which can start from the weights of a smaller C."""
+    try:
+        if type(candidate.svm) not in (LinearSVC, LinearSVR):
+            return False
+        check_parameters(candidate.svm)
+    except (ValueError, TypeError, IndexError):
+        return False
+    # A start would shape a fit that is meant to stop early.
+    return candidate.svm.max_time is None and candidate.svm.max_iter >= LinearSVC.max_iter
+
+
 def _key(params: dict[str, Any]) -> Hashable:
     return frozenset(
         (name, type(value), value if isinstance(value, str | int | float) else id(value))
@@ -97,11 +110,16 @@ def plan(estimator: Any, grid: list[dict[str, Any]], search: Search) -> list[Job
     """One job for each setting of the earlier steps, and one for each candidate that fits alone."""
     folds = range(len(search.splits))
     groups: dict[Hashable, dict[Hashable, Path]] = {}
-    alone = []
+    alone: dict[Hashable, Path] = {}
     for number, params in enumerate(grid):
         candidate = Candidate(number, clone(estimator).set_params(**clone(params, safe=False)))
         if not _can_share(candidate, search.fit_params):
-            alone.append(Job([[candidate]], folds, plain=True))
+            key: Hashable = number
+            if starts_warm(candidate):
+                key = _key(
+                    {name: params[name] for name in params.keys() - {_prefix(candidate) + "C"}}
+                )
+            alone.setdefault(key, []).append(candidate)
             continue
         prefix, svm = _prefix(candidate), candidate.svm
         steps = {name: params[name] for name in params if not f"{name}__".startswith(prefix)}
@@ -113,4 +131,8 @@ def plan(estimator: Any, grid: list[dict[str, Any]], search: Search) -> list[Job
         [sorted(path, key=lambda each: getattr(each.svm, "C", 0)) for path in paths.values()]
         for paths in groups.values()
     ]
-    return [Job(paths, folds) for paths in shared] + alone
+    for path in alone.values():
+        path.sort(key=lambda each: each.svm.C if starts_warm(each) else 0)
+    return [Job(paths, folds) for paths in shared] + [
+        Job([path], folds, plain=True) for path in alone.values()
+    ]
