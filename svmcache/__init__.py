@@ -1,6 +1,7 @@
 """Fast support vector machines with scikit-learn's interface.
 
 SVC, NuSVC, SVR, NuSVR, OneClassSVM      the kernel estimators
+LinearSVC, LinearSVR, l1_min_c           the linear estimators
 GridSearchCV, RandomizedSearchCV         parameter searches that reuse their work
 plot_search                              their picture
 patch_sklearn, unpatch_sklearn           these estimators in code that imports sklearn.svm
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from svmcache._patch import patch_sklearn as patch_sklearn
     from svmcache._patch import unpatch_sklearn as unpatch_sklearn
     from svmcache.io import *  # noqa: F403
+    from svmcache.linear import *  # noqa: F403
     from svmcache.search import *  # noqa: F403
     from svmcache.svm import *  # noqa: F403
 
@@ -32,6 +34,7 @@ _HOMES = {
     "_engine.model": ["KernelModel"],
     "_patch": ["patch_sklearn", "unpatch_sklearn"],
     "svm": ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"],
+    "linear": ["LinearSVC", "LinearSVR", "l1_min_c"],
     "search": ["GridSearchCV", "RandomizedSearchCV", "plot_search"],
     "io": [
         *("save", "load", "load_model", "read_libsvm_model", "write_libsvm_model"),

@@ -13,7 +13,7 @@ struct allocation {
     size_t bytes;
 };
 
-void *svmc_scope_reserve(scope *owner, void *old, int64_t count, size_t item_size)
+static void *reserve(scope *owner, void *old, int64_t count, size_t item_size, bool zeros)
 {
     size_t bytes;
     bool too_large = __builtin_mul_overflow(count, item_size, &bytes) || bytes > PTRDIFF_MAX / 2;
@@ -21,7 +21,8 @@ void *svmc_scope_reserve(scope *owner, void *old, int64_t count, size_t item_siz
         return old;
     svmc_scope_free(owner, old);
 
-    char *start = too_large ? NULL : malloc(bytes + sizeof(struct allocation) + ALIGNMENT);
+    size_t padded = bytes + sizeof(struct allocation) + ALIGNMENT;
+    char *start = too_large ? NULL : zeros ? calloc(padded, 1) : malloc(padded);
     if (!start) {
         owner->failed = true;
         return NULL;
@@ -33,8 +34,19 @@ void *svmc_scope_reserve(scope *owner, void *old, int64_t count, size_t item_siz
     if (owner->newest)
         owner->newest->newer = header;
     owner->newest = header;
-    svmc_prefer_huge_pages(array, bytes);
+    if (!zeros)
+        svmc_prefer_huge_pages(array, bytes);
     return array;
+}
+
+void *svmc_scope_reserve(scope *owner, void *old, int64_t count, size_t item_size)
+{
+    return reserve(owner, old, count, item_size, false);
+}
+
+void *svmc_scope_untouched_zeros(scope *owner, int64_t count, size_t item_size)
+{
+    return reserve(owner, NULL, count, item_size, true);
 }
 
 void svmc_scope_free(scope *owner, void *array)

@@ -24,6 +24,8 @@ typedef struct {
 /* Room for `count` items on a 64-byte boundary, or NULL. `old` is NULL or an array of this scope:
  * it comes back if it is large enough, and is freed, contents and all, if not. */
 void *svmc_scope_reserve(scope *owner, void *old, int64_t count, size_t item_size);
+/* Zeros whose pages cost nothing until they are used. */
+void *svmc_scope_untouched_zeros(scope *owner, int64_t count, size_t item_size);
 void svmc_scope_free(scope *owner, void *array);
 void svmc_scope_release(scope *owner);
 

@@ -1,23 +1,24 @@
 #include "trainer.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 svmc_trainer *svmc_trainer_open(const svmc_task *task, svmc_weights weights,
                                 const svmc_feasible_sets *sets, const svmc_runtime *runtime)
 {
-    svmc_trainer *trainer = malloc(sizeof *trainer);
-    if (!trainer)
+    scope own = {0};
+    svmc_trainer *trainer = NULL;
+    if (!RESERVE(&own, trainer, 1))
         return NULL;
     *trainer = (svmc_trainer){
+        .memory = own,
         .runtime = *runtime,
         .model = {*task, weights, LOOPS_FOR(structured, runtime->isa),
                   LOOPS_FOR(vector, runtime->isa), NULL},
         .amortized = sets != NULL,
-        /* calloc leaves the pages of unused hashed features untouched. */
-        .scratch.zeros = calloc((size_t)task->rows.columns, sizeof(double)),
     };
     scope *memory = &trainer->memory;
+    /* Most hashed features are never used. */
+    trainer->scratch.zeros = svmc_scope_untouched_zeros(memory, task->rows.columns, sizeof(double));
     int64_t parts = svmc_most_parts(task);
     if (!trainer->scratch.zeros || !RESERVE(memory, trainer->working_sets, task->examples) ||
         !RESERVE(memory, trainer->scores, svmc_count_scores(task, parts)) ||
@@ -34,11 +35,8 @@ svmc_trainer *svmc_trainer_open(const svmc_task *task, svmc_weights weights,
 
 void svmc_trainer_close(svmc_trainer *trainer)
 {
-    if (!trainer)
-        return;
-    svmc_scope_release(&trainer->memory);
-    free(trainer->scratch.zeros);
-    free(trainer);
+    scope own = trainer ? trainer->memory : (scope){0};
+    svmc_scope_release(&own);
 }
 
 svmc_tally svmc_trainer_tally(const svmc_trainer *trainer) { return trainer->tally; }

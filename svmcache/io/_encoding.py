@@ -19,7 +19,7 @@ from svmcache.io._archive import PLAIN_KINDS, Decoder
 # nothing else.
 _MODULES = (
     *("svmcache", "svmcache.fair", "svmcache.io", "svmcache.momentum", "svmcache.search"),
-    *("svmcache.structured", "svmcache.svm"),
+    *("svmcache.linear", "svmcache.structured", "svmcache.svm"),
 )
 _SPLITTERS = (
     *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),

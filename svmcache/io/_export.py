@@ -13,6 +13,7 @@ from svmcache._engine.rows import is_sparse
 from svmcache._estimators.base import StoredEstimator
 from svmcache._estimators.kernel import KernelEstimator
 from svmcache._estimators.linear import LinearModel
+from svmcache._estimators.linear_svm import LinearSVM
 from svmcache._sklearn import fill_svm, metadata_requests, request_metadata, unpatched
 from svmcache.io._copying import copy_attributes, copy_replacing
 from svmcache.io._libsvm import KERNEL_TYPES
@@ -77,7 +78,11 @@ def _equivalent(model: Any) -> Any:
 
 
 def _linear_equivalent(model: Any) -> Any:
+    if getattr(model, "multilabel_", False):
+        raise TypeError("to_sklearn has no equivalent of a LinearSVC fitted on a label matrix.")
     theirs = unpatched.LinearSVC() if is_classifier(model) else unpatched.LinearSVR()
+    if isinstance(model, LinearSVM):
+        theirs.set_params(**{name: deepcopy(getattr(model, name)) for name in theirs.get_params()})
     copy_attributes(model, theirs, "coef_", "intercept_")
     return theirs
 

@@ -8,6 +8,7 @@ from svmcache._engine.schema import model_from
 from svmcache._estimators.base import StoredEstimator
 from svmcache._sklearn import metadata_requests, request_metadata, svm_state, unpatched
 from svmcache.io._copying import copy_attributes, copy_replacing
+from svmcache.linear import LinearSVC, LinearSVR
 from svmcache.svm import BY_FORMULATION
 
 
@@ -18,10 +19,19 @@ def _fitted_kernel_estimator(kind: Any, theirs: Any) -> Any:
     return ours
 
 
+def _fitted_linear_estimator(kind: Any, theirs: Any) -> Any:
+    ours = kind()
+    copy_attributes(theirs, ours, "coef_", "intercept_")
+    if kind is LinearSVC:
+        ours.multilabel_ = False
+    return ours
+
+
 # Each class that has an equivalent in `sklearn.svm`, and what makes a fitted one from that.
-_MAKERS: dict[type, Callable[[Any, Any], Any]] = dict.fromkeys(
-    BY_FORMULATION.values(), _fitted_kernel_estimator
-)
+_MAKERS: dict[type, Callable[[Any, Any], Any]] = {
+    **dict.fromkeys(BY_FORMULATION.values(), _fitted_kernel_estimator),
+    **dict.fromkeys((LinearSVC, LinearSVR), _fitted_linear_estimator),
+}
 _OURS = {getattr(unpatched, kind.__name__): kind for kind in _MAKERS}
 
 
@@ -40,7 +50,7 @@ def _equivalent(theirs: Any) -> Any:
 def from_sklearn(model: Any) -> Any:
     """Return a copy of `model` with svmcache's estimators in place of those of `sklearn.svm`.
 
-    Nothing is fitted again: the copy has the same support vectors, and predicts faster.
+    Nothing is fitted again: the copy has the same model, and predicts faster.
 
     Parameters
     ----------

@@ -30,7 +30,8 @@ with_search_parts = documented(
     summary="""
 The scores are those of scikit-learn's class of this name, within what `tol` allows. Work is shared
 for svmcache's five kernel estimators, alone or last in a pipeline of scikit-learn or
-imbalanced-learn. Any other estimator is fitted from nothing each time.
+imbalanced-learn. LinearSVC and LinearSVR start from the weights of a smaller C. Any other estimator
+is fitted from nothing each time.
 """,
     parameters="""
 scoring : str, callable, list or dict, default=None
