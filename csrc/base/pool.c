@@ -1,8 +1,6 @@
 #include "base/pool.h"
 
-#include <sched.h>
-#include <signal.h>
-#include <time.h>
+#include <math.h>
 
 #include "base/memory.h"
 
@@ -44,74 +42,53 @@ static void drain(pool *threads, int worker)
         for (uint64_t index = first;
              index < first + count && (index > first || !svmc_pool_poll(threads)); index++)
             threads->task(threads->job, (int64_t)index, worker);
-        atomic_fetch_sub(&threads->unfinished, (int64_t)count);
+        if (atomic_fetch_sub(&threads->unfinished, (int64_t)count) == (int64_t)count)
+            svmc_condition_notify_all(&threads->finished);
         range = atomic_load(&threads->unclaimed);
     }
 }
 
-static bool called_for(pool *threads)
+static bool called_for(void *argument)
 {
+    pool *threads = argument;
     return any_left(atomic_load(&threads->unclaimed)) || atomic_load(&threads->closing);
 }
 
-static bool all_finished(pool *threads) { return atomic_load(&threads->unfinished) == 0; }
+static bool all_finished(void *threads) { return atomic_load(&((pool *)threads)->unfinished) == 0; }
 
-static bool spin_until(pool *threads, bool (*ready)(pool *))
+static bool spin_until(pool *threads, bool (*ready)(void *))
 {
     double end = svmc_monotonic_seconds() + SPIN_SECONDS;
     do {
         for (int turn = 0; turn < 512; turn++) {
             if (ready(threads))
                 return true;
-#ifdef __x86_64__
-            __builtin_ia32_pause();
-#endif
+            spin_pause();
         }
-        sched_yield();
+        svmc_thread_yield();
     } while (svmc_monotonic_seconds() < end);
     return false;
 }
 
-static void *help(void *argument)
+static thread_result help(void *argument)
 {
     pool *threads = argument;
     int worker = atomic_fetch_add(&threads->numbered, 1) + 1;
     while (!atomic_load(&threads->closing)) {
         drain(threads, worker);
-        if (spin_until(threads, called_for))
-            continue;
-        pthread_mutex_lock(&threads->lock);
-        atomic_fetch_add(&threads->sleepers, 1);
-        while (!called_for(threads))
-            pthread_cond_wait(&threads->wake, &threads->lock);
-        atomic_fetch_sub(&threads->sleepers, 1);
-        pthread_mutex_unlock(&threads->lock);
+        if (!spin_until(threads, called_for))
+            while (!called_for(threads))
+                svmc_condition_wait(&threads->called, called_for, threads, INFINITY);
     }
-    return NULL;
+    return 0;
 }
 
-static void wake_sleepers(pool *threads)
-{
-    if (atomic_load(&threads->sleepers)) {
-        pthread_mutex_lock(&threads->lock);
-        pthread_cond_broadcast(&threads->wake);
-        pthread_mutex_unlock(&threads->lock);
-    }
-}
-
-/* Helpers block every signal, so that Ctrl-C reaches the caller. One that cannot start costs only
- * time. */
+/* One that cannot start costs only time. */
 static void start_helpers(pool *threads, int wanted)
 {
-    if (threads->started >= wanted)
-        return;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     while (threads->started < wanted &&
-           pthread_create(&threads->helpers[threads->started], NULL, help, threads) == 0)
+           svmc_thread_start(&threads->helpers[threads->started], help, threads))
         threads->started++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 int svmc_pool_width(const pool *threads) { return threads->busy ? 1 : threads->runtime.threads; }
@@ -133,12 +110,12 @@ void svmc_pool_run(pool *threads, pool_task *task, void *job, int64_t count, dou
                                   memory_order_relaxed);
             atomic_store(&threads->unfinished, count);
             atomic_store(&threads->unclaimed, (uint64_t)count << 32);
-            wake_sleepers(threads);
+            svmc_condition_notify_all(&threads->called);
             drain(threads, 0);
             for (bool done = spin_until(threads, all_finished); !done;
                  done = all_finished(threads)) {
                 svmc_pool_poll(threads);
-                nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+                svmc_condition_wait(&threads->finished, all_finished, threads, POLL_SECONDS / 4);
             }
             threads->busy = false;
             return;
@@ -153,21 +130,21 @@ void svmc_pool_open(pool *threads, const svmc_runtime *runtime)
 {
     *threads = (pool){
         .runtime = *runtime,
-        .owner = pthread_self(),
+        .owner = svmc_thread_id(),
         .next_poll = svmc_monotonic_seconds() + POLL_SECONDS,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .wake = PTHREAD_COND_INITIALIZER,
     };
+    svmc_condition_open(&threads->called);
+    svmc_condition_open(&threads->finished);
     threads->runtime.threads = MAX(1, MIN(runtime->threads, MAX_THREADS));
 }
 
 svmc_error svmc_pool_close(pool *threads)
 {
     atomic_store(&threads->closing, true);
-    wake_sleepers(threads);
+    svmc_condition_notify_all(&threads->called);
     for (int helper = 0; helper < threads->started; helper++)
-        pthread_join(threads->helpers[helper], NULL);
-    pthread_cond_destroy(&threads->wake);
-    pthread_mutex_destroy(&threads->lock);
+        svmc_thread_join(threads->helpers[helper]);
+    svmc_condition_close(&threads->called);
+    svmc_condition_close(&threads->finished);
     return (svmc_error)atomic_load(&threads->error);
 }

@@ -2,7 +2,6 @@
  * It is not OpenMP because libgomp hangs after fork and a second libomp crashes on macOS. */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/platform.h"
@@ -16,12 +15,11 @@ typedef void pool_task(void *job, int64_t index, int worker);
 
 typedef struct {
     svmc_runtime runtime;
-    pthread_t owner, helpers[MAX_THREADS];
+    uintptr_t owner;
+    thread_handle helpers[MAX_THREADS];
     int started;
     bool busy;
     double serial_cycles, next_poll;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
     /* The first task in the low half, and the end in the high. */
     _Alignas(64) _Atomic uint64_t unclaimed;
     _Atomic uint64_t grain;
@@ -29,8 +27,9 @@ typedef struct {
     void *job;
     _Alignas(64) _Atomic int64_t unfinished;
     _Alignas(64) _Atomic int error;
-    _Atomic int sleepers, numbered;
+    _Atomic int numbered;
     _Atomic bool closing;
+    condition called, finished; /* where the helpers sleep, and where the owner does */
 } pool;
 
 void svmc_pool_open(pool *threads, const svmc_runtime *runtime);
@@ -57,10 +56,7 @@ static inline bool pool_survives(pool *threads, const scope *memory)
         svmc_pool_fail(threads, SVMC_NO_MEMORY);
     return !pool_failed(threads);
 }
-static inline bool pool_on_owner(const pool *threads)
-{
-    return pthread_equal(pthread_self(), threads->owner);
-}
+static inline bool pool_on_owner(const pool *threads) { return svmc_thread_id() == threads->owner; }
 
 /* Ends a call: records a refused allocation, frees `memory`, and returns the first failure. */
 static inline svmc_error pool_finish(pool *threads, scope *memory)

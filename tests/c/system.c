@@ -1,9 +1,11 @@
 /* The Makefile points the library's calls for memory, threads and time at these. */
-#include <errno.h>
-#include <pthread.h>
-#include <time.h>
-
+#include "base/platform.h"
 #include "check.h"
+
+#ifdef _WIN32
+#define posix_memalign(start, alignment, bytes) !(*(start) = _aligned_malloc(bytes, alignment))
+#define free _aligned_free
+#endif
 
 /* All bits set is NaN as a real and -1 as an index, so memory read before it is written shows. */
 system_state hooks = {.garbage = 0xFF};
@@ -37,23 +39,20 @@ void hooked_free(void *block)
     free((char *)block - OFFSET);
 }
 
-int hooked_pthread_create(pthread_t *thread, const pthread_attr_t *options, void *(*run)(void *),
-                          void *argument)
+bool hooked_svmc_thread_start(thread_handle *thread, thread_result (*run)(void *), void *argument)
 {
     if (hooks.refuse_threads)
-        return EAGAIN;
+        return false;
     hooks.threads_started++;
-    return pthread_create(thread, options, run, argument);
+    return svmc_thread_start(thread, run, argument);
 }
 
-int hooked_clock_gettime(clockid_t which, struct timespec *now)
+double hooked_svmc_monotonic_seconds(void)
 {
     if (!hooks.hasten)
-        return clock_gettime(which, now);
+        return svmc_monotonic_seconds();
     /* Relaxed, so that reading the clock orders nothing and hides no race. */
-    *now = (struct timespec){.tv_sec =
-                                 atomic_fetch_add_explicit(&hooks.ticks, 1, memory_order_relaxed)};
-    return 0;
+    return (double)atomic_fetch_add_explicit(&hooks.ticks, 1, memory_order_relaxed);
 }
 
 void refuse_each_allocation_of(svmc_error (*call)(void *), void *argument)
