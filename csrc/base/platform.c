@@ -10,6 +10,8 @@
 #include <process.h>
 #include <windows.h>
 
+#include <cpuid.h> /* after those, which declare a function __cpuid */
+
 #ifndef __clang__
 #error "On Windows, build with clang: GCC does not align the AVX registers that it spills."
 #endif
@@ -150,8 +152,19 @@ void svmc_condition_notify_all(condition *self)
 
 svmc_isa svmc_best_isa(void)
 {
-#ifdef __x86_64__
-    __builtin_cpu_init();
+#ifdef _WIN32 /* where zig's __builtin_cpu_supports finds nothing */
+    enum { YMM_STATE = 0x06, ZMM_STATE = 0xE6 }; /* the registers that the system must save */
+    const unsigned fma = bit_OSXSAVE | bit_AVX | bit_FMA;
+    const unsigned avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW;
+    unsigned a, b, c, d, saved;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || (c & fma) != fma ||
+        !__get_cpuid_count(7, 0, &a, &b, &c, &d))
+        return SVMC_BASELINE;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    if (!(b & bit_AVX2) || (saved & YMM_STATE) != YMM_STATE)
+        return SVMC_BASELINE;
+    return (b & avx512) == avx512 && (saved & ZMM_STATE) == ZMM_STATE ? SVMC_AVX512 : SVMC_AVX2;
+#elif defined(__x86_64__)
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
         return SVMC_BASELINE;
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&

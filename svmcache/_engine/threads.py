@@ -3,6 +3,7 @@
 Other libraries are consulted only once they are imported: until then they have set no limit.
 """
 
+import ctypes
 import math
 import os
 import sys
@@ -57,6 +58,13 @@ def _most_cores() -> int:
 def _usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return min(_most_cores(), len(os.sched_getaffinity(0)))
+    if sys.platform == "win32":
+        own, whole, this_process = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_void_p(-1)
+        ctypes.windll.kernel32.GetProcessAffinityMask(
+            this_process, *map(ctypes.byref, (own, whole))
+        )
+        if own.value != whole.value:  # a full mask shows only one group of at most 64 processors
+            return min(_most_cores(), own.value.bit_count())
     return _most_cores()
 
 

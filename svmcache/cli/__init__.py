@@ -3,6 +3,7 @@
 `_options` describes the commands and imports nothing slow. The module of each has a `run`.
 """
 
+import errno
 import gc
 import os
 import signal
@@ -15,6 +16,8 @@ from typing import NoReturn, TextIO
 from svmcache.cli._options import COMMANDS, overview
 
 __all__ = ["main"]
+
+_STATUS_CONTROL_C_EXIT = 0xC000013A - 2**32  # as a C int
 
 
 def _discard(stream: TextIO) -> None:
@@ -35,6 +38,21 @@ def _tell(prefix: str, message: object) -> None:
 def _interrupt(number: int, frame: object) -> NoReturn:
     """Unwind as Ctrl-C does, which removes unfinished files."""
     raise KeyboardInterrupt(number)
+
+
+def _die_of(number: int) -> int:
+    """A shell ends its loop only if the command died of the signal. Windows has a code for that."""
+    if sys.platform == "win32":
+        return _STATUS_CONTROL_C_EXIT
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    return 128 + number
+
+
+def _reader_left(error: OSError) -> bool:
+    """Windows reports a write to a closed pipe as an invalid argument."""
+    closed = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
+    return closed or isinstance(error, BrokenPipeError)
 
 
 def _replace_closed_streams() -> None:
@@ -60,14 +78,20 @@ def _dispatch(arguments: Sequence[str], own_process: bool) -> int:
     options = COMMANDS[name].parse(rest)
     if own_process:
         signal.signal(signal.SIGTERM, _interrupt)
+        if sys.platform == "win32":
+            signal.signal(signal.SIGBREAK, _interrupt)
         gc.disable()  # importing makes many objects and no garbage
     command = import_module(f"svmcache.cli._{name}")
     if own_process:
         gc.freeze()
         gc.enable()
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _tell("WARNING: ", message)
-        command.run(options)
+    before = warnings.showwarning  # which catch_warnings does not restore on free-threaded Python
+    warnings.showwarning = lambda message, *_, **__: _tell("WARNING: ", message)
+    try:
+        with warnings.catch_warnings():
+            command.run(options)
+    finally:
+        warnings.showwarning = before
     return 0
 
 
@@ -80,14 +104,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return code
     except KeyboardInterrupt as interrupt:
         number = interrupt.args[0] if interrupt.args else signal.SIGINT
-        if arguments is None:  # a shell ends its loop only if the command died of the signal
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-        return 128 + number
-    except BrokenPipeError:
-        _discard(sys.stdout)
-        return 141
+        return _die_of(number) if arguments is None else 128 + number
     except OSError as error:
+        if _reader_left(error):
+            _discard(sys.stdout)
+            return 141
         _tell("svmcache: ", f"{error.filename}: {error.strerror}" if error.filename else error)
     except MemoryError as error:
         _tell("svmcache: out of memory. ", error)

@@ -6,7 +6,7 @@ A name that ends in .gz, .bz2 or .xz is compressed, and "-" is standard input or
 import os
 import re
 import sys
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -66,6 +66,8 @@ class Text:
                 raise
             except Exception as error:  # each compressor has several of its own
                 raise ValueError(f"{self.name}: cannot decompress it: {error}") from error
+        if self.content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # from Windows PowerShell's `>`
+            self.content = self.content.decode("utf-16", "replace").encode()
         self._at = len(BOM_UTF8) if self.content.startswith(BOM_UTF8) else 0
         self.line = 0
 

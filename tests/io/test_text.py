@@ -19,6 +19,8 @@ VARIATIONS = {
     "crlf": CLEAN.replace(b"\n", b"\r\n"),
     "cr": CLEAN.replace(b"\n", b"\r"),
     "bom": b"\xef\xbb\xbf" + CLEAN,
+    "PowerShell": ("\ufeff" + CLEAN.decode().replace("\n", "\r\n")).encode("utf-16-le"),
+    "big-endian": ("\ufeff" + CLEAN.decode()).encode("utf-16-be"),
     "tabs": CLEAN.replace(b" ", b"\t"),
     "padding": b"  " + CLEAN.replace(b" ", b"   ").replace(b"\n", b" \t\n "),
     "blank lines": b"\n" + CLEAN.replace(b"\n", b"\n \n\n"),
@@ -83,7 +85,13 @@ def test_a_fault_names_the_file_the_line_and_the_cause(read, line, cause):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"", "no rows"), (b"# only\n", "no rows"), (CLEAN.decode().encode("utf-16"), "plain text")],
+    [
+        (b"", "no rows"),
+        (b"# only\n", "no rows"),
+        (CLEAN.decode().encode("utf-16-le"), "plain text"),
+        (CLEAN.decode().encode("utf-32"), "plain text"),
+        ("1 1:25".encode("utf-16")[:-1], "expected a finite number"),
+    ],
 )
 def test_files_without_data(read, content, cause):
     with pytest.raises(ValueError, match=cause):
