@@ -14,6 +14,9 @@ from sklearn.utils import estimator_checks
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("quick")
 
+# A shell starts its background jobs deaf to Ctrl-C, which several tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 WINDOWS = sys.platform == "win32"
 SKLEARN = Version(sklearn.__version__).release[:2]
 
@@ -21,6 +24,9 @@ SKLEARN = Version(sklearn.__version__).release[:2]
 SKIPS = {}
 if SKLEARN < (1, 9):
     SKIPS["test_callbacks_hear_of_every_fit"] = "scikit-learn has no callbacks"
+    SKIPS["test_training_scores_use_transform_*"] = "TargetEncoder takes no splitter as cv"
+    # For scikit-learn's own tests, in a new process: they expect its older message, an accident.
+    os.environ["PYTEST_ADDOPTS"] = "-k 'not (mask_all_samples and NuSVC)'"
 if WINDOWS:
     SKIPS |= {
         "test_a_signal_removes_unfinished_files_and_then_kills*": "no process dies of a signal",
