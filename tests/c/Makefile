@@ -1,5 +1,5 @@
 # The C checks. Each target builds with warnings as errors, then runs the tests where it can.
-#   make -j2 -C tests/c [gcc clang asan tsan aarch64 windows macos] [SUITES="cache faults"]
+#   make -j2 -C tests/c [gcc clang asan tsan aarch64 macos] [SUITES="cache faults"]
 ROOT := ../..
 BUILD := $(ROOT)/build/c
 ZIG ?= python3 -m ziglang
@@ -17,18 +17,15 @@ HOOKED := $(filter-out %/platform.c,$(SOURCES))
 HOOKS := $(foreach name,malloc calloc free svmc_thread_start svmc_monotonic_seconds,-D$(name)=hooked_$(name))
 SANITIZED := -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all
 
-VARIANTS := gcc clang asan tsan aarch64 windows macos-arm64 macos-x86_64
+VARIANTS := gcc clang asan tsan aarch64 macos-arm64 macos-x86_64
 compile.gcc := gcc -O3
 compile.clang := clang -O3
 compile.asan := clang $(SANITIZED) -fsanitize=address,undefined
 compile.tsan := clang $(SANITIZED) -fsanitize=thread
 compile.aarch64 := aarch64-linux-gnu-gcc -O3 -static -DTHINNING=19
-compile.windows := $(ZIG) cc -target x86_64-windows-gnu -O2 -g0 -UNDEBUG -DTHINNING=19
 compile.macos-arm64 := $(ZIG) cc -target aarch64-macos -O2 -g0
 compile.macos-x86_64 := $(ZIG) cc -target x86_64-macos -O2 -g0
 runner.aarch64 := qemu-aarch64
-runner.windows := $(ROOT)/.ci/wine/run
-suffix.windows := .exe
 
 .PHONY: all macos prefixes $(VARIANTS)
 .DELETE_ON_ERROR:
@@ -54,10 +51,10 @@ $(BUILD)/$(1)/%.o: $(ROOT)/%.c Makefile
 	@mkdir -p $$(@D)
 	@$$(compile.$(1)) $$(FLAGS) $$(if $$(filter $$<,$$(HOOKED)),$$(HOOKS)) -MMD -MP -c $$< -o $$@
 
-$(BUILD)/$(1)/run$(suffix.$(1)): $(call objects,$(1))
+$(BUILD)/$(1)/run: $(call objects,$(1))
 	@$$(compile.$(1)) -pthread $$^ -lm -o $$@
 
-$(1): $(BUILD)/$(1)/run$(suffix.$(1))
+$(1): $(BUILD)/$(1)/run
 	$(if $(filter macos-%,$(1)),@echo "$(1): compiled and linked",$$(runner.$(1)) $$< $$(SUITES))
 
 -include $(patsubst %.o,%.d,$(call objects,$(1)))

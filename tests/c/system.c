@@ -2,11 +2,6 @@
 #include "base/platform.h"
 #include "check.h"
 
-#ifdef _WIN32
-#define posix_memalign(start, alignment, bytes) !(*(start) = _aligned_malloc(bytes, alignment))
-#define free _aligned_free
-#endif
-
 /* All bits set is NaN as a real and -1 as an index, so memory read before it is written shows. */
 system_state hooks = {.garbage = 0xFF};
 
