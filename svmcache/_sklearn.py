@@ -41,11 +41,17 @@ def metadata_requests(estimator: Any) -> dict[str, dict[str, Any]]:
 
 def request_metadata(estimator: Any, requests: dict[str, dict[str, Any]]) -> None:
     """Make those of the requests that the estimator's methods can take."""
+    made = {}
     for method, aliases in requests.items():
         if setter := getattr(estimator, f"set_{method}_request", None):
             accepted = signature(setter).parameters
+            # Version 1.8 would copy an earlier request with its estimator, which comes back here.
+            vars(estimator).pop(REQUESTS, None)
             with config_context(enable_metadata_routing=True):  # for this thread alone
                 setter(**{name: alias for name, alias in aliases.items() if name in accepted})
+            made[method] = getattr(vars(estimator)[REQUESTS], method)
+    for method, request in made.items():
+        setattr(vars(estimator)[REQUESTS], method, request)
 
 
 # ---- The search ----
@@ -116,6 +122,17 @@ def parameter_columns(search: Any, grid: list[dict[str, Any]]) -> dict[str, Any]
 
 
 # ---- Export ----
+
+
+def turn_on_probability(svm: Any) -> None:
+    """For `sklearn.svm`'s classifiers, which lose the parameter in scikit-learn 1.11."""
+    if "probability" not in svm.get_params():
+        raise TypeError(
+            f"to_sklearn cannot carry the probabilities: this scikit-learn's {type(svm).__name__} "
+            "has no `probability`. Fit with probability=False, inside "
+            "CalibratedClassifierCV(..., ensemble=False) if you need them."
+        )
+    svm.probability = True
 
 
 def fill_svm(svm: Any, model: Any, vectors: Any, coefficients: Any) -> None:

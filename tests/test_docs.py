@@ -10,7 +10,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def code_of(page, fence="python"):
-    return "\n".join(re.findall(rf"^```{fence}\n(.*?)^```", page.read_text(), re.M | re.S))
+    return "\n".join(re.findall(rf"^```{fence}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
 
 
 # The tuning guide needs a file and a cluster, which tests/search gives it.
@@ -29,10 +29,10 @@ def test_the_pytorch_example_runs():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_links(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
 def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
+    readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

@@ -17,7 +17,7 @@ from svmcache._estimators.base import StoredEstimator
 from svmcache._estimators.classes import BY_FORMULATION
 from svmcache._estimators.kernel import KernelEstimator
 from svmcache._estimators.linear import LinearModel
-from svmcache._sklearn import fill_svm, metadata_requests, request_metadata
+from svmcache._sklearn import fill_svm, metadata_requests, request_metadata, turn_on_probability
 from svmcache.io._portable import portable
 
 _PREDICTING = ("predict", "decision_function", "predict_proba", "score_samples")
@@ -112,7 +112,7 @@ def _kernel_template(model: Any) -> Any:
         setattr(theirs, name, deepcopy(getattr(model, name)))
     # scikit-learn warns of any value that is given, False included.
     if getattr(model, "probability", False) is True and not hasattr(model, "support_"):
-        theirs.probability = True
+        turn_on_probability(theirs)
     return theirs
 
 
@@ -131,7 +131,7 @@ def _kernel_equivalent(estimator: Any) -> Any:
     theirs.support_ = model.support.astype(np.int32)
     theirs.dual_coef_, theirs.intercept_ = sign * model.coefficients, sign * model.intercepts
     if model.sigmoids is not None:
-        theirs.probability = True
+        turn_on_probability(theirs)
     if kernel.function and model.samples is None:  # it is called on the support vectors alone
         theirs.support_, theirs.shape_fit_ = (
             np.arange(len(model.support), dtype=np.int32),

@@ -72,7 +72,8 @@ class _Runner:
 
     def _wait_until(self, most: int) -> None:
         while len(self._running) > most:
-            done, self._running = wait(self._running, return_when=FIRST_COMPLETED)
+            # On Windows, Ctrl-C does not end a wait.
+            done, self._running = wait(self._running, 0.05, FIRST_COMPLETED)
             for future in done:
                 future.result()
 

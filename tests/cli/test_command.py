@@ -1,5 +1,4 @@
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -102,7 +101,7 @@ def test_progress_shows_on_a_terminal_only(run):
     write_data("data", *sample((0, 1)))
     summary = run("train data")
     assert run.err == ""
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     termios.tcsetwinsize(terminal, (24, 120))
     command = [*COMMAND, "train", "data"]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, env=ENVIRONMENT)

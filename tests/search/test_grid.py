@@ -10,7 +10,6 @@ import scipy.sparse as sp
 import sklearn
 from sklearn import model_selection as ms
 from sklearn.base import clone
-from sklearn.callback import FitCallback
 from sklearn.datasets import load_iris, make_classification, make_friedman1
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning, NotFittedError
@@ -24,6 +23,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import svmcache
 from svmcache import SVC, SVR, GridSearchCV, NuSVC, NuSVR, OneClassSVM
+
+try:
+    from sklearn.callback import FitCallback
+except ImportError:  # before scikit-learn 1.9
+    FitCallback = object
 
 X, y = make_classification(200, 6, n_informative=4, n_classes=3, weights=[0.5, 0.3], random_state=0)
 XR, yr = make_friedman1(200, 5, noise=1, random_state=0)
