@@ -1,8 +1,8 @@
 """Fit generated problems of every shape beside the peers, to find where speed falls off.
 
-Every library runs in a process of its own, warms up on a few rows, and gives the median of its fits.
-Its violation is then recomputed in float64. A peer is stopped at --limit seconds, or once it is
-slower than another.
+Every library runs in a process of its own, warms up on a few rows, and gives the median of its
+fits. Its violation is then recomputed in float64. A peer is stopped at --limit seconds, or once it
+is slower than another.
 """
 
 import argparse
@@ -145,9 +145,8 @@ def main() -> None:
             f"{over}{ratios[-1]:.1f}x",
         )
         print("| " + " | ".join(cells) + " |", flush=True)
-    print(
-        f"\nRatios: median {statistics.median(ratios):.1f}x, from {min(ratios):.1f}x to {max(ratios):.1f}x."
-    )
+    median = statistics.median(ratios)
+    print(f"\nRatios: median {median:.1f}x, from {min(ratios):.1f}x to {max(ratios):.1f}x.")
 
 
 if __name__ == "__main__":

@@ -107,7 +107,8 @@ DETAILS: dict[str, Callable[[Record], str]] = {
 NOTES = """\
 intelex32 and intelex64 are scikit-learn-intelex on float32 and on float64 input; one-thread and \
 avx2 are svmcache. liblinear is scikit-learn's `LinearSVC` with the hinge loss, which also \
-penalises its intercept; its objective is the primal one, negated. A peer is stopped once its fit is clearly slower than the fastest peer's. \
+penalises its intercept; its objective is the primal one, negated. \
+A peer is stopped once its fit is clearly slower than the fastest peer's. \
 † With svmcache's support vectors, since its own fit was stopped. \
 ~ Scaled up from a sample of the rows. \
 The memory limit is `cache_size`, twice the data as float64, 100 bytes a row, 64 MB and the \

@@ -1,4 +1,4 @@
-"""`gamma="scale"`: one over the typical distance of a row from the mean, as the kernel measures it."""
+"""`gamma="scale"`: one over a row's typical distance from the mean, as the kernel measures it."""
 
 from collections.abc import Iterator
 

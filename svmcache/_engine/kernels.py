@@ -212,7 +212,7 @@ def _depends_on_batch(data: TrainingSet, K: Floats | None) -> bool:
 
 
 def _callable_set(data: TrainingSet, threads: int, cache_bytes: float) -> TrainingSet:
-    """One call gives the whole matrix if that fits the cache. If not, the solver asks for blocks."""
+    """One call gives the whole matrix if it fits the cache. If not, the solver asks for blocks."""
     n_rows = len(data.weights)
     if 8 * n_rows**2 <= cache_bytes:
         K = data.kernel.call(data.X, data.X)

@@ -14,7 +14,13 @@ from svmcache._estimators.base import StoredEstimator
 from svmcache._estimators.kernel import KernelEstimator
 from svmcache._estimators.linear import LinearModel
 from svmcache._estimators.linear_svm import LinearSVM
-from svmcache._sklearn import fill_svm, metadata_requests, request_metadata, unpatched
+from svmcache._sklearn import (
+    fill_svm,
+    metadata_requests,
+    request_metadata,
+    turn_on_probability,
+    unpatched,
+)
 from svmcache.io._copying import copy_attributes, copy_replacing
 from svmcache.io._libsvm import KERNEL_TYPES
 from svmcache.io._portable import portable
@@ -97,7 +103,7 @@ def _kernel_template(model: Any) -> Any:
         setattr(theirs, name, deepcopy(getattr(model, name)))
     # scikit-learn warns of any value that is given, False included.
     if getattr(model, "probability", False) is True and not hasattr(model, "support_"):
-        theirs.probability = True
+        turn_on_probability(theirs)
     return theirs
 
 
@@ -118,7 +124,7 @@ def _kernel_equivalent(estimator: Any) -> Any:
     theirs.support_ = model.support.astype(np.int32)
     theirs.dual_coef_, theirs.intercept_ = sign * model.coefficients, sign * model.intercepts
     if model.sigmoids is not None:
-        theirs.probability = True
+        turn_on_probability(theirs)
     if kernel.function and model.samples is None:  # it is called on the support vectors alone
         theirs.support_, theirs.shape_fit_ = (
             np.arange(len(model.support), dtype=np.int32),

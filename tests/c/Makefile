@@ -13,7 +13,8 @@ FLAGS := -std=gnu11 -pthread -ffp-contract=off -fno-math-errno -fno-trapping-mat
 	-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -Werror \
 	-I$(ROOT)/csrc -I$(ROOT)/csrc/include
 # The library gets its memory, threads and time from system.c, which can refuse or hasten them.
-HOOKS := $(foreach name,malloc calloc free pthread_create clock_gettime,-D$(name)=hooked_$(name))
+HOOKED := $(filter-out %/platform.c,$(SOURCES))
+HOOKS := $(foreach name,malloc calloc free svmc_thread_start svmc_monotonic_seconds,-D$(name)=hooked_$(name))
 SANITIZED := -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all
 
 VARIANTS := gcc clang asan tsan aarch64 macos-arm64 macos-x86_64
@@ -48,7 +49,7 @@ endef
 define variant
 $(BUILD)/$(1)/%.o: $(ROOT)/%.c Makefile
 	@mkdir -p $$(@D)
-	@$$(compile.$(1)) $$(FLAGS) $$(if $$(filter $$<,$$(SOURCES)),$$(HOOKS)) -MMD -MP -c $$< -o $$@
+	@$$(compile.$(1)) $$(FLAGS) $$(if $$(filter $$<,$$(HOOKED)),$$(HOOKS)) -MMD -MP -c $$< -o $$@
 
 $(BUILD)/$(1)/run: $(call objects,$(1))
 	@$$(compile.$(1)) -pthread $$^ -lm -o $$@
