@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 RUN := PATH="$(BIN):$$PATH" "$(BIN)/python"
 SOURCES := setup.py $(shell find csrc svmcache -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: test table race clean
+.PHONY: test table race docs clean
 .NOTPARALLEL:
 
 test: $(VENV)/has-test $(VENV)/built
@@ -19,6 +19,9 @@ table: $(VENV)/has-plot $(VENV)/built
 
 race: $(VENV)/has-bench $(VENV)/built
 	$(RUN) benchmarks/race.py $(ARGS)
+
+docs: $(VENV)/has-docs $(VENV)/built
+	$(RUN) -m sphinx --quiet --fresh-env --fail-on-warning docs build/site
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -103,7 +103,7 @@ def main() -> None:
     for run in options.only:
         data.save_results(file_name(run), measure(run, train, test))
     rows = saved_rows()
-    print(machine("scipy"))
+    print(machine("scipy"), end="\n\n")
     data.print_table([{key: row[key] for key in row if key != "by_round"} for row in rows])
     plot(rows).savefig(RESULTS / "amortized.png", dpi=100)
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from harness import in_own_process, median_seconds, seconds_of
+from harness import in_own_process, machine, median_seconds, seconds_of
 from optimality import optimality
 from sklearn.datasets import make_blobs, make_classification, make_friedman1
 from sklearn.metrics.pairwise import rbf_kernel
@@ -125,6 +125,7 @@ def main() -> None:
     parser.add_argument("--limit", type=float, default=10.0)
     parser.add_argument("--peers", nargs="*", choices=list(MODULES)[1:], default=list(MODULES)[1:])
     options = parser.parse_args()
+    print(machine("scikit-learn-intelex"), end="\n\n")
     print("| problem | ms | violation | fastest peer, ms | violation | ratio |\n|---|" + "--:|" * 5)
     ratios = []
     for case in CASES:

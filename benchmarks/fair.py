@@ -144,7 +144,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.data is None and set(arguments.only) - {"generated", "speed"}:
         parser.error("pass --data or set SVMCACHE_DATA, or use --only generated speed")
-    print(machine())
+    print(machine(), end="\n\n")
     if names := [name for name in arguments.only if name in PROBLEMS]:
         fairness(arguments.data, names)
     if "odds" in arguments.only:

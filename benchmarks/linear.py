@@ -10,6 +10,7 @@ import argparse
 import json
 import os
 import statistics
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
@@ -174,10 +175,10 @@ def race(names: list[str], load: Callable[[str], Any], limit: float, reuse: bool
         mark = ">" * stopped
         times = figure(1e3 * ours["seconds"]), "none finished" if stopped else peer
         lines.append([name, *times, mark + figure(1e3 * seconds), mark + figure(ratios[-1])])
-        print(*lines[-1], flush=True)
+        print(*lines[-1], file=sys.stderr)
     print(markdown(["workload", "svmcache, ms", "fastest peer", "its ms", "ratio"], lines))
     summary = statistics.geometric_mean(ratios), statistics.median(ratios), min(ratios)
-    print("Geometric mean {}, median {}, worst {}.".format(*map(figure, summary)))
+    print("\nGeometric mean {}, median {}, worst {}.".format(*map(figure, summary)))
 
 
 def _ratio(ours: Callable[[], object], theirs: Callable[[], object]) -> float:
@@ -226,7 +227,7 @@ def main() -> None:
     options = parser.parse_intermixed_args()
     names = options.workloads or list(WORKLOADS)
     load = partial(joblib.Memory(options.cache, verbose=0).cache(_load), options.data)
-    print(machine("liblinear-multicore", "cyanure", "rehline"))
+    print(machine("liblinear-multicore", "cyanure", "rehline"), end="\n\n")
     if options.table == "race":
         race(names, load, options.limit, options.reuse)
     elif options.table == "small":

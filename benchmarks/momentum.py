@@ -110,7 +110,7 @@ def main() -> None:
     if arguments.data is None and arguments.only != ["generated"]:
         parser.error("pass --data or set SVMCACHE_DATA, or use --only generated")
     warnings.simplefilter("ignore", ConvergenceWarning)
-    print(machine())
+    print(machine(), end="\n\n")
     if arguments.plot:
         print(plot(arguments.data, arguments.only))
         return

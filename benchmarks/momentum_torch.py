@@ -30,7 +30,7 @@ def step_seconds(shapes: list[tuple[int, ...]], s: int, decay: float) -> tuple[f
 
 
 def main() -> None:
-    print(machine("torch"))
+    print(machine("torch"), end="\n\n")
     variants = {"heavy ball": (0, 0.0), "Nesterov": (1, 0.0), "Nesterov, weight decay": (1, 1e-4)}
     rows = []
     for name, shapes in MODELS.items():

@@ -20,7 +20,6 @@ from typing import Any
 import joblib
 import numpy as np
 import scipy.sparse as sp
-import tuning
 from harness import BLAS_OVERRIDES, RESULTS, in_own_process, machine, write_csv
 from optimality import optimality
 from race_entrants import ENTRANTS, OURS, PEERS, Solution, full_parameters, measure, tile_rates
@@ -32,10 +31,6 @@ from workloads import LARGE, WORKLOADS
 FIT_MARGIN, PREDICT_MARGIN, PATIENCE = 1.15, 3.0, 1.0
 # scikit-learn-intelex can lead at prediction while it trails at fitting, and cannot borrow a model.
 STOPPABLE = ("libsvm", "sklearn")
-TUNING = {
-    "grid": (tuning.time_search, tuning.search_table),
-    "probability": (tuning.time_probability, tuning.probability_table),
-}
 
 
 def megabytes(array: Any) -> float:
@@ -93,7 +88,8 @@ def race(workload: str, options: argparse.Namespace) -> list[Record]:
         folder = Path(directory)
         joblib.dump((kind, params, X, y), folder / "problem")
         for name in options.libraries:
-            record = {"workload": workload, "library": name} | run(name, folder, records, options)
+            record = {"workload": workload, "shape": X.shape, "library": name}
+            record |= run(name, folder, records, options)
             outcome = f"{record['fit']:.3g} s" if "fit" in record else record["status"]
             print(f"{workload}: {name} {outcome}", file=sys.stderr, flush=True)
             records.append(record)
@@ -119,8 +115,8 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add(
         "--workloads",
         nargs="+",
-        choices=[*WORKLOADS, *TUNING, *LARGE],
-        default=[*WORKLOADS, *TUNING],
+        choices=[*WORKLOADS, *LARGE],
+        default=list(WORKLOADS),
     )
     add(
         "--large",
@@ -159,22 +155,13 @@ def main(arguments: list[str] | None = None) -> None:
     if not options.no_tiles:
         with in_own_process(tile_rates, options.budget) as receive:
             results["gflops"] = receive()
-    tables = []
     for workload in options.workloads:
         try:
-            if workload in TUNING:
-                time, tabulate = TUNING[workload]
-                tables.append(
-                    tabulate(
-                        time(options.data, [n for n in tuning.PEERS if n in options.libraries])
-                    )
-                )
-            else:
-                results["records"] += race(workload, options)
+            results["records"] += race(workload, options)
         except FileNotFoundError as error:
             print(f"{workload}: skipped, since {error.filename} is missing", file=sys.stderr)
         (options.output / "race.json").write_text(json.dumps(results, indent=1))
-    text = "\n\n".join([report(**results), *tables])
+    text = report(**results)
     print(text)
     (options.output / "race.md").write_text(text + "\n")
     write_csv(options.output / "race.csv", results["records"])

@@ -69,8 +69,9 @@ def summary(records: list[Record]) -> str:
         names = list(dict.fromkeys(rival["library"] for rival in rivals if rival))
         names += [f"**{record['library']} failed**" for record in own if "error" in record]
         cells = [f"{figure(values[name])}x" if name in values else "" for values in found.values()]
-        rows.append([name, ", ".join(names), *cells])
-    return markdown(["workload", "fastest peer (fit, predict)", *found], rows)
+        shape = "{:,} x {:,}".format(*own[0]["shape"]) if own and "shape" in own[0] else ""
+        rows.append([name, shape, ", ".join(names), *cells])
+    return markdown(["workload", "rows x features", "fastest peer (fit, predict)", *found], rows)
 
 
 def fit_cell(record: Record) -> str:
@@ -116,7 +117,9 @@ fitted model."""
 
 
 def report(machine: str, gflops: dict[str, float], records: list[Record]) -> str:
-    parts = [machine, "### How many times faster svmcache is", summary(records)]
+    parts = [machine]
+    if speedups(records) or any("error" in record for record in records):
+        parts += ["### How many times faster svmcache is", summary(records)]
     libraries = list(dict.fromkeys(record["library"] for record in records))
     for title, cell in DETAILS.items():
         rows = [[name, *map(cell, own)] for name, own in by_workload(records).items()]

@@ -89,7 +89,7 @@ def main() -> None:
     parser = data.data_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     options = parser.parse_args()
-    print(machine("python-crfsuite"))
+    print(machine("python-crfsuite"), end="\n\n")
     for name in options.only:
         rows = WORKLOADS[name](options.data)
         data.save_results(f"structured_{name}", rows)

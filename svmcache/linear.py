@@ -96,7 +96,7 @@ class LinearSVC(LinearSVM, LinearClassifier, unpatched.LinearSVC):
         `status`, `objective`, the largest relative `duality_gap`, `n_iter`, the `passes` of
         coordinate descent and `newton_steps` of all models, and `seconds`.
     n_features_in_ : int
-    feature_names_in_ : array of shape (n_features_in_,)
+    feature_names_in_ : array of shape (n_features,)
 
     Examples
     --------
@@ -242,7 +242,7 @@ class LinearSVR(LinearSVM, unpatched.LinearSVR):
     fit_report_ : Bunch
         As for `LinearSVC`.
     n_features_in_ : int
-    feature_names_in_ : array of shape (n_features_in_,)
+    feature_names_in_ : array of shape (n_features,)
 
     Examples
     --------

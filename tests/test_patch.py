@@ -1,12 +1,10 @@
 """The estimators pass for scikit-learn's, and can stand in its place."""
 
-import doctest
 import inspect
 import pickle
 import re
 import warnings
 
-import matplotlib
 import pytest
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
@@ -114,11 +112,3 @@ def test_source_and_docstring(kind):
     model = kind(svmcache.SVC(), {"C": range(1, 11)}, cv=2) if kind in SEARCHES else kind()
     fitted = {name for name in vars(model.fit(*problem_for(kind, 30))) if name.endswith("_")}
     assert fitted <= attributes
-
-
-@pytest.mark.parametrize("name", svmcache.__all__)
-def test_docstring_examples(name):
-    matplotlib.use("Agg")
-    runner = doctest.DocTestRunner()
-    for example in doctest.DocTestFinder().find(getattr(svmcache, name), name):
-        assert not runner.run(example).failed

@@ -49,6 +49,24 @@ class KernelModel:
     classes, above zero for the first. The support vectors are grouped by class, and one of class c
     has its coefficient against class d in line d if d < c, and in line d - 1 otherwise. Any other
     model has one class, and a function for each line: one, or one for each target of a regression.
+
+    Attributes
+    ----------
+    formulation : {"c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr"}
+    classes : ndarray or None
+        A classifier's labels, in the order of the columns of `predict_proba`.
+    n_features : int
+        The number of columns that X must have.
+    feature_names : ndarray or None
+        Their names, which a data frame must match.
+
+    Examples
+    --------
+    >>> import svmcache
+    >>> model = svmcache.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
+    >>> svmcache.save(model, "model.npz")
+    >>> svmcache.load_model("model.npz").predict([[6]]).tolist()
+    [1]
     """
 
     formulation: str

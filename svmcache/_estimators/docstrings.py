@@ -74,7 +74,7 @@ shape_fit_ : tuple of int
     The shape of X.
 n_features_in_ : int
     The number of columns of X, unless the kernel is callable.
-feature_names_in_ : ndarray of shape (n_features_in_,)
+feature_names_in_ : ndarray of shape (n_features,)
     Their names, if X had strings for them.
 """
 

@@ -26,12 +26,24 @@ def _best_first(values: Any, greater_is_better: bool) -> Floats:
 def uniformity(values: Any, *, greater_is_better: bool = False) -> Bunch:
     """Describe how even the groups' losses are, or their scores if `greater_is_better`.
 
+    Parameters
+    ----------
+    values : array of shape (n_groups,)
+    greater_is_better : bool, default=False
+        Whether the values are scores, and not losses.
+
     Returns
     -------
     Bunch
         `mean`; `worst` and `best`, the means of that tenth of the groups, rounded up; `variance`;
         `cosine` with the uniform vector, at most 1; and `entropy` of the values' shares in nats,
         at most `log(len(values))`. Even values have a low variance and a high cosine and entropy.
+
+    Examples
+    --------
+    >>> from svmcache.fair import uniformity
+    >>> float(uniformity([0.25, 0.25, 1.0]).worst)
+    1.0
     """
     values = _best_first(values, greater_is_better)
     tenth = math.ceil(len(values) / 10)
@@ -130,8 +142,23 @@ def plot_uniformity(
 ) -> Any:
     """Draw the groups' values from best to worst, one line for each q, and return the axes.
 
-    `results` maps each q to its groups' losses, or to their scores if `greater_is_better`.
     A flatter line is fairer. Needs `svmcache[plot]`.
+
+    Parameters
+    ----------
+    results : dict
+        Maps each q to its groups' values.
+    greater_is_better : bool, default=False
+        Whether the values are scores, and not losses.
+    ylabel : str, default=None
+    ax : matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Examples
+    --------
+    >>> from svmcache.fair import plot_uniformity
+    >>> len(plot_uniformity({0: [0.1, 0.9], 5: [0.4, 0.6]}).lines)
+    2
     """
     curves = {q: _best_first(values, greater_is_better) for q, values in results.items()}
     if not curves:

@@ -194,6 +194,14 @@ def load_model(
         A file from `save` that holds a kernel estimator or a search over one, or a LIBSVM model.
     n_features, zero_based
         For a LIBSVM model, as in `read_libsvm_model`.
+
+    Examples
+    --------
+    >>> import svmcache
+    >>> model = svmcache.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
+    >>> svmcache.save(model, "model.npz")
+    >>> svmcache.load_model("model.npz").predict([[6]]).tolist()
+    [1]
     """
     if not is_archive(path):
         return read_model(path, n_features, zero_based).with_sorted_classes()

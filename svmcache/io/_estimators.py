@@ -15,10 +15,20 @@ from svmcache.svm import BY_FORMULATION, SVC, NuSVC
 
 
 def save(model: Any, path: PathName) -> None:
-    """Write an estimator of this package, fitted or not, to exactly `path`.
+    """Write an estimator of this package, fitted or not, to a file of arrays and JSON.
 
-    The file holds arrays and JSON, and no code. A model that holds code, such as a callable
-    kernel, raises ValueError. If writing fails, an older file at `path` is left as it was.
+    Parameters
+    ----------
+    model : estimator
+        It may hold no code, such as a callable kernel: that raises ValueError.
+    path : str or path
+        Used as it is, with no suffix added. If writing fails, an older file is left as it was.
+
+    Examples
+    --------
+    >>> import svmcache
+    >>> model = svmcache.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
+    >>> svmcache.save(model, "model.npz")
     """
     if not isinstance(model, StoredEstimator):
         raise TypeError(
@@ -32,7 +42,17 @@ def save(model: Any, path: PathName) -> None:
 def load(path: PathName) -> Any:
     """Read an estimator that `save` wrote. Nothing in the file is run.
 
-    A file that is cut short, inconsistent or from a newer format raises ValueError.
+    Parameters
+    ----------
+    path : str or path
+        A file that is cut short, inconsistent or from a newer format raises ValueError.
+
+    Examples
+    --------
+    >>> import svmcache
+    >>> svmcache.save(svmcache.SVC(C=10), "model.npz")
+    >>> svmcache.load("model.npz")
+    SVC(C=10)
     """
     return read_archive(path, EstimatorDecoder)
 
@@ -60,13 +80,20 @@ def read_libsvm_model(
     Parameters
     ----------
     path : str or path
+        A file that is cut short or inconsistent raises ValueError, with its name and the line.
     n_features : int, default=None
         LIBSVM does not record the width of its data, so the model is as wide as its largest
         index, or as this if that is more. For a precomputed kernel, the number of training rows.
     zero_based : bool, default=False
         Whether column 0 of X is index 0 in the file, and not index 1.
 
-    A file that is cut short or inconsistent raises ValueError, with its name and the line.
+    Examples
+    --------
+    >>> import svmcache
+    >>> model = svmcache.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
+    >>> svmcache.write_libsvm_model(model, "model")
+    >>> svmcache.read_libsvm_model("model").predict([[6]]).tolist()
+    [1]
     """
     model = read_model(path, n_features, zero_based)
     kind, labels = BY_FORMULATION[model.formulation], model.classes
@@ -87,9 +114,20 @@ def read_libsvm_model(
 def write_libsvm_model(model: Any, path: PathName, *, zero_based: bool = False) -> None:
     """Write a fitted kernel estimator as a model file for LIBSVM, with every digit.
 
-    Column 0 of X becomes index 1, or index 0 if `zero_based`. LIBSVM's labels are 32-bit integers
-    and its kernels are not callable: any other model raises ValueError, as does one whose
-    predictions LIBSVM's rounding would change.
+    Parameters
+    ----------
+    model : SVC, NuSVC, SVR, NuSVR or OneClassSVM
+        Its labels must be 32-bit integers, and its kernel one of LIBSVM's. Any other model raises
+        ValueError, as does one whose predictions LIBSVM's rounding would change.
+    path : str or path
+    zero_based : bool, default=False
+        Whether column 0 of X becomes index 0, and not index 1.
+
+    Examples
+    --------
+    >>> import svmcache
+    >>> model = svmcache.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
+    >>> svmcache.write_libsvm_model(model, "model")
     """
     if not isinstance(model, KernelEstimator):
         raise TypeError(

@@ -37,8 +37,24 @@ def to_sklearn(model: Any) -> Any:
     `LinearSVC` or `LinearSVR`, and a fitted search its best estimator. Any other object keeps its
     type, and the estimators in it are converted at any depth, fitted or not.
 
-    Raises TypeError if an estimator has no equivalent, and ValueError if scikit-learn lacks its
-    kernel or would change its predictions by rounding.
+    Parameters
+    ----------
+    model : object
+        A fitted estimator of svmcache, or a pipeline or other object that holds some.
+
+    Raises
+    ------
+    TypeError
+        If an estimator has no equivalent.
+    ValueError
+        If scikit-learn lacks its kernel, or would change its predictions by rounding.
+
+    Examples
+    --------
+    >>> import svmcache
+    >>> model = svmcache.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
+    >>> type(svmcache.to_sklearn(model)).__module__.partition(".")[0]
+    'sklearn'
     """
     if isinstance(model, StoredEstimator):
         check_is_fitted(model)

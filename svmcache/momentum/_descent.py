@@ -73,8 +73,14 @@ def sgd_epochs(
         The step size and the L2 strength.
     weights : array of shape (rows,), default=None
         What each row's loss is multiplied by.
+    epochs : int, default=1
     squared : bool, default=False
         Square the hinge loss.
+    fit_intercept : bool, default=True
+    seed : int, default=0
+        Fixes the order of the rows.
+    n_jobs : int, default=None
+        Threads, which share the models. None uses every core.
 
     Raises
     ------
@@ -82,6 +88,15 @@ def sgd_epochs(
         If an array is empty, or the shapes do not agree.
     FloatingPointError
         If training diverges, or X is not finite.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from svmcache.momentum import sgd_epochs
+    >>> X, labels = np.array([[-1.0], [1.0]]), np.array([0.0, 1.0])
+    >>> models = sgd_epochs(X, labels, np.zeros((1, 2)), np.ones(1), step=0.1, alpha=0)
+    >>> models.round(1).tolist()
+    [[0.2, 0.0]]
     """
     laid_out = isinstance(X, np.ndarray) or (sp.issparse(X) and X.format == "csr")
     if not laid_out or X.ndim != 2 or X.dtype.kind not in "biuf":

@@ -1,4 +1,8 @@
-"""Fits and scores one path on one fold, each fit starting from the last."""
+"""Fits and scores one path on one fold, each fit starting from the last.
+
+Only a smaller C gives a start. One from the next nu is often slower than none, and one from the
+next gamma or from another fold gains under 10%.
+"""
 
 import copy
 import math

@@ -272,6 +272,13 @@ class StructuredPerceptron(StructuredEstimator):
     fit_report_ : Bunch
         `solver_calls`, `cache_hits`, `mistakes` (in the last epoch), `timed_out` and `converged`
         (that epoch was exact and had no mistake).
+
+    Examples
+    --------
+    >>> from svmcache.structured import MultiLabel, StructuredPerceptron
+    >>> X, Y = [[1, 0], [0, 1], [1, 1], [0, 0]], [[1, 0], [0, 1], [1, 1], [0, 0]]
+    >>> StructuredPerceptron(MultiLabel()).fit(X, Y).predict([[3, -2]]).tolist()
+    [[1, 0]]
     """
 
     max_iter: int = parameter(20, _COUNT)

@@ -36,6 +36,15 @@ class Program:
         Examples with equal constraints, row for row, share cached solutions.
     loss : float or array of shape (n_variables,), default=1
         The cost of getting each variable wrong. Give auxiliary variables 0.
+
+    Examples
+    --------
+    Choose exactly one of three options:
+
+    >>> import numpy as np
+    >>> from scipy.optimize import LinearConstraint
+    >>> from svmcache.structured import Program
+    >>> program = Program(np.eye(3), LinearConstraint(np.ones(3), 1, 1))
     """
 
     __module__ = "svmcache.structured"
@@ -53,6 +62,18 @@ class ProgramModel(StructuredModel):
     local_search : bool or None, default=None
         Whether cached answers may be improved by moves that only the constraints vouch for. None
         allows it unless `solve` is overridden, since a solver may enforce more than they state.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy.optimize import LinearConstraint
+    >>> from svmcache.structured import Program, ProgramModel, StructuredSVM
+    >>> class ChooseOne(ProgramModel):
+    ...     def program(self, x):  # a row of features for each option
+    ...         return Program(x, LinearConstraint(np.ones(len(x)), 1, 1))
+    >>> X, y = np.array([[[1.0], [3.0]], [[2.0], [0.0]]]), [[0, 1], [1, 0]]
+    >>> StructuredSVM(ChooseOne()).fit(X, y).score(X, y)
+    1.0
     """
 
     __module__ = "svmcache.structured"

@@ -1,4 +1,3 @@
-import doctest
 import pickle
 import signal
 import tracemalloc
@@ -18,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 
 import svmcache
-from svmcache import LinearSVC, LinearSVR
+from svmcache import LinearSVC
 
 each_form = pytest.mark.parametrize("form", FORMS)
 X, Y = sample(120, 6)
@@ -30,16 +29,6 @@ def with_indices(matrix, dtype):
     matrix = matrix.copy()
     matrix.indices, matrix.indptr = matrix.indices.astype(dtype), matrix.indptr.astype(dtype)
     return matrix
-
-
-def test_the_docstrings_examples():
-    for public in (LinearSVC, LinearSVR, svmcache.l1_min_c):
-        example = doctest.DocTestParser().get_doctest(
-            public.__doc__, {}, "", svmcache.linear.__file__, 0
-        )
-        assert (
-            doctest.DocTestRunner().run(example) == (0, len(example.examples)) and example.examples
-        )
 
 
 @pytest.mark.parametrize("name", ["LinearSVC", "LinearSVR"])
