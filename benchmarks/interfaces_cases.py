@@ -103,6 +103,11 @@ def prediction(method: str, n: int, ours: bool) -> Call:
     return partial(getattr(classifier(MODEL_ROWS, ours, True), method), dense(n, 3)[0])
 
 
+def linear_prediction(n: int, ours: bool) -> Call:
+    model = (svmcache if ours else svm).LinearSVC().fit(*dense(MODEL_ROWS, 3))
+    return partial(model.predict, dense(n, 3)[0])
+
+
 def frame_prediction(n: int, ours: bool) -> Call:
     import pandas as pd
 
@@ -330,6 +335,10 @@ CASES = {
     },
     "SVC.predict, data frame": Case("sklearn SVC", (1, 5000), frame_prediction),
     "from_sklearn, then .predict": Case("sklearn SVC", (1, 5000), converted_prediction),
+    "LinearSVC.fit": kernel_case("LinearSVC", dense, 30_000),
+    "LinearSVC.fit, sparse": kernel_case("LinearSVC", words, 30_000),
+    "LinearSVR.fit": kernel_case("LinearSVR", smooth, 10_000),
+    "LinearSVC.predict": Case("sklearn LinearSVC", (1, 30_000), linear_prediction),
     "GridSearchCV.fit": Case("sklearn GridSearchCV", (200, 1500), search),
     "GridSearchCV.fit, SMOTE": Case("sklearn GridSearchCV", (200, 1500), resampled_search),
     "RandomizedSearchCV.fit": Case("sklearn RandomizedSearchCV", (200, 1500), random_search),

@@ -1,5 +1,6 @@
 /* Shrinking: rows that stay at a bound leave the active set. Their gradient then stands still, and
- * they come back by one update with the coefficients that changed since they left. */
+ * they come back by one update with the coefficients that changed since they left. Shrinking rows
+ * that are only nearly at rest is slower. */
 #include "kernel/state.h"
 
 enum { FEWEST_ROWS = 128 };
