@@ -28,9 +28,12 @@ def solve_milp(coefficients: Floats, constraints: LinearConstraint) -> Floats | 
     """Maximise over 0-1 vectors. Return None if none is feasible."""
     scaled = coefficients / (np.abs(coefficients).max() or 1.0) * OBJECTIVE_SCALE
     matrix = sp.csr_array(constraints.A)
-    if ((units := _row_units(matrix)) < 1).any():
-        limits = constraints.lb / units, constraints.ub / units
-        constraints = LinearConstraint(sp.diags_array(1 / units) @ matrix, *limits)
+    units = _row_units(matrix)
+    values = matrix.data / np.repeat(units, np.diff(matrix.indptr))
+    # Older SciPy hands HiGHS only 32-bit indices.
+    indices = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    matrix = sp.csr_array((values, *indices), matrix.shape)
+    constraints = LinearConstraint(matrix, constraints.lb / units, constraints.ub / units)
     result = milp(
         -scaled,
         integrality=np.ones(len(scaled)),

@@ -15,6 +15,8 @@ from sklearn.preprocessing import normalize
 from svmcache import SVC, SVR, LinearSVC, LinearSVR, l1_min_c
 
 each_form = pytest.mark.parametrize("form", FORMS)
+# Older scikit-learn warns at its Crammer-Singer solver's limit. Its model is still compared.
+pytestmark = pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
 INTERCEPTS = [{"intercept_scaling": 3}, {"fit_intercept": False}, {"penalize_intercept": False}]
 
 
