@@ -12,6 +12,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+_PRODUCTS_FOR_ONE_THREAD = 2**19
+
 # A container's CPU quota and its period, in cgroup v2 and v1.
 _QUOTA_FILES = (
     ["/sys/fs/cgroup/cpu.max"],
@@ -110,11 +112,14 @@ def _within_threadpool_limits(threads: int) -> int:
     return widest or threads
 
 
-def thread_count(n_jobs: int | None) -> int:
+def thread_count(n_jobs: int | None, products: float = math.inf) -> int:
     """Resolve `n_jobs`: negative values count back from all usable cores, as in joblib.
 
     None also honours OMP_NUM_THREADS and `threadpool_limits`, and leaves other workers their cores.
+    Work of few `products` gets one thread, since it would end before the limits were looked up.
     """
+    if products < _PRODUCTS_FOR_ONE_THREAD:
+        return 1
     if n_jobs is not None:
         return int(n_jobs) if n_jobs > 0 else max(1, _usable_cores() + 1 + int(n_jobs))
     threads = min(_usable_cores(), _OMP_NUM_THREADS)

@@ -271,7 +271,9 @@ class KernelEstimator(StoredEstimator):
             raise ValueError(
                 f"cannot use sparse input in {type(self).__name__!r} trained on dense data"
             )
-        return model, X, thread_count(now.n_jobs)
+        # The kernel function costs about as much as 32 products.
+        width = math.inf if model.kernel.function else X.shape[1] + len(model.coefficients) + 32
+        return model, X, thread_count(now.n_jobs, count_rows(X) * len(model.support) * width)
 
     @autologged
     def predict(self, X: Any) -> Any:

@@ -32,7 +32,6 @@ from svmcache._estimators.validation import check_finite, check_rows
 
 # float32 rows are widened to meet the weights, this many values at a time.
 _WIDENED_VALUES = 2**18
-_VALUES_FOR_ONE_THREAD = 2**16
 
 
 def draw_seed(random_state: Any) -> int:
@@ -98,7 +97,8 @@ class LinearModel(StoredEstimator):
             if is_dense:
                 scores = _dense_scores(self, X, coef)
             else:
-                threads = thread_count(self.n_jobs) if X.data.size > _VALUES_FOR_ONE_THREAD else 1
+                # A sparse product costs about as much as eight dense ones.
+                threads = thread_count(self.n_jobs, 8 * X.data.size * len(coef))
                 scores = linear_core.sparse_scores(X, coef, threads)
                 # Every value reaches a score, even through a weight of zero.
                 if not np.isfinite(scores[:, 0]).all():
