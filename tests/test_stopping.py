@@ -1,5 +1,7 @@
 """Limits on steps, time and memory, and Ctrl-C."""
 
+import ctypes
+import platform
 import signal
 import sys
 import time
@@ -124,6 +126,8 @@ def test_memory_stays_flat():
             SVC(kernel=("rbf", "linear")[turn % 50 == 0]).fit(X, y).predict(X)
             if turn % 100 == 0:
                 interrupted(lambda: SVC(C=100).fit(large, labels), 0.01)
+        if platform.libc_ver()[0] == "glibc":  # which may keep tens of MB that have been freed
+            ctypes.CDLL(None).malloc_trim(0)
         return psutil.Process().memory_info().rss
 
     settled = work(500)
