@@ -162,15 +162,23 @@ void svmc_kernel_gradients(const kernel_matrix *K, double *by_id)
         by_id[K->by.id[position]] = K->by.gradient[position];
 }
 
-/* Activates every row; or evenly spaced ones, and about as many free ones, which set the bias. */
-static bool start_from(kernel_matrix *K, bool single, int64_t spacing, double deadline)
+/* Flags evenly spaced rows, and about as many free ones, which set the bias. Returns how many. */
+static int64_t flag_sample(kernel_matrix *K)
 {
     const dual *d = K->problem;
-    int32_t count = 0, rest = (int32_t)d->count;
-    for (int32_t id = 0; id < d->count; id++) {
-        bool wanted = spacing == 1 || id % spacing == 0 ||
-                      (count - id / spacing < SAMPLED_ROWS / 2 && has_free_side(d, id));
-        int32_t position = K->by.position[id] = wanted ? count++ : --rest;
+    int64_t count = 0, spacing = divide_up(2 * d->count, SAMPLED_ROWS);
+    for (int32_t id = 0; id < d->count; id++)
+        count += K->some_flags[id] =
+            id % spacing == 0 || (count - id / spacing < SAMPLED_ROWS / 2 && has_free_side(d, id));
+    return count;
+}
+
+/* Activates `count` rows: all, or those that are flagged. */
+static bool start_from(kernel_matrix *K, bool single, int64_t count, double deadline)
+{
+    const dual *d = K->problem;
+    for (int32_t id = 0, next[2] = {(int32_t)count, 0}; id < d->count; id++) {
+        int32_t position = K->by.position[id] = next[count == d->count || K->some_flags[id]]++;
         K->by.id[position] = id;
         K->by.data_row[position] = d->data_row[id];
     }
@@ -178,6 +186,15 @@ static bool start_from(kernel_matrix *K, bool single, int64_t spacing, double de
     svmc_activate_rows(K, count);
     svmc_rows_set_columns(&K->rows, single, K->by.data_row, count);
     return fresh_gradients(K, single, K->by.id, count, deadline, K->by.gradient);
+}
+
+static void restart_error_bounds(kernel_matrix *K)
+{
+    const dual *d = K->problem;
+    K->errors.total = K->errors.of_sums = K->status.move_squares = 0;
+    for (int32_t id = 0; id < d->count; id++)
+        if (summed_coefficient(d, id) != 0)
+            note_move(K, id, summed_coefficient(d, id));
 }
 
 bool svmc_kernel_restart(kernel_matrix *K, bool single, double deadline)
@@ -188,14 +205,27 @@ bool svmc_kernel_restart(kernel_matrix *K, bool single, double deadline)
     svmc_rows_open(&K->rows, K->threads, d->data, d->count, K->cache_bytes, &K->status);
     if (!kernel_healthy(K))
         return true;
-    bool in_time = start_from(K, single, 1, deadline);
+    bool in_time = start_from(K, single, d->count, deadline);
     if (!in_time && kernel_healthy(K))
-        start_from(K, false, divide_up(2 * d->count, SAMPLED_ROWS), INFINITY);
-    K->errors.total = K->errors.of_sums = K->status.move_squares = 0;
-    for (int32_t id = 0; id < d->count; id++)
-        if (summed_coefficient(d, id) != 0)
-            note_move(K, id, summed_coefficient(d, id));
+        start_from(K, false, flag_sample(K), INFINITY);
+    restart_error_bounds(K);
     return in_time;
+}
+
+void svmc_kernel_restart_on(kernel_matrix *K, const int32_t *ids, int64_t count)
+{
+    const dual *d = K->problem;
+    assert(K->status.single && K->status.active == d->count);
+    memset(K->some_flags, 0, (size_t)d->count);
+    for (int64_t at = 0; at < count; at++)
+        K->some_flags[ids[at]] = 1;
+    if (!svmc_record_shrink(K, count))
+        return;
+    K->shrinking.latest->unknown = true;
+    start_from(K, true, count, INFINITY);
+    for (int64_t at = 0; at < count; at++)
+        K->shrinking.coefficients[ids[at]] = coefficient(d, ids[at]);
+    restart_error_bounds(K);
 }
 
 void svmc_kernel_block(kernel_matrix *K, const int32_t *ids, int count, void *block, int64_t stride,

@@ -52,6 +52,9 @@ const kernel_status *svmc_kernel_status_of(const kernel_matrix *K);
 /* Makes every row active, with a gradient computed from b. If the deadline cuts that short, a
  * sample of the rows is active instead. */
 bool svmc_kernel_restart(kernel_matrix *K, bool single, double deadline);
+/* After a restart in float32, and any change to b: only these rows, in rising order, are active
+ * and get a gradient. The others count as shrunk. */
+void svmc_kernel_restart_on(kernel_matrix *K, const int32_t *ids, int64_t count);
 
 /* ---- A round ---- */
 
@@ -73,7 +76,8 @@ double svmc_kernel_update(kernel_matrix *K, const int32_t *ids, const double *ch
 
 /* ---- Shrinking ---- */
 
-bool svmc_kernel_shrink(kernel_matrix *K); /* after a scan; true if rows were set aside */
+/* Sets aside the rows that could pair with no variable at these ends. True if that was worth it. */
+bool svmc_kernel_shrink(kernel_matrix *K, const kkt *ends);
 bool svmc_kernel_unshrink(kernel_matrix *K, double deadline);
 double svmc_kernel_unshrink_cost(const kernel_matrix *K);
 bool svmc_kernel_is_active(const kernel_matrix *K, int32_t id);

@@ -31,6 +31,43 @@ static double net_error(const kernel_matrix *K)
     return unit_roundoff(K->status.single) * sum;
 }
 
+/* The terms of each sign are summed apart, which also gives the sum of their sizes. For a power of
+ * two that is a far tighter bound, since each term's error is relative. */
+bool svmc_first_gradients(kernel_matrix *K, int64_t first, double deadline)
+{
+    const dual *d = K->problem;
+    int64_t count = d->count - first;
+    double *sums[2] = {K->by.gradient + first, K->some_values}, size = 0, scaled_size = 0;
+    for (int side = 0; side < 2; side++) {
+        clear_terms(K);
+        for (int32_t id = 0; id < d->count; id++) {
+            double b = coefficient(d, id);
+            if (b == 0 || (b < 0) != side)
+                continue;
+            add_term(K, id, -b);
+            size += fabs(b), scaled_size += fabs(b) * d->data->error_scales[d->data_row[id]];
+        }
+        memset(sums[side], 0, (size_t)count * sizeof(double));
+        K->status.work += (double)(K->terms.count * count) * current_cost(K);
+        if (!svmc_rows_add_uncached(&K->rows, true, &K->terms, K->by.data_row + first, count,
+                                    deadline, sums[side]))
+            return false;
+    }
+    /* What a term's scale has above a typical one counts as if its kernel value were 1. */
+    double typical = size > 0 ? 1.1 * scaled_size / size : 0, rest = POWER_ERROR_FLOOR * size;
+    for (int32_t id = 0; id < d->count; id++)
+        rest += fabs(coefficient(d, id)) * MAX(d->data->error_scales[d->data_row[id]] - typical, 0);
+    for (int64_t at = 0; at < count; at++) {
+        int32_t id = K->by.id[first + at];
+        double sizes = sums[NEGATIVE][at] - sums[POSITIVE][at];
+        double bound = unit_roundoff(true) * (1.05 * typical * sizes + rest);
+        if (d->data->layout->flags & IS_POWER_OF_TWO)
+            K->errors.exact_at[id] = MAX(K->errors.total - bound, 0);
+        K->by.gradient[first + at] += sums[NEGATIVE][at] + d->linear[id];
+    }
+    return true;
+}
+
 int64_t svmc_kernel_refine(kernel_matrix *K, double allowed, double deadline)
 {
     const dual *d = K->problem;

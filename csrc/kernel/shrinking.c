@@ -26,15 +26,26 @@ static bool record_changes(kernel_matrix *K)
     return true;
 }
 
+bool svmc_record_shrink(kernel_matrix *K, int64_t count)
+{
+    shrink_record *leaving = NULL;
+    if ((K->shrinking.latest && !record_changes(K)) || !RESERVE(&K->memory, leaving, 1))
+        return kernel_healthy(K);
+    *leaving =
+        (shrink_record){.earlier = K->shrinking.latest, .first = count, .end = K->status.active};
+    K->shrinking.latest = leaving;
+    return true;
+}
+
 /* A row may leave if it can pair with no other. Letting nearer rows go too was measured to cost
  * more steps than it saves columns. */
-static int64_t mark_needed(kernel_matrix *K, uint8_t *keep)
+static int64_t mark_needed(kernel_matrix *K, const kkt *ends, uint8_t *keep)
 {
     const dual *d = K->problem;
     int64_t kept = 0;
     memset(keep, 0, (size_t)K->status.active);
     for (int group = 0; group < d->groups; group++) {
-        double top = K->scan.found.top[group], bottom = K->scan.found.bottom[group];
+        double top = ends->top[group], bottom = ends->bottom[group];
         kept =
             LOOPS_FOR(scan, K->threads->runtime.isa)
                 ->mark_needed(K->by.gradient, K->by.offset[group][UP], K->by.offset[group][DOWN],
@@ -72,21 +83,18 @@ double svmc_kernel_unshrink_cost(const kernel_matrix *K)
     return is_linear(d->data->layout) ? 0 : free_rows(K) * (double)d->count * current_cost(K);
 }
 
-bool svmc_kernel_shrink(kernel_matrix *K)
+bool svmc_kernel_shrink(kernel_matrix *K, const kkt *ends)
 {
     const dual *d = K->problem;
     if (K->status.active < FEWEST_ROWS)
         return false;
     uint8_t *keep = K->some_flags;
-    int64_t kept = mark_needed(K, keep), active = K->status.active;
+    int64_t kept = mark_needed(K, ends, keep), active = K->status.active;
     if (!kept || (double)kept > (1 - LEAVING_SHARE) * (double)active || !pays_to_shrink(K))
         return false;
     K->shrinking.shrinkable_since = INT64_MAX;
-    shrink_record *leaving = NULL;
-    if ((K->shrinking.latest && !record_changes(K)) || !RESERVE(&K->memory, leaving, 1))
+    if (!svmc_record_shrink(K, kept))
         return false;
-    *leaving = (shrink_record){.earlier = K->shrinking.latest, .first = kept, .end = active};
-    K->shrinking.latest = leaving;
 
     int32_t *from = K->some_ids, *ids = K->some_rows;
     for (int64_t position = 0, next[2] = {kept, 0}; position < active; position++)
@@ -117,6 +125,11 @@ bool svmc_kernel_unshrink(kernel_matrix *K, double deadline)
     int64_t changed = 0;
     memset(listed, 0, (size_t)d->count);
     for (const shrink_record *r = K->shrinking.latest; r; r = r->earlier) {
+        if (r->unknown) {
+            if (!svmc_first_gradients(K, r->first, deadline))
+                return false;
+            break;
+        }
         for (int64_t at = 0; at < r->change_count; at++) {
             if (!listed[r->changed[at]])
                 K->some_ids[changed++] = r->changed[at];

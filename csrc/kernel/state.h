@@ -29,6 +29,7 @@ typedef struct shrink_record {
     int64_t first, end, change_count;
     int32_t *changed;
     double *before;
+    bool unknown; /* these rows have never had a gradient */
 } shrink_record;
 
 typedef struct {
@@ -84,4 +85,8 @@ static inline void add_term(kernel_matrix *K, int32_t id, double weight)
 }
 
 void svmc_activate_rows(kernel_matrix *K, int64_t count); /* the first `count` positions */
+/* Sets aside the positions from `count` to the active ones' end. False when memory runs out. */
+bool svmc_record_shrink(kernel_matrix *K, int64_t count);
+/* Computes in float32 the gradients at positions from `first` to the last. */
+bool svmc_first_gradients(kernel_matrix *K, int64_t first, double deadline);
 void svmc_forget_shrinking(kernel_matrix *K);

@@ -5,7 +5,7 @@
 static const double MOST_STEPS = 3e7, MOST_STEPS_A_ROW = 5000;
 /* All rows are looked at early, this far from the tolerance, if that is a small share of the work.
  */
-static const double PREVIEW = 10, PREVIEW_SHARE = 0.05;
+static const double PREVIEW = 10, PREVIEW_SHARE = 0.05, FAR_OUT = 30;
 /* Of a gradient, as a share of the tolerance: the true violation is then within 1.4 times that. */
 static const double ALLOWED_ERROR = 0.2;
 static const double POLISH = 1e-5, STALE_START = 30;
@@ -63,6 +63,7 @@ bool svmc_solver_restart(solver *s, bool single)
     bool in_time = svmc_kernel_restart(s->kernel, single, s->deadline);
     if (in_time && solver_healthy(s))
         s->state.objective = svmc_dual_objective(s);
+    s->state.screened = false;
     return in_time;
 }
 
@@ -82,13 +83,6 @@ void svmc_find_bias(solver *s)
     for (int group = 0; group < d->groups; group++)
         if (counts[group] > 0)
             s->kkt.bias[group] = sums[group] / counts[group];
-}
-
-/* Half the gap between nu-SVC's two biases, or a one-class boundary's distance from the origin. */
-static double margin(const solver *s)
-{
-    return s->dual.groups == 1 ? fabs(s->kkt.bias[0])
-                               : (s->kkt.bias[NEGATIVE] - s->kkt.bias[POSITIVE]) / 2;
 }
 
 static bool margin_collapsed(const solver *s)
@@ -171,10 +165,24 @@ static bool check_all_rows(solver *s)
     solve_state *state = &s->state;
     state->previewed = true;
     state->next_shrink = 0;
-    if (s->kernel_status->active < s->dual.count) {
+    kkt band = s->kkt;
+    bool screened = state->screened, shrunk = s->kernel_status->active < s->dual.count;
+    if (shrunk) {
         if (!svmc_kernel_unshrink(s->kernel, s->deadline) || !solver_healthy(s))
             return end_as(s, SVMC_MAX_TIME);
         scan(s);
+    }
+    if (screened) {
+        state->screened = false;
+        state->objective = svmc_dual_objective(s);
+    }
+    /* Rows that come back far out are solved for first, or all would have to be refined twice. */
+    if (shrunk && s->kkt.violation > FAR_OUT * reachable_violation(s)) {
+        for (int group = 0; group < s->dual.groups; group++)
+            band.top[group] += state->band_reach, band.bottom[group] -= state->band_reach;
+        if (screened)
+            svmc_kernel_shrink(s->kernel, &band);
+        return true;
     }
     if (!state->repaired && svmc_sums_drifted(&s->dual)) {
         state->repaired = true;
@@ -223,7 +231,7 @@ static bool advance(solver *s, double tolerance)
     if (s->settings->shrinking && work >= state->next_shrink) {
         /* Looking costs a pass over the rows. */
         state->next_shrink = work + 20 * (double)s->kernel_status->active;
-        if (svmc_kernel_shrink(s->kernel))
+        if (svmc_kernel_shrink(s->kernel, &s->kkt))
             return true;
     }
     state->stuck = !svmc_run_round(s, tolerance);
@@ -238,8 +246,15 @@ void svmc_solver_begin(solver *s)
         (solve_state){.max_steps = cap < 0 ? INT64_MAX : cap, .objective = NAN, .next_noise = 1e8};
     svmc_forget_base(s);
     svmc_kernel_begin(s->kernel, choose_mode(s));
-    if (!svmc_open_working_set(s) || !solver_healthy(s) ||
-        !go_on_if(s, svmc_solver_restart(s, starts_single(s))))
+    if (!svmc_open_working_set(s) || !solver_healthy(s))
+        return;
+    bool single = starts_single(s);
+    if (single && !s->wanted.warm && svmc_screen(s)) {
+        s->state.screened = true;
+        s->state.objective = 0;
+        return;
+    }
+    if (!solver_healthy(s) || !go_on_if(s, svmc_solver_restart(s, single)))
         return;
     /* A start from another kernel or other rows can be so far out that its rounding spoils the
      * solve. Where b = 0 is feasible, which is where there is a linear term, such a start is
@@ -273,7 +288,7 @@ bool svmc_solver_iterate(solver *s)
         tolerance *= POLISH;
     if (s->kkt.violation <= tolerance)
         return check_all_rows(s);
-    if (!state->previewed && s->kernel_status->active < s->dual.count &&
+    if (!state->previewed && !state->screened && s->kernel_status->active < s->dual.count &&
         s->kkt.violation <= PREVIEW * tolerance) {
         state->previewed = true;
         if (svmc_kernel_unshrink_cost(s->kernel) < PREVIEW_SHARE * total_work(s))

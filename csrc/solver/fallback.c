@@ -197,7 +197,8 @@ static bool restart_and_scan(solver *s)
 static bool try_newton(solver *s, scope *memory, double tolerance)
 {
     dual *d = &s->dual;
-    double *before[2] = {0}, *weights = NULL, objective = s->state.objective;
+    double *before[2] = {0}, *weights = NULL,
+           objective = s->state.screened ? INFINITY : s->state.objective;
     size_t bytes = (size_t)d->count * sizeof(double);
     if (!RESERVE(memory, before[0], d->count) || !RESERVE(memory, before[1], d->count) ||
         (has_features(s) && !RESERVE(memory, weights, layout_of(s)->features)))

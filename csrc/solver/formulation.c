@@ -233,7 +233,8 @@ static void build_dual(solver *s, setup *made)
             : 0;
     if (s->wanted.hard_margin)
         set_ceilings(s);
-    if (read_start(s, made))
+    s->wanted.warm = read_start(s, made);
+    if (s->wanted.warm)
         svmc_take_start(s);
     svmc_make_feasible(d);
 }
@@ -243,10 +244,9 @@ static double read_out(solver *s, const setup *made, svmc_report *report)
 {
     dual *d = &s->dual;
     double first = s->kkt.bias[0], last = s->kkt.bias[d->groups - 1];
-    double margin = (last - first) / 2;
     bool rescales = made->kind == SVMC_NU_SVC && report->status != SVMC_MARGIN_COLLAPSED &&
-                    margin > s->wanted.least_margin;
-    double factor = rescales ? 1 / margin : 1;
+                    margin(s) > s->wanted.least_margin;
+    double factor = rescales ? 1 / margin(s) : 1;
     report->intercept = (first / 2 + last / 2) * factor + made->target_shift;
     if (made->kind == SVMC_ONE_CLASS && report->status == SVMC_CONVERGED)
         report->intercept = svmc_outlier_bias(s);

@@ -33,16 +33,19 @@ typedef struct {
     double least_margin; /* if positive, the margin must be resolved, or else has collapsed */
     bool hard_margin;    /* the bounds stand for infinity */
     bool may_keep_weights;
+    bool warm; /* b comes from an earlier solve */
 } criteria;
 
 /* Where a solve stands. It serves one problem after another. Thresholds are on total_work(). */
 typedef struct {
     int64_t steps, max_steps, corrected_at;
     double objective, work; /* work: the cycles of pair steps */
+    double band_reach;      /* of screening, on each side of the bias */
     double noise;           /* see svmc_kernel_noise */
     double next_shrink, next_fallback, next_noise;
     int corrections, last_resorts;
     bool previewed, repaired, ordered, stuck;
+    bool screened;    /* some rows have no gradient yet, so `objective` lacks a constant */
     bool hit_ceiling; /* a hard margin's coefficient reached its bound */
     svmc_status status;
 } solve_state;
@@ -78,6 +81,13 @@ static inline int worst_group(const solver *s)
     return s->dual.groups == 2 && !(k->top[0] - k->bottom[0] >= k->top[1] - k->bottom[1]);
 }
 
+/* Half the gap between nu-SVC's two biases, or a one-class boundary's distance from the origin. */
+static inline double margin(const solver *s)
+{
+    return s->dual.groups == 1 ? fabs(s->kkt.bias[0])
+                               : (s->kkt.bias[NEGATIVE] - s->kkt.bias[POSITIVE]) / 2;
+}
+
 /* decomposition.c. A solve is svmc_solver_begin from a feasible b, svmc_solver_iterate until that
  * returns false, and svmc_solver_finish. `restart` returns false at the deadline. */
 void svmc_solver_begin(solver *s);
@@ -91,6 +101,10 @@ double svmc_dual_objective(solver *s); /* needs every row active */
 bool svmc_open_working_set(solver *s);
 void svmc_enlist(working_set *set, int32_t variable);
 bool svmc_run_round(solver *s, double tolerance); /* after a scan; false if nothing moved */
+
+/* screening.c: starts a large solve in float32 from the solution for a sample of its rows. False,
+ * with b as cold as it was, where that would not pay. */
+bool svmc_screen(solver *s);
 
 /* start.c */
 /* Fits `value`, a solution to another problem, to this one's scale. */
