@@ -21,14 +21,18 @@ bool svmc_prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros)
 static int count_uses(layout *f, const svmc_matrix *matrix)
 {
     int sample = (int)MIN(SAMPLE_ROWS, matrix->rows);
+    bool binary = f->binary;
     memset(f->line_of, 0, (size_t)f->features * sizeof *f->line_of);
     for (int64_t pick = 0; pick < sample; pick++) {
         int64_t row = pick * matrix->rows / sample;
         for (int64_t first = matrix_start(matrix, row), at = first;
-             at < matrix_start(matrix, row + 1); at++)
-            f->line_of[matrix->indptr ? matrix->indices[at] : at - first] +=
-                matrix_value(matrix, at) != 0;
+             at < matrix_start(matrix, row + 1); at++) {
+            double value = matrix_value(matrix, at);
+            f->line_of[matrix->indptr ? matrix->indices[at] : at - first] += value != 0;
+            binary &= (value == 0) | (value == 1);
+        }
     }
+    f->binary = binary;
     return sample;
 }
 
@@ -55,10 +59,11 @@ bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matri
     int64_t with_uses[SAMPLE_ROWS + 1] = {0}, rows = matrix->rows, frequent = 0;
     for (int64_t feature = 0; feature < f->features; feature++)
         with_uses[f->line_of[feature]]++;
+    double width = f->binary ? 1 : 4; /* of a value on a line */
     double most_lines =
-        MIN((LINE_BYTES + 8 * (double)nonzeros) / (4 * (double)rows + 1), INT32_MAX / TILE);
+        MIN((LINE_BYTES + 8 * (double)nonzeros) / (width * (double)rows + 1), INT32_MAX / TILE);
     int least = sample + 1;
-    while (least - 1 > MAX(1, FREQUENT * sample) &&
+    while (least - 1 > MAX(1, FREQUENT * width / 4 * sample) &&
            (double)(frequent + with_uses[least - 1]) <= most_lines)
         frequent += with_uses[--least];
     /* A few rare features are not worth an index. */
@@ -77,5 +82,7 @@ bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matri
     }
     /* A wide panel shares each look into the index among more columns. */
     f->strip = indexed > 4 ? MAX_STRIP : f->lines < f->features ? MAX_STRIP / 2 : 2 * TILE;
-    return set_cost(f, isa, 4 + 1.3 * on_lines + 600 * indexed / f->strip + 64 * matches);
+    f->strip = MAX(f->strip, f->binary ? BYTE_TILE : 0);
+    return set_cost(f, isa,
+                    4 + 1.3 * width / 4 * on_lines + 600 * indexed / f->strip + 64 * matches);
 }

@@ -7,6 +7,7 @@
 
 enum {
     TILE = 64,         /* columns that share a line of a panel */
+    BYTE_TILE = 256,   /* those that share a line of bytes */
     MAX_STRIP = 1024,  /* columns in a panel */
     CHUNK = 48,        /* kernel rows summed in `real` before the sum moves to float64 */
     SLICE_DEPTH = 128, /* features summed from zero, before their sum joins a dot product */
@@ -24,15 +25,25 @@ typedef struct {
 } source;
 
 /* Up to a layout's `strip` of packed rows, one in each vector lane. Each tile of them is lines of
- * TILE reals: -norm / 2, then the layout's lines. A sparse panel ends with an index of its rare
- * values.
- */
+ * TILE reals: -norm / 2, then the layout's lines. Lines of bytes follow all the tiles instead. A
+ * sparse panel ends with an index of its rare values. */
 typedef struct {
     const packed_rows *data;
     const int32_t *rows;
     int count;
     void *values;
 } panel;
+
+static inline int64_t tile_lines(const packed_rows *p)
+{
+    return p->in_bytes ? 1 : 1 + p->layout->lines;
+}
+
+static inline int64_t panel_line_bytes(const panel *columns)
+{
+    return columns->data->in_bytes * columns->data->layout->lines *
+           round_up(columns->count, BYTE_TILE);
+}
 
 static inline int64_t panel_rare_values(const panel *columns)
 {

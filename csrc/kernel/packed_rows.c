@@ -23,6 +23,8 @@ double svmc_typical_roundoff(const layout *f, bool single)
 static double dot_roundings(const packed_rows *p, int64_t row)
 {
     int64_t features = p->layout->features;
+    if (p->in_bytes)
+        return 8;
     return 8 + (double)(p->layout->sparse ? p->indptr[row + 1] - p->indptr[row]
                                           : MIN(features, SLICE_DEPTH) + features / SLICE_DEPTH);
 }
@@ -34,6 +36,13 @@ static void set_scales(packed_rows *p, int64_t row)
     /* After the dot product come the transform, the weight, and the sum of a chunk. */
     p->error_scales[row] =
         sqrt(scales.size * (dot_roundings(p, row) * scales.growth + 10 + SUM_ROUNDINGS));
+}
+
+void svmc_use_bytes(packed_rows *p)
+{
+    p->in_bytes = p->binary;
+    for (int64_t row = 0; p->in_bytes && row < p->matrix.rows; row++)
+        set_scales(p, row);
 }
 
 static bool reserve_scales(packed_rows *p, scope *memory)
@@ -57,6 +66,7 @@ typedef struct {
     const scan_loops *scan;
     int64_t task_rows;
     bool counting;
+    _Atomic bool not_binary;
 } place_job;
 
 /* Where a row's next frequent and next rare value go; or, while counting, how many there are. */
@@ -75,7 +85,7 @@ static inline void emit(row_writer *w, int32_t column, double value)
     if (!w->counting) {
         int64_t at = rare ? w->next[1] : w->next[0];
         w->p->indices[at] = column;
-        w->p->values[at] = value * f->scale;
+        w->p->values[at] = f->binary ? value : value * f->scale;
     }
     w->next[0] += !rare, w->next[1] += rare;
 }
@@ -103,6 +113,16 @@ static inline void sparsify(row_writer *w, int64_t row)
     }
 }
 
+static bool are_binary(const packed_rows *p, int64_t first_row, int64_t end_row)
+{
+    bool binary = true;
+    for (int64_t at = p->indptr[first_row]; at < p->indptr[end_row]; at++) {
+        double centre = p->layout->centre[p->indices[at]];
+        binary &= (centre == 0 && p->values[at] == 1) | (centre == 1 && p->values[at] == -1);
+    }
+    return binary;
+}
+
 static void place_rows(void *argument, int64_t task, int worker)
 {
     place_job *job = argument;
@@ -118,10 +138,13 @@ static void place_rows(void *argument, int64_t task, int worker)
         }
         sparsify(&(row_writer){p, false, {p->indptr[row], p->rare_starts[row]}}, row);
     }
-    if (!job->counting)
-        job->scan->norms(p, first, end);
-    for (int64_t row = first; !job->counting && row < end; row++)
+    if (job->counting)
+        return;
+    job->scan->norms(p, first, end);
+    for (int64_t row = first; row < end; row++)
         set_scales(p, row);
+    if (p->layout->binary && !are_binary(p, first, end))
+        job->not_binary = true;
 }
 
 bool svmc_pack_more_rows(packed_rows *p, const layout *f, scope *memory, pool *threads,
@@ -154,6 +177,7 @@ bool svmc_pack_more_rows(packed_rows *p, const layout *f, scope *memory, pool *t
     }
     if (pool_survives(threads, memory))
         svmc_pool_run(threads, place_rows, &job, tasks, cycles);
+    p->binary = f->binary && !job.not_binary;
     return !pool_failed(threads);
 }
 
@@ -216,6 +240,7 @@ layout svmc_plain_layout(const svmc_kernel *kernel, svmc_isa isa, int64_t featur
                     .flags = entry->flags,
                     .features = features,
                     .scale = 1,
+                    .product_scale = 1,
                     .strip = TILE,
                     .cost = {cost, cost},
                     .reading = reading_cost(isa)};
@@ -243,14 +268,22 @@ bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
     if (f->flags & SVMC_USES_GAMMA)
         f->scale = f->term == PRODUCT ? sqrt(factor) : factor;
 
+    double product_scale = f->term == PRODUCT ? f->scale * f->scale : f->scale;
+    f->binary = f->sparse && 1e-12 < product_scale && product_scale < 1e6;
+
     for (;;) {
         if (!choose_centre(f, memory, matrix, nonzeros,
                            f->flags & IS_SHIFT_INVARIANT ? !f->subtracts
                                                          : is_linear(f) && may_shift) ||
             !svmc_choose_panels(f, memory, threads->runtime.isa, matrix, nonzeros))
             svmc_pool_fail(threads, SVMC_NO_MEMORY);
+        f->product_scale = f->binary ? product_scale : 1;
         if (pool_failed(threads) || !svmc_pack_more_rows(p, f, memory, threads, matrix))
             return false;
+        if (f->binary != p->binary) {
+            f->binary = false;
+            continue;
+        }
         double largest = 0;
         bool bounded = matrix->rows && !f->subtracts;
         for (int64_t row = 0; row < matrix->rows; row++)
@@ -264,6 +297,7 @@ bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
             return true;
         }
         f->subtracts = true;
+        f->binary = false;
         f->scale = 1;
     }
 }

@@ -20,6 +20,10 @@ typedef struct {
     bool subtracts; /* a distance on rows so far out that |x|^2 + |z|^2 - 2 x.z cancels even in
                        float64 */
     bool suits_single;
+    /* Sparse rows of 0 and 1. Their values are left unscaled, so that dot products are whole
+     * numbers, and each product is then multiplied by `product_scale`, which is otherwise 1. */
+    bool binary;
+    double product_scale;
     double *centre, scale; /* a packed row is (row - centre) * scale */
     int32_t *centred;      /* sparse: the columns whose centre is not zero */
     int64_t centred_count;
@@ -48,6 +52,8 @@ typedef struct {
     int64_t *indptr, *rare_starts;
     int32_t *indices;
     double *values;
+    bool binary;   /* these rows too are of 0 and 1, in a binary layout */
+    bool in_bytes; /* see svmc_use_bytes */
 } packed_rows;
 
 static inline bool is_precomputed(const layout *f)
@@ -85,6 +91,10 @@ bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
 bool svmc_pack_more_rows(packed_rows *p, const layout *f, scope *memory, pool *threads,
                          const svmc_matrix *matrix);
 
+/* For rows that will meet only binary sources. If they are binary too, their panels then have a
+ * byte for each value, and their products are exact. */
+void svmc_use_bytes(packed_rows *p);
+
 /* One with no centre, scale or panels. */
 layout svmc_plain_layout(const svmc_kernel *kernel, svmc_isa isa, int64_t features);
 
@@ -104,6 +114,7 @@ void svmc_matrix_centre(const svmc_matrix *matrix, double *centre);
 
 /* layout.c */
 bool svmc_prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros);
-/* Chooses the lines and the strip, and sets the cost. False when memory runs out. */
+/* Chooses the lines and the strip, and sets the cost. Clears `binary` if a sample of the rows
+ * refutes it. False when memory runs out. */
 bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matrix *matrix,
                         int64_t nonzeros);

@@ -23,9 +23,17 @@ static void load_row(const packed_rows *p, int64_t row, void *out)
 
 INLINE real *panel_line(const panel *columns, int64_t line, int column)
 {
-    int64_t tile_lines = 1 + columns->data->layout->lines;
-    return (real *)columns->values + ((unsigned)column / TILE * tile_lines + line) * TILE +
+    return (real *)columns->values +
+           ((unsigned)column / TILE * tile_lines(columns->data) + line) * TILE +
            (unsigned)column % TILE;
+}
+
+/* The first line of bytes for a column. Each next one is BYTE_TILE further on. */
+INLINE uint8_t *byte_line(const panel *columns, int column)
+{
+    return (uint8_t *)panel_line(columns, 0, (int)round_up(columns->count, TILE)) +
+           (unsigned)column / BYTE_TILE * columns->data->layout->lines * BYTE_TILE +
+           (unsigned)column % BYTE_TILE;
 }
 
 /* Fills the panel's lines with the features from `start` on. */
@@ -72,7 +80,7 @@ typedef struct {
 
 INLINE rare_index *index_of(const panel *columns)
 {
-    return (rare_index *)(void *)panel_line(columns, 0, (int)round_up(columns->count, TILE));
+    return (rare_index *)(void *)(byte_line(columns, 0) + panel_line_bytes(columns));
 }
 
 INLINE int64_t bucket_of(int32_t feature, const rare_index *index)
@@ -102,9 +110,13 @@ static void pack_sparse(const panel *columns)
     memset(starts, 0, (size_t)(buckets + 2) * sizeof *starts);
     for (int column = 0; column < columns->count; column++) {
         real *lines = panel_line(columns, 1, column);
+        uint8_t *bytes = p->in_bytes ? byte_line(columns, column) : NULL;
         int32_t row = columns->rows[column];
         for (int64_t at = p->indptr[row], end = p->rare_starts[row]; at < end; at++)
-            lines[(int64_t)line_of[p->indices[at]] * TILE] = (real)p->values[at];
+            if (bytes)
+                bytes[(int64_t)line_of[p->indices[at]] * BYTE_TILE] = 1;
+            else
+                lines[(int64_t)line_of[p->indices[at]] * TILE] = (real)p->values[at];
         for (int64_t at = p->rare_starts[row], end = p->indptr[row + 1]; at < end; at++)
             starts[bucket_of(p->indices[at], &hash) + 2]++;
     }

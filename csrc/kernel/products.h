@@ -176,6 +176,7 @@ INLINE void multiply_frequent(const source *rows, int count, const panel *column
                               bool add, void *const *out, feature_term term)
 {
     const real *lines[2] = {panel_line(columns, 1, column), panel_line(columns, 1, column + TILE)};
+    const real scale = (real)columns->data->layout->product_scale;
     for (int r = 0; r < count; r++) {
         vec sums[8];
         real *line = (real *)out[r] + column;
@@ -186,7 +187,36 @@ INLINE void multiply_frequent(const source *rows, int count, const panel *column
             UNROLL for (int v = 0; v < vectors; v++)
                 sums[v] = add_feature(term, false, value, load(lines[v * LANES / TILE] + terms[k].place + v * LANES % TILE), sums[v]);
         }
-        UNROLL for (int v = 0; v < vectors; v++) store(line + v * LANES, sums[v]);
+        UNROLL for (int v = 0; v < vectors; v++) store(line + v * LANES, sums[v] * scale);
+    }
+}
+
+/* Binary rows: the product is the count of features that both have. A byte holds a count of up to
+ * UINT8_MAX, so a longer source takes several turns. */
+INLINE void count_frequent(const source *rows, int count, const panel *columns, int column, bool add, void *const *out)
+{
+    enum { VECTORS = MIN(8, BYTE_TILE / VECTOR_BYTES) };
+    const uint8_t *lines = byte_line(columns, column);
+    const real scale = (real)columns->data->layout->product_scale;
+    int width = MIN(VECTORS * VECTOR_BYTES, whole_vectors(columns->count) - column);
+    for (int r = 0; r < count; r++) {
+        real *line = (real *)out[r] + column;
+        const sparse_value *terms = rows[r].values;
+        int32_t k = 0, frequent = rows[r].frequent;
+        do {
+            bool adds = k || (add && has_rare(rows + r));
+            byte_vec counts[VECTORS] = {0};
+            _Alignas(64) uint8_t stored[VECTORS * VECTOR_BYTES];
+            for (int32_t end = MIN(k + UINT8_MAX, frequent); k < end; k++)
+                UNROLL for (int v = 0; v < VECTORS; v++)
+                    counts[v] += ((const byte_vec *)(lines + (int64_t)terms[k].place * (BYTE_TILE / TILE)))[v];
+            UNROLL for (int v = 0; v < VECTORS; v++) ((byte_vec *)stored)[v] = counts[v];
+            real factor = k == frequent ? scale : 1;
+            for (int at = 0; at < width; at += LANES) {
+                vec sum = load_bytes(stored + at);
+                store(line + at, (adds ? sum + load(line + at) : sum) * factor);
+            }
+        } while (k < frequent);
     }
 }
 
@@ -198,6 +228,8 @@ INLINE void multiply_sparse_with(const source *rows, int count, const panel *col
     if (rare)
         multiply_rare(rows, count, columns, out, term);
     int column = 0, end = whole_vectors(columns->count);
+    for (; columns->data->in_bytes && column < end; column += MIN(8 * VECTOR_BYTES, BYTE_TILE))
+        count_frequent(rows, count, columns, column, rare, out);
     for (; term == PRODUCT && column + 8 * LANES <= end; column += 8 * LANES)
         multiply_frequent(rows, count, columns, column, 8, rare, out, term);
     for (; column + 4 * LANES <= end; column += 4 * LANES)

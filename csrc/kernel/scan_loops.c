@@ -86,7 +86,7 @@ static void norms(packed_rows *p, int64_t first_row, int64_t end_row)
             load_features(p, row, first, count, staged);
             norm += norm_of(f, staged, count);
         }
-        p->norms[row] = norm;
+        p->norms[row] = norm * f->product_scale;
     }
 }
 

@@ -27,7 +27,8 @@ void svmc_scratch_release(thread_scratch *scratches, int count)
 int64_t svmc_panel_bytes(const panel *columns, const tile_loops *loops)
 {
     const layout *f = columns->data->layout;
-    int64_t bytes = (1 + f->lines) * round_up(columns->count, TILE) * loops->width;
+    int64_t bytes = tile_lines(columns->data) * round_up(columns->count, TILE) * loops->width +
+                    panel_line_bytes(columns);
     if (f->sparse)
         bytes += 4 * (panel_buckets(columns) + 4) + 2 * loops->width * panel_rare_values(columns);
     /* The index counts in 32 bits. Past that, ask for a size that will be refused. */

@@ -330,6 +330,7 @@ static svmc_error predict(const svmc_runtime *runtime, const svmc_matrix *rows, 
                                         p->directions ? &p->plain : &p->layout);
     if (job.scratches && (p->directions || svmc_pack_more_rows(&job.rows, &p->layout, &job.memory,
                                                                &threads, rows))) {
+        svmc_use_bytes(&job.rows);
         run_panels(&job, job.winners && p->class_errors);
         if (job.single)
             redo_uncertain_rows(&job);

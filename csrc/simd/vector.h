@@ -63,6 +63,7 @@ typedef int64_t real_bits;
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_bits ivec __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t byte_vec __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 typedef real unaligned_vec
     __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BYTES), may_alias));
 
@@ -100,6 +101,23 @@ INLINE vec splat(real value) { return (vec){EACH_LANE(LANE_SAME, value)}; }
 INLINE ivec lane_numbers(void) { return (ivec){EACH_LANE(LANE_FLIP, 0)}; }
 INLINE vec load(const real *from) { return *(const unaligned_vec *)from; }
 INLINE void store(real *to, vec value) { *(unaligned_vec *)to = value; }
+/* LANES bytes, each as a real. */
+INLINE vec load_bytes(const uint8_t *from)
+{
+#if VECTOR_BYTES > 16
+    __m128i bytes = LANES == 16  ? _mm_loadu_si128((const void *)from)
+                    : LANES == 8 ? _mm_loadu_si64(from)
+                                 : _mm_loadu_si32(from);
+#endif
+#if VECTOR_BYTES == 64
+    return X86(cvtepi32)(BY_WIDTH(_mm512_cvtepu8_epi32, _mm256_cvtepu8_epi32)(bytes));
+#elif VECTOR_BYTES == 32
+    return X86(cvtepi32)(BY_WIDTH(_mm256_cvtepu8_epi32, _mm_cvtepu8_epi32)(bytes));
+#else
+#define LANE_BYTE(lane, from) (from)[lane]
+    return (vec){EACH_LANE(LANE_BYTE, from)};
+#endif
+}
 INLINE vec choose(ivec mask, vec yes, vec no)
 {
     return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
