@@ -28,6 +28,8 @@ typedef struct {
     /* NULL, unless rounding in the sum of b * x would hide a linear model's weight vector. Then the
      * weights as Newton's method found them, and the b that they stand for. */
     double *base_weights, *base;
+    /* NULL, or for each side what svmc_class_block gives for its rows. Then no rows are merged. */
+    const float *class_blocks[2];
 } dual;
 
 static inline double coefficient(const dual *d, int64_t id)

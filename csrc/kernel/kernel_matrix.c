@@ -39,6 +39,7 @@ void svmc_kernel_release(kernel_matrix *K)
 {
     kernel_healthy(K);
     svmc_rows_close(&K->rows);
+    svmc_rows_close(&K->exact_rows);
     svmc_scope_release(&K->memory);
     *K = (kernel_matrix){K->threads,       K->problem, K->cache_bytes,
                          K->planned_bytes, K->status,  .shrinking.shrinkable_since = INT64_MAX};
@@ -185,6 +186,14 @@ static bool start_from(kernel_matrix *K, bool single, int64_t count, double dead
     K->status.single = single;
     svmc_activate_rows(K, count);
     svmc_rows_set_columns(&K->rows, single, K->by.data_row, count);
+    if (holds_whole_matrix(K)) {
+        svmc_cache_whole_matrix(K);
+        if (kernel_healthy(K))
+            svmc_sum_whole_matrix(K);
+        memset(K->errors.exact_at, 0, (size_t)d->count * sizeof(double));
+        K->errors.summed_at = 0;
+        return true;
+    }
     return fresh_gradients(K, single, K->by.id, count, deadline, K->by.gradient);
 }
 

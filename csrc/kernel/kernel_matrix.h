@@ -19,6 +19,7 @@ typedef enum {
     ROW_BY_ROW,    /* whole rows through the cache, as svmc_kernel_partner needs them */
     WEIGHT_VECTOR, /* linear kernel: an update is one pass with a weight vector */
     LOCAL,         /* far strips are skipped, and nothing is cached */
+    WHOLE_MATRIX,  /* see whole_matrix.h; as TILED once the values are float64 */
 } rows_mode;
 
 typedef struct kernel_matrix kernel_matrix;

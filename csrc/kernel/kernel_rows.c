@@ -105,20 +105,24 @@ void svmc_rows_add(kernel_rows *k, const terms *t, double *sums)
     }
 }
 
+void svmc_rows_compute(kernel_rows *k, const int32_t *rows, int64_t count, char *const *lines)
+{
+    sweep p = {.loops = k->loops,
+               .columns = k->columns,
+               .column_count = k->column_count,
+               .count = count,
+               .missing_count = count,
+               .lines = lines};
+    svmc_run_sweep(k, p, rows);
+}
+
 const void *svmc_rows_fetch(kernel_rows *k, int32_t row, int32_t key)
 {
     char *line = svmc_cache_use(&k->cached, key);
     k->status->hits += line != NULL;
     k->status->misses += line == NULL;
     if (!line && (line = svmc_cache_admit(&k->cached, key, 1)))
-        svmc_run_sweep(k,
-                       (sweep){.loops = k->loops,
-                               .columns = k->columns,
-                               .column_count = k->column_count,
-                               .count = 1,
-                               .missing_count = 1,
-                               .lines = &line},
-                       &row);
+        svmc_rows_compute(k, &row, 1, &line);
     return rows_healthy(k) ? line : NULL;
 }
 
@@ -135,6 +139,10 @@ static void gather_rows(void *argument, int64_t task, int worker)
     const gather_job *job = argument;
     for (int64_t at = task * GATHER_ROWS; at < MIN((task + 1) * GATHER_ROWS, job->t->count); at++) {
         const void *line = svmc_cache_peek(&job->k->cached, job->t->keys[at]);
+        /* Where most of a row's memory lines will be picked from, reading it in order is faster. */
+        for (int64_t byte = 0, bytes = job->k->column_count * job->k->loops->width;
+             line && bytes <= 64 * job->t->count && byte < bytes; byte += 64)
+            __builtin_prefetch((const char *)line + byte);
         if (line)
             job->k->loops->gather(line, job->positions, job->t->count, job->k->lines[at]);
     }

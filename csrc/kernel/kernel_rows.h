@@ -70,6 +70,8 @@ bool svmc_rows_add_uncached(kernel_rows *k, bool single, const terms *t, const i
 void svmc_rows_project(kernel_rows *k, const double *direction, const int32_t *columns,
                        int64_t count, double *sums);
 
+/* Writes some rows over the columns, in lines with room for whole tiles. */
+void svmc_rows_compute(kernel_rows *k, const int32_t *rows, int64_t count, char *const *lines);
 /* One row over the columns, always cached, and valid until two more are asked for. */
 const void *svmc_rows_fetch(kernel_rows *k, int32_t row, int32_t key);
 /* K(rows, rows) of the terms, which stand at `positions` among the columns. */

@@ -116,6 +116,8 @@ typedef struct {
     void (*symmetry)(const svmc_matrix *square, int64_t first_row, svmc_symmetry *found);
     void (*norms)(packed_rows *p, int64_t first_row, int64_t end_row);
     void (*add_packed_row)(const packed_rows *p, int64_t row, double weight, double *sum);
+    /* sums += weight * line, and sizes += |weight * line|, in float64. */
+    void (*add_line)(const float *line, double weight, int64_t count, double *sums, double *sizes);
     /* A bucket is one lane of `depth` vectors in a row. */
     void (*rank)(const double *gradient, const double *up, const double *down, int64_t from,
                  int64_t to, int depth, const buckets ends[2], int64_t first_bucket);

@@ -72,6 +72,11 @@ int64_t svmc_kernel_refine(kernel_matrix *K, double allowed, double deadline)
 {
     const dual *d = K->problem;
     assert(K->status.active == d->count);
+    if (holds_whole_matrix(K) && K->errors.summed_at < K->errors.total) {
+        svmc_sum_whole_matrix(K);
+        K->status.move_squares = 0;
+        return d->count;
+    }
     double net = net_error(K);
     int64_t count = 0, others = 0;
     for (int32_t id = 0; id < d->count; id++) {

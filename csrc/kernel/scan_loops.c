@@ -100,6 +100,13 @@ static void add_packed_row(const packed_rows *p, int64_t row, double weight, dou
     }
 }
 
+static void add_line(const float *line, double weight, int64_t count, double *restrict sums,
+                     double *restrict sizes)
+{
+    for (int64_t at = 0; at < count; at++)
+        sums[at] += weight * line[at], sizes[at] += fabs(weight * line[at]);
+}
+
 static void rank(const double *gradient, const double *up, const double *down, int64_t from, int64_t to,
                  int depth, const buckets ends[2], int64_t bucket)
 {
@@ -160,4 +167,4 @@ static int64_t partner(const double *gradient, const double *down, const double 
     return where[lane];
 }
 
-DEFINE_LOOPS(scan_loops, scan) = {LANES, profile, symmetry, norms, add_packed_row, rank, count_above, mark_needed, partner};
+DEFINE_LOOPS(scan_loops, scan) = {LANES, profile, symmetry, norms, add_packed_row, add_line, rank, count_above, mark_needed, partner};

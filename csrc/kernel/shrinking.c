@@ -86,7 +86,7 @@ double svmc_kernel_unshrink_cost(const kernel_matrix *K)
 bool svmc_kernel_shrink(kernel_matrix *K, const kkt *ends)
 {
     const dual *d = K->problem;
-    if (K->status.active < FEWEST_ROWS)
+    if (K->status.active < FEWEST_ROWS || holds_whole_matrix(K))
         return false;
     uint8_t *keep = K->some_flags;
     int64_t kept = mark_needed(K, ends, keep), active = K->status.active;

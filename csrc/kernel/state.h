@@ -1,4 +1,4 @@
-/* The inside of a kernel_matrix, for the four files that implement it. */
+/* The inside of a kernel_matrix, for the files that implement it. */
 #pragma once
 
 #include <assert.h>
@@ -41,7 +41,8 @@ typedef struct {
 /* A gradient is off by at most error_scale(row) * (total - exact_at[id]). */
 typedef struct {
     double total, *exact_at;
-    double of_sums; /* for a kernel of size 1, the most that weighting and adding have lost */
+    double of_sums;   /* for a kernel of size 1, the most that weighting and adding have lost */
+    double summed_at; /* `total` at the latest svmc_sum_whole_matrix */
 } error_bounds;
 
 struct kernel_matrix {
@@ -54,6 +55,8 @@ struct kernel_matrix {
     scan_state scan;
     shrink_state shrinking;
     error_bounds errors;
+    float **whole_lines;    /* by id, in the cache, while it holds the whole matrix */
+    kernel_rows exact_rows; /* which computes that */
 
     /* Room for a value for each row. Nothing in it outlasts a call. */
     scope memory;
@@ -70,6 +73,11 @@ static inline bool kernel_healthy(kernel_matrix *K)
 static inline double current_cost(const kernel_matrix *K)
 {
     return value_cost(K->problem->data->layout, K->status.single);
+}
+
+static inline bool holds_whole_matrix(const kernel_matrix *K)
+{
+    return K->status.mode == WHOLE_MATRIX && K->status.single;
 }
 
 static inline void clear_terms(kernel_matrix *K)
@@ -90,3 +98,5 @@ bool svmc_record_shrink(kernel_matrix *K, int64_t count);
 /* Computes in float32 the gradients at positions from `first` to the last. */
 bool svmc_first_gradients(kernel_matrix *K, int64_t first, double deadline);
 void svmc_forget_shrinking(kernel_matrix *K);
+void svmc_cache_whole_matrix(kernel_matrix *K);
+void svmc_sum_whole_matrix(kernel_matrix *K); /* sets every gradient, and its error bound */

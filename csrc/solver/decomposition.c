@@ -22,6 +22,8 @@ static rows_mode choose_mode(const solver *s)
         return ROW_BY_ROW;
     if (s->dual.negligible > 0)
         return LOCAL;
+    if (s->dual.class_blocks[POSITIVE])
+        return WHOLE_MATRIX;
     return is_linear(layout_of(s)) && !rows_pay ? WEIGHT_VECTOR : TILED;
 }
 

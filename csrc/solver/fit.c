@@ -1,6 +1,7 @@
 /* Runs a set of problems on one copy of the packed rows: side by side, or each on all the threads.
  */
 #include "kernel/duplicates.h"
+#include "solver/class_blocks.h"
 #include "solver/solver.h"
 
 struct svmc_support {
@@ -12,6 +13,7 @@ struct svmc_support {
 typedef struct {
     const svmc_problems *problems;
     const int32_t *duplicates;
+    class_blocks blocks;
     svmc_report *reports;
     svmc_support *support;
     solver *solvers;
@@ -53,6 +55,9 @@ static void run_problem(void *argument, int64_t index, int worker)
     /* Each problem gets an equal share of the time that is left. */
     double now = svmc_monotonic_seconds(), left = (double)job->waiting--;
     s->deadline = now + (job->deadline - now) * fmin(1, job->workers / left);
+    for (int side = 0; job->blocks.by_start && side < 2; side++)
+        s->dual.class_blocks[side] =
+            job->blocks.by_start[job->problems->spans[4 * index + 2 * side]];
     svmc_begin_problem(s, job->problems, job->duplicates, index, &job->support->lists[index]);
     s->state.steps = job->support->lists[index].rows ? job->reports[index].steps : 0;
     run_rounds(job, index, worker);
@@ -82,6 +87,29 @@ static double plan_side_by_side(const svmc_problems *problems, const layout *f, 
         return 0;
     *cache_bytes = (*cache_bytes - excess) / workers;
     return total * value_cost(f, true) + 3e4 * (double)problems->count;
+}
+
+/* Solves two pairs of classes, and shares the classes' blocks if both would have gained by that.
+ * Returns the bytes that the largest pair's whole matrix then takes, or zero. */
+static double probe_pairs(fit_job *job, scope *memory, const packed_rows *p)
+{
+    const svmc_problems *problems = job->problems;
+    solver *s = job->solvers;
+    job->blocks = svmc_plan_class_blocks(problems, s->settings, p->layout);
+    for (int probe = 0; probe < 2; probe++) {
+        int64_t index = job->blocks.probes[probe];
+        if (!job->blocks.bytes)
+            return 0;
+        run_problem(job, index, 0);
+        if (pool_failed(s->threads) || !s->kernel_status->single ||
+            !svmc_class_blocks_pay(problems, p->layout, index, job->reports[index].support_count))
+            return 0;
+    }
+    svmc_kernel_release(s->kernel);
+    svmc_compute_class_blocks(&job->blocks, memory, s->threads, problems, p);
+    job->duplicates = NULL;
+    job->reports[job->blocks.probes[0]].kernel_evaluations += (int64_t)job->blocks.bytes / 4;
+    return job->blocks.pair_bytes;
 }
 
 static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_settings *settings,
@@ -118,8 +146,11 @@ static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_
     }
     job->deadline = deadline;
     job->workers = cycles > 0 ? width : 1;
-    /* Time that easy problems did not need goes to those that ran out of it. */
     job->waiting = problems->count;
+    double pair_bytes = probe_pairs(job, memory, &p);
+    if (pair_bytes && job->blocks.bytes + width * pair_bytes > settings->cache_bytes)
+        cycles = 0;
+    /* Time that easy problems did not need goes to those that ran out of it. */
     do {
         job->done = problems->count - job->waiting;
         svmc_pool_run(threads, run_problem, job, problems->count, cycles);
