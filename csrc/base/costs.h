@@ -20,6 +20,13 @@ static inline vector_costs costs_of(svmc_isa isa, bool single)
     return COSTS[isa][single];
 }
 
+/* Whether one instruction multiplies 16-bit integers in pairs and adds each pair's products. */
+#ifdef __x86_64__
+#define HAS_INTEGER_PRODUCTS 1
+#else
+#define HAS_INTEGER_PRODUCTS 0
+#endif
+
 /* Reading a float32 value back from memory. Narrower vectors come with slower memory. */
 static inline double reading_cost(svmc_isa isa) { return isa == SVMC_AVX512 ? 0.4 : 1.1; }
 

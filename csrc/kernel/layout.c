@@ -8,7 +8,7 @@ static const double SPARSE_DENSITY = 0.25;
 /* A feature in more than this share of the rows is cheaper on a line than in the index. */
 static const double FREQUENT = 1.0 / 48;
 static const double LINE_BYTES = 32 << 20;
-enum { SPARSE_FEATURES = 24, SAMPLE_ROWS = 1024 };
+enum { SPARSE_FEATURES = 24, SAMPLE_ROWS = 1024, LATTICE_ROWS = 32 };
 enum { MOST_DENSE_LINES = 1 << 16, STREAMED_LINES = 8 * SLICE_DEPTH };
 
 bool svmc_prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros)
@@ -17,22 +17,43 @@ bool svmc_prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros)
            (double)nonzeros < SPARSE_DENSITY * (double)matrix->rows * (double)matrix->columns;
 }
 
+double svmc_lattice_scale(const layout *f, const svmc_matrix *matrix)
+{
+    /* Bounding boxes and weight vectors are made of dense packed rows at the kernel's own scale. */
+    if (!f->sparse && (f->term != PRODUCT || is_linear(f) || f->features <= MOST_BOX_FEATURES ||
+                       f->features > MOST_DENSE_LINES || !HAS_INTEGER_PRODUCTS))
+        return 0;
+    double least = INFINITY, most = 0;
+    int64_t sample = MIN(LATTICE_ROWS, matrix->rows);
+    for (int64_t pick = 0; pick < sample; pick++) {
+        int64_t row = pick * matrix->rows / sample, first = matrix_start(matrix, row);
+        for (int64_t at = 0; at < (f->sparse ? matrix_start(matrix, row + 1) - first : f->features);
+             at++) {
+            double size = f->sparse ? matrix_value(matrix, first + at)
+                                    : fabs(matrix_cell(matrix, row, at) - f->centre[at]);
+            least = size != 0 ? MIN(least, size) : least, most = MAX(most, size);
+        }
+        if (!(most <= LARGEST_INTEGRAL * least))
+            return 0;
+    }
+    if (f->sparse)
+        return least == 1 && most == 1;
+    double steps = rint(most / least);
+    return most > 0 && fabs(most / least - steps) < 1e-6 ? steps / most : 0;
+}
+
 /* Counts in `line_of` how many of a sample of rows use each feature; returns the sample's size. */
 static int count_uses(layout *f, const svmc_matrix *matrix)
 {
     int sample = (int)MIN(SAMPLE_ROWS, matrix->rows);
-    bool binary = f->binary;
     memset(f->line_of, 0, (size_t)f->features * sizeof *f->line_of);
     for (int64_t pick = 0; pick < sample; pick++) {
         int64_t row = pick * matrix->rows / sample;
         for (int64_t first = matrix_start(matrix, row), at = first;
-             at < matrix_start(matrix, row + 1); at++) {
-            double value = matrix_value(matrix, at);
-            f->line_of[matrix->indptr ? matrix->indices[at] : at - first] += value != 0;
-            binary &= (value == 0) | (value == 1);
-        }
+             at < matrix_start(matrix, row + 1); at++)
+            f->line_of[matrix->indptr ? matrix->indices[at] : at - first] +=
+                matrix_value(matrix, at) != 0;
     }
-    f->binary = binary;
     return sample;
 }
 
@@ -40,9 +61,9 @@ static int count_uses(layout *f, const svmc_matrix *matrix)
 static bool set_cost(layout *f, svmc_isa isa, double features)
 {
     features *= f->term == PRODUCT ? 1 : f->term == MINIMUM ? 3 : 6;
-    for (int single = 0; single < 2; single++)
-        f->cost[single] =
-            features * costs_of(isa, single).feature + costs_of(isa, single).transform;
+    for (int single = 0; single < 2; single++) /* integers cost the same in either width */
+        f->cost[single] = features * costs_of(isa, single || f->integral).feature +
+                          costs_of(isa, single).transform;
     return true;
 }
 
@@ -52,14 +73,14 @@ bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matri
     f->lines = !f->sparse && f->features > MOST_DENSE_LINES ? STREAMED_LINES : f->features;
     f->strip = TILE;
     if (!f->sparse)
-        return set_cost(f, isa, (double)f->features);
+        return set_cost(f, isa, (double)f->features * (f->integral ? 0.6 : 1));
     if (!RESERVE(memory, f->line_of, f->features))
         return false;
     int sample = count_uses(f, matrix);
     int64_t with_uses[SAMPLE_ROWS + 1] = {0}, rows = matrix->rows, frequent = 0;
     for (int64_t feature = 0; feature < f->features; feature++)
         with_uses[f->line_of[feature]]++;
-    double width = f->binary ? 1 : 4; /* of a value on a line */
+    double width = f->integral ? 1 : 4; /* of a value on a line */
     double most_lines =
         MIN((LINE_BYTES + 8 * (double)nonzeros) / (width * (double)rows + 1), INT32_MAX / TILE);
     int least = sample + 1;
@@ -82,7 +103,7 @@ bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matri
     }
     /* A wide panel shares each look into the index among more columns. */
     f->strip = indexed > 4 ? MAX_STRIP : f->lines < f->features ? MAX_STRIP / 2 : 2 * TILE;
-    f->strip = MAX(f->strip, f->binary ? BYTE_TILE : 0);
+    f->strip = MAX(f->strip, f->integral ? BYTE_TILE : 0);
     return set_cost(f, isa,
                     4 + 1.3 * width / 4 * on_lines + 600 * indexed / f->strip + 64 * matches);
 }

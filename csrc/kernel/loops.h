@@ -34,15 +34,18 @@ typedef struct {
     void *values;
 } panel;
 
-static inline int64_t tile_lines(const packed_rows *p)
+/* Of reals, in each tile. As 16-bit integers, several features share a real. */
+static inline int64_t tile_lines(const packed_rows *p, int width)
 {
-    return p->in_bytes ? 1 : 1 + p->layout->lines;
+    const layout *f = p->layout;
+    return 1 + (!p->as_integers ? f->lines : f->sparse ? 0 : divide_up(2 * f->features, width));
 }
 
 static inline int64_t panel_line_bytes(const panel *columns)
 {
-    return columns->data->in_bytes * columns->data->layout->lines *
-           round_up(columns->count, BYTE_TILE);
+    const layout *f = columns->data->layout;
+    return columns->data->as_integers && f->sparse ? f->lines * round_up(columns->count, BYTE_TILE)
+                                                   : 0;
 }
 
 static inline int64_t panel_rare_values(const panel *columns)
@@ -114,7 +117,8 @@ typedef struct {
     void (*profile)(const svmc_matrix *dense, int64_t from, int64_t to, double shift,
                     lane_sums *sums);
     void (*symmetry)(const svmc_matrix *square, int64_t first_row, svmc_symmetry *found);
-    void (*norms)(packed_rows *p, int64_t first_row, int64_t end_row);
+    /* In an integral layout, returns whether the rows fit it. */
+    bool (*norms)(packed_rows *p, int64_t first_row, int64_t end_row);
     void (*add_packed_row)(const packed_rows *p, int64_t row, double weight, double *sum);
     /* sums += weight * line, and sizes += |weight * line|, in float64. */
     void (*add_line)(const float *line, double weight, int64_t count, double *sums, double *sizes);

@@ -23,8 +23,8 @@ double svmc_typical_roundoff(const layout *f, bool single)
 static double dot_roundings(const packed_rows *p, int64_t row)
 {
     int64_t features = p->layout->features;
-    if (p->in_bytes)
-        return 8;
+    if (p->as_integers) /* where the slices join */
+        return 8 + (double)(p->layout->sparse ? 0 : features / SLICE_DEPTH);
     return 8 + (double)(p->layout->sparse ? p->indptr[row + 1] - p->indptr[row]
                                           : MIN(features, SLICE_DEPTH) + features / SLICE_DEPTH);
 }
@@ -38,10 +38,10 @@ static void set_scales(packed_rows *p, int64_t row)
         sqrt(scales.size * (dot_roundings(p, row) * scales.growth + 10 + SUM_ROUNDINGS));
 }
 
-void svmc_use_bytes(packed_rows *p)
+void svmc_use_integers(packed_rows *p)
 {
-    p->in_bytes = p->binary;
-    for (int64_t row = 0; p->in_bytes && row < p->matrix.rows; row++)
+    p->as_integers = p->integral;
+    for (int64_t row = 0; p->as_integers && row < p->matrix.rows; row++)
         set_scales(p, row);
 }
 
@@ -66,7 +66,7 @@ typedef struct {
     const scan_loops *scan;
     int64_t task_rows;
     bool counting;
-    _Atomic bool not_binary;
+    _Atomic bool not_integral;
 } place_job;
 
 /* Where a row's next frequent and next rare value go; or, while counting, how many there are. */
@@ -85,7 +85,7 @@ static inline void emit(row_writer *w, int32_t column, double value)
     if (!w->counting) {
         int64_t at = rare ? w->next[1] : w->next[0];
         w->p->indices[at] = column;
-        w->p->values[at] = f->binary ? value : value * f->scale;
+        w->p->values[at] = value * f->scale;
     }
     w->next[0] += !rare, w->next[1] += rare;
 }
@@ -113,16 +113,6 @@ static inline void sparsify(row_writer *w, int64_t row)
     }
 }
 
-static bool are_binary(const packed_rows *p, int64_t first_row, int64_t end_row)
-{
-    bool binary = true;
-    for (int64_t at = p->indptr[first_row]; at < p->indptr[end_row]; at++) {
-        double centre = p->layout->centre[p->indices[at]];
-        binary &= (centre == 0 && p->values[at] == 1) | (centre == 1 && p->values[at] == -1);
-    }
-    return binary;
-}
-
 static void place_rows(void *argument, int64_t task, int worker)
 {
     place_job *job = argument;
@@ -140,11 +130,10 @@ static void place_rows(void *argument, int64_t task, int worker)
     }
     if (job->counting)
         return;
-    job->scan->norms(p, first, end);
+    if (!job->scan->norms(p, first, end))
+        job->not_integral = true;
     for (int64_t row = first; row < end; row++)
         set_scales(p, row);
-    if (p->layout->binary && !are_binary(p, first, end))
-        job->not_binary = true;
 }
 
 bool svmc_pack_more_rows(packed_rows *p, const layout *f, scope *memory, pool *threads,
@@ -177,7 +166,7 @@ bool svmc_pack_more_rows(packed_rows *p, const layout *f, scope *memory, pool *t
     }
     if (pool_survives(threads, memory))
         svmc_pool_run(threads, place_rows, &job, tasks, cycles);
-    p->binary = f->binary && !job.not_binary;
+    p->integral = !job.not_integral && f->integral;
     return !pool_failed(threads);
 }
 
@@ -246,6 +235,17 @@ layout svmc_plain_layout(const svmc_kernel *kernel, svmc_isa isa, int64_t featur
                     .reading = reading_cost(isa)};
 }
 
+/* `scale` is the one that the kernel asks for. */
+static void choose_scales(layout *f, const svmc_matrix *matrix, double scale, bool may_be_integral)
+{
+    double lattice = may_be_integral ? svmc_lattice_scale(f, matrix) : 0;
+    double product_scale = lattice > 0 ? pow(scale / lattice, f->term == PRODUCT ? 2 : 1) : 0;
+    /* Within these limits, rows that overflow float32 before it is applied have no error bound. */
+    f->integral = 1e-12 < product_scale && product_scale < 1e6;
+    f->scale = f->integral ? lattice : scale;
+    f->product_scale = f->integral ? product_scale : 1;
+}
+
 bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
                     const svmc_matrix *matrix, int64_t nonzeros, const svmc_kernel *kernel,
                     bool may_shift)
@@ -265,25 +265,18 @@ bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
     f->mean_terms = f->sparse ? row_nonzeros : (double)f->features;
     /* With this scale a distance's inner value is the sum of the terms less half of each norm. */
     double factor = kernel->gamma * (distance ? 2 * M_LOG2E : 1);
-    if (f->flags & SVMC_USES_GAMMA)
-        f->scale = f->term == PRODUCT ? sqrt(factor) : factor;
+    double scale = !(f->flags & SVMC_USES_GAMMA) ? 1 : f->term == PRODUCT ? sqrt(factor) : factor;
 
-    double product_scale = f->term == PRODUCT ? f->scale * f->scale : f->scale;
-    f->binary = f->sparse && 1e-12 < product_scale && product_scale < 1e6;
-
-    for (;;) {
-        if (!choose_centre(f, memory, matrix, nonzeros,
-                           f->flags & IS_SHIFT_INVARIANT ? !f->subtracts
-                                                         : is_linear(f) && may_shift) ||
-            !svmc_choose_panels(f, memory, threads->runtime.isa, matrix, nonzeros))
-            svmc_pool_fail(threads, SVMC_NO_MEMORY);
-        f->product_scale = f->binary ? product_scale : 1;
-        if (pool_failed(threads) || !svmc_pack_more_rows(p, f, memory, threads, matrix))
-            return false;
-        if (f->binary != p->binary) {
-            f->binary = false;
-            continue;
+    for (bool may_be_integral = true;; may_be_integral = false) {
+        bool centres = f->flags & IS_SHIFT_INVARIANT ? !f->subtracts : is_linear(f) && may_shift;
+        if (choose_centre(f, memory, matrix, nonzeros, centres)) {
+            choose_scales(f, matrix, f->subtracts ? 1 : scale, may_be_integral);
+            svmc_choose_panels(f, memory, threads->runtime.isa, matrix, nonzeros);
         }
+        if (!pool_survives(threads, memory) || !svmc_pack_more_rows(p, f, memory, threads, matrix))
+            return false;
+        if (f->integral != p->integral)
+            continue;
         double largest = 0;
         bool bounded = matrix->rows && !f->subtracts;
         for (int64_t row = 0; row < matrix->rows; row++)
@@ -297,7 +290,5 @@ bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
             return true;
         }
         f->subtracts = true;
-        f->binary = false;
-        f->scale = 1;
     }
 }

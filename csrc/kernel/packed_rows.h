@@ -20,9 +20,10 @@ typedef struct {
     bool subtracts; /* a distance on rows so far out that |x|^2 + |z|^2 - 2 x.z cancels even in
                        float64 */
     bool suits_single;
-    /* Sparse rows of 0 and 1. Their values are left unscaled, so that dot products are whole
-     * numbers, and each product is then multiplied by `product_scale`, which is otherwise 1. */
-    bool binary;
+    /* Sparse rows of 0 and 1, or dense ones on a lattice such as pixels. `scale` then makes their
+     * values whole numbers, and each dot product is multiplied by `product_scale`, which is
+     * otherwise 1. Such products are exact in float64, however they are computed. */
+    bool integral;
     double product_scale;
     double *centre, scale; /* a packed row is (row - centre) * scale */
     int32_t *centred;      /* sparse: the columns whose centre is not zero */
@@ -52,9 +53,13 @@ typedef struct {
     int64_t *indptr, *rare_starts;
     int32_t *indices;
     double *values;
-    bool binary;   /* these rows too are of 0 and 1, in a binary layout */
-    bool in_bytes; /* see svmc_use_bytes */
+    bool integral;    /* these rows fit their integral layout */
+    bool as_integers; /* see svmc_use_integers */
 } packed_rows;
+
+/* A slice of products of such values fits 32 bits. A value this near to a whole number is one. */
+#define LARGEST_INTEGRAL 2047
+#define LATTICE_ROUNDING 0x1p-38
 
 static inline bool is_precomputed(const layout *f)
 {
@@ -91,9 +96,9 @@ bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
 bool svmc_pack_more_rows(packed_rows *p, const layout *f, scope *memory, pool *threads,
                          const svmc_matrix *matrix);
 
-/* For rows that will meet only binary sources. If they are binary too, their panels then have a
- * byte for each value, and their products are exact. */
-void svmc_use_bytes(packed_rows *p);
+/* For rows that will meet only integral ones. If they are integral too, they are then multiplied as
+ * 8-bit integers if sparse, and as 16-bit ones if dense. Dense sources must be loaded alike. */
+void svmc_use_integers(packed_rows *p);
 
 /* One with no centre, scale or panels. */
 layout svmc_plain_layout(const svmc_kernel *kernel, svmc_isa isa, int64_t features);
@@ -114,7 +119,8 @@ void svmc_matrix_centre(const svmc_matrix *matrix, double *centre);
 
 /* layout.c */
 bool svmc_prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros);
-/* Chooses the lines and the strip, and sets the cost. Clears `binary` if a sample of the rows
- * refutes it. False when memory runs out. */
+/* The scale at which a sample of the centred rows is integral, or zero. */
+double svmc_lattice_scale(const layout *f, const svmc_matrix *matrix);
+/* Chooses the lines and the strip, and sets the cost. False when memory runs out. */
 bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matrix *matrix,
                         int64_t nonzeros);

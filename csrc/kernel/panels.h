@@ -6,10 +6,38 @@ typedef struct {
     real value;
 } sparse_value;
 
+enum { SPAN = 256, INTEGERS_IN_REAL = REAL_BYTES / 2 };
+
+/* A dense row's values on `count` of a panel's lines, from line `first`; at most SPAN of them. */
+INLINE void load_lines(const packed_rows *p, int64_t row, int64_t first, int64_t count, real *out)
+{
+    if (!p->as_integers) {
+        load_features(p, row, first, count, out);
+        return;
+    }
+    real values[SPAN * INTEGERS_IN_REAL];
+    int16_t integers[SPAN * INTEGERS_IN_REAL];
+    int64_t features =
+        MIN(count * INTEGERS_IN_REAL, p->layout->features - first * INTEGERS_IN_REAL);
+    load_features(p, row, first * INTEGERS_IN_REAL, features, values);
+    for (int64_t k = features; k < count * INTEGERS_IN_REAL; k++)
+        values[k] = 0;
+    for (int64_t k = 0; k < count * INTEGERS_IN_REAL; k++)
+        integers[k] = (int16_t)values[k];
+    memcpy(out, integers, (size_t)count * sizeof(real));
+}
+
+/* The lines that hold all of a dense row. */
+INLINE int64_t dense_depth(const packed_rows *p)
+{
+    return p->as_integers ? tile_lines(p, REAL_BYTES) - 1 : p->layout->features;
+}
+
 static void load_row(const packed_rows *p, int64_t row, void *out)
 {
     if (!p->layout->sparse) {
-        load_features(p, row, 0, p->layout->features, out);
+        for (int64_t first = 0; first < dense_depth(p); first += SPAN)
+            load_lines(p, row, first, MIN(SPAN, dense_depth(p) - first), (real *)out + first);
         return;
     }
     sparse_value *terms = out;
@@ -24,7 +52,7 @@ static void load_row(const packed_rows *p, int64_t row, void *out)
 INLINE real *panel_line(const panel *columns, int64_t line, int column)
 {
     return (real *)columns->values +
-           ((unsigned)column / TILE * tile_lines(columns->data) + line) * TILE +
+           ((unsigned)column / TILE * tile_lines(columns->data, REAL_BYTES) + line) * TILE +
            (unsigned)column % TILE;
 }
 
@@ -39,9 +67,8 @@ INLINE uint8_t *byte_line(const panel *columns, int column)
 /* Fills the panel's lines with the features from `start` on. */
 static void pack_dense(const panel *columns, int64_t start)
 {
-    enum { SPAN = 256 };
     _Alignas(64) real staged[LANES][SPAN + LANES];
-    int64_t features = MIN(columns->data->layout->lines, columns->data->layout->features - start);
+    int64_t features = MIN(columns->data->layout->lines, dense_depth(columns->data) - start);
     for (int column = 0; column < columns->count; column += LANES)
         for (int64_t first = 0; first < features; first += SPAN) {
             int count = (int)MIN(SPAN, features - first);
@@ -50,8 +77,8 @@ static void pack_dense(const panel *columns, int64_t start)
                 if (first == 0 && column + lane + LANES < columns->count)
                     prefetch_row(columns->data, columns->rows[column + lane + LANES]);
                 if (column + lane < columns->count)
-                    load_features(columns->data, columns->rows[column + lane], start + first, count,
-                                  staged[lane]);
+                    load_lines(columns->data, columns->rows[column + lane], start + first, count,
+                               staged[lane]);
                 else
                     memset(staged[lane], 0, (size_t)count * sizeof(real));
             }
@@ -110,7 +137,7 @@ static void pack_sparse(const panel *columns)
     memset(starts, 0, (size_t)(buckets + 2) * sizeof *starts);
     for (int column = 0; column < columns->count; column++) {
         real *lines = panel_line(columns, 1, column);
-        uint8_t *bytes = p->in_bytes ? byte_line(columns, column) : NULL;
+        uint8_t *bytes = p->as_integers ? byte_line(columns, column) : NULL;
         int32_t row = columns->rows[column];
         for (int64_t at = p->indptr[row], end = p->rare_starts[row]; at < end; at++)
             if (bytes)

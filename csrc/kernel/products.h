@@ -3,6 +3,7 @@
 
 enum {
     BLOCK_ROWS = 6,
+    INTEGER_ROWS = 4,                           /* their products need registers too */
     BLOCK_VECTORS = VECTOR_BYTES == 64 ? 4 : 2, /* with BLOCK_ROWS, fills the registers */
 };
 
@@ -36,11 +37,12 @@ INLINE void multiply_block(const source *left, void *const *out, const slice *s,
                            int rows, int vectors, bool subtract, feature_term term)
 {
     vec sums[BLOCK_ROWS][BLOCK_VECTORS];
+    sum_vec whole_sums[BLOCK_ROWS][BLOCK_VECTORS];
     const real *values[BLOCK_ROWS], *right = s->right + s->first * s->stride + column;
     UNROLL for (int r = 0; r < rows; r++) {
         values[r] = (const real *)left[r].values + s->first;
         UNROLL for (int v = 0; v < vectors; v++)
-            sums[r][v] = splat(0);
+            sums[r][v] = splat(0), whole_sums[r][v] = (sum_vec){0};
     }
     for (int64_t k = 0, depth = s->depth, stride = s->stride; k < depth; k++, right += stride) {
         vec across[BLOCK_VECTORS];
@@ -48,13 +50,18 @@ INLINE void multiply_block(const source *left, void *const *out, const slice *s,
         UNROLL for (int r = 0; r < rows; r++) {
             vec value = splat(values[r][k]);
             UNROLL for (int v = 0; v < vectors; v++)
-                sums[r][v] = add_feature(term, subtract, value, across[v], sums[r][v]);
+                if (term == INTEGER_PRODUCT)
+                    whole_sums[r][v] += integer_products(value, across[v]);
+                else
+                    sums[r][v] = add_feature(term, subtract, value, across[v], sums[r][v]);
         }
     }
     UNROLL for (int r = 0; r < rows; r++) {
         real *line = (real *)out[r] + column;
-        UNROLL for (int v = 0; v < vectors; v++)
-            store(line + v * LANES, s->add ? sums[r][v] + load(line + v * LANES) : sums[r][v]);
+        UNROLL for (int v = 0; v < vectors; v++) {
+            vec sum = term == INTEGER_PRODUCT ? integer_sums(whole_sums[r][v]) : sums[r][v];
+            store(line + v * LANES, s->add ? sum + load(line + v * LANES) : sum);
+        }
     }
 }
 
@@ -75,8 +82,9 @@ INLINE void multiply_slices(const source *left, int count, const real *right, in
     for (int64_t first = 0; first < depth; first += SLICE_DEPTH) {
         slice s = {right, stride, first, MIN(SLICE_DEPTH, depth - first), add || first > 0};
         int r = 0;
-        for (; term == PRODUCT && r + BLOCK_ROWS <= count; r += BLOCK_ROWS)
-            multiply_rows(left + r, out + r, &s, columns, BLOCK_ROWS, subtract, term);
+        int rows = term == PRODUCT ? BLOCK_ROWS : INTEGER_ROWS;
+        for (; (term == PRODUCT || term == INTEGER_PRODUCT) && r + rows <= count; r += rows)
+            multiply_rows(left + r, out + r, &s, columns, rows, subtract, term);
         for (; r + 2 <= count; r += 2)
             multiply_rows(left + r, out + r, &s, columns, 2, subtract, term);
         if (r < count)
@@ -111,6 +119,17 @@ INLINE void multiply_dense(const source *rows, int count, const panel *columns, 
         else
             multiply(first ? rest : rows, count, lines, TILE, depth, columns->count, first, out);
     }
+}
+
+static void multiply_integral(const source *rows, int count, const panel *columns, void *const *out)
+{
+    if (columns->data->as_integers)
+        multiply_slices(rows, count, (real *)columns->values + TILE, TILE, dense_depth(columns->data), columns->count, false, out, false, INTEGER_PRODUCT);
+    else
+        multiply_dense(rows, count, columns, out, false, PRODUCT);
+    for (int r = 0; r < count; r++)
+        for (real *at = out[r]; at < (real *)out[r] + columns->count; at += LANES)
+            store(at, load(at) * (real)columns->data->layout->product_scale);
 }
 
 enum { MATCHES = 1024, BURST = 8 };
@@ -228,7 +247,7 @@ INLINE void multiply_sparse_with(const source *rows, int count, const panel *col
     if (rare)
         multiply_rare(rows, count, columns, out, term);
     int column = 0, end = whole_vectors(columns->count);
-    for (; columns->data->in_bytes && column < end; column += MIN(8 * VECTOR_BYTES, BYTE_TILE))
+    for (; columns->data->as_integers && column < end; column += MIN(8 * VECTOR_BYTES, BYTE_TILE))
         count_frequent(rows, count, columns, column, rare, out);
     for (; term == PRODUCT && column + 8 * LANES <= end; column += 8 * LANES)
         multiply_frequent(rows, count, columns, column, 8, rare, out, term);

@@ -75,8 +75,28 @@ INLINE double norm_of(const layout *f, const double *values, int64_t count)
     return f->term == PRODUCT ? dot(values, values, count) : sum;
 }
 
-static void norms(packed_rows *p, int64_t first_row, int64_t end_row)
+INLINE bool are_integral(const double *values, int64_t count)
 {
+    int64_t misfits = 0;
+    for (int64_t at = 0; at < count; at++)
+        misfits += !(fabs(values[at]) <= LARGEST_INTEGRAL) | (values[at] + 0x1.8p52 - 0x1.8p52 != values[at]);
+    return !misfits;
+}
+
+/* Centred, a sparse row's ones stay 1, or its zeros become -1. */
+INLINE bool are_bits(const packed_rows *p, int64_t from, int64_t to)
+{
+    bool fits = true;
+    for (int64_t at = from; at < to; at++) {
+        double centre = p->layout->centre[p->indices[at]];
+        fits &= (centre == 0 && p->values[at] == 1) | (centre == 1 && p->values[at] == -1);
+    }
+    return fits;
+}
+
+static bool norms(packed_rows *p, int64_t first_row, int64_t end_row)
+{
+    bool fits = p->layout->integral && (!p->layout->sparse || are_bits(p, p->indptr[first_row], p->indptr[end_row]));
     const layout *f = p->layout;
     _Alignas(64) double staged[STAGED];
     for (int64_t row = first_row; row < end_row; row++) {
@@ -85,9 +105,11 @@ static void norms(packed_rows *p, int64_t first_row, int64_t end_row)
             int64_t count = MIN(STAGED, f->features - first);
             load_features(p, row, first, count, staged);
             norm += norm_of(f, staged, count);
+            fits = fits && are_integral(staged, count);
         }
         p->norms[row] = norm * f->product_scale;
     }
+    return fits;
 }
 
 static void add_packed_row(const packed_rows *p, int64_t row, double weight, double *sum)

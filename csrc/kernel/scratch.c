@@ -27,8 +27,9 @@ void svmc_scratch_release(thread_scratch *scratches, int count)
 int64_t svmc_panel_bytes(const panel *columns, const tile_loops *loops)
 {
     const layout *f = columns->data->layout;
-    int64_t bytes = tile_lines(columns->data) * round_up(columns->count, TILE) * loops->width +
-                    panel_line_bytes(columns);
+    int64_t bytes =
+        tile_lines(columns->data, loops->width) * round_up(columns->count, TILE) * loops->width +
+        panel_line_bytes(columns);
     if (f->sparse)
         bytes += 4 * (panel_buckets(columns) + 4) + 2 * loops->width * panel_rare_values(columns);
     /* The index counts in 32 bits. Past that, ask for a size that will be refused. */
@@ -70,6 +71,8 @@ static int64_t source_bytes(const packed_rows *p, const tile_loops *loops, int32
         return 2 * loops->width * (p->indptr[row + 1] - p->indptr[row]);
     /* An odd number of cache lines, so that long rows fall in different cache sets. */
     int64_t bytes = is_precomputed(p->layout) ? 0 : p->layout->features * loops->width;
+    if (p->as_integers)
+        bytes = (tile_lines(p, loops->width) - 1) * loops->width;
     return bytes < 256 ? bytes : 64 * (divide_up(bytes, 64) | 1);
 }
 

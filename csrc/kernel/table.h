@@ -19,8 +19,9 @@
  * length for PRODUCT, and otherwise the sum of its values' sizes. */
 typedef enum {
     PRODUCT,
-    MINIMUM,       /* of the two sizes, or zero if the signs differ */
-    HARMONIC_MEAN, /* of values that are not negative */
+    MINIMUM,         /* of the two sizes, or zero if the signs differ */
+    HARMONIC_MEAN,   /* of values that are not negative */
+    INTEGER_PRODUCT, /* no kernel's own: PRODUCT, of rows that are packed as 16-bit integers */
 } feature_term;
 
 typedef enum {

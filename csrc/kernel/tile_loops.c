@@ -97,6 +97,8 @@ static void evaluate(const packed_rows *from, const source *rows, int count, con
 #endif
     else if (f->sparse)
         multiply_sparse(rows, count, columns, out);
+    else if (f->integral)
+        multiply_integral(rows, count, columns, out);
     else
         FOR_TERM(f->term, multiply_dense, rows, count, columns, out, false);
 

@@ -278,8 +278,11 @@ static void run_panels(predict_job *job, bool single)
     bool few = job->rows.matrix.rows <= FEW_ROWS && !p->order && !p->directions &&
                !is_precomputed(&p->layout) && !is_streamed(&p->layout);
     job->single = single;
-    if (!job->count || (!p->directions && !(job->vectors = svmc_predictor_load(
-                                                p, job->threads, single, few || p->order))))
+    vector_form form = few || p->order                              ? AS_PANELS
+                       : job->rows.as_integers && !p->layout.sparse ? AS_INTEGER_SOURCES
+                                                                    : AS_SOURCES;
+    if (!job->count ||
+        (!p->directions && !(job->vectors = svmc_predictor_load(p, job->threads, single, form))))
         return;
     if (few) {
         run_few_rows(job);
@@ -330,7 +333,8 @@ static svmc_error predict(const svmc_runtime *runtime, const svmc_matrix *rows, 
                                         p->directions ? &p->plain : &p->layout);
     if (job.scratches && (p->directions || svmc_pack_more_rows(&job.rows, &p->layout, &job.memory,
                                                                &threads, rows))) {
-        svmc_use_bytes(&job.rows);
+        if (rows->rows > FEW_ROWS)
+            svmc_use_integers(&job.rows);
         run_panels(&job, job.winners && p->class_errors);
         if (job.single)
             redo_uncertain_rows(&job);

@@ -273,9 +273,9 @@ static bool load_panels(const svmc_predictor *p, loaded_vectors *loaded, pool *t
 }
 
 const loaded_vectors *svmc_predictor_load(svmc_predictor *p, pool *threads, bool single,
-                                          bool as_panels)
+                                          vector_form form)
 {
-    loaded_vectors *loaded = p->loaded[single][as_panels], *first = NULL;
+    loaded_vectors *loaded = p->loaded[single][form], *first = NULL;
     if (loaded)
         return loaded;
     scope own = {0};
@@ -285,11 +285,13 @@ const loaded_vectors *svmc_predictor_load(svmc_predictor *p, pool *threads, bool
     }
     *loaded = (loaded_vectors){.memory = own};
     const int32_t *rows = is_precomputed(&p->layout) ? p->model.support : NULL;
-    bool ready = as_panels ? load_panels(p, loaded, threads, single)
-                           : svmc_sources_load(&loaded->sources, &loaded->memory, threads,
-                                               tile_loops_for(p->isa, single), &p->vectors, rows,
-                                               p->model.vectors.rows);
-    if (ready && atomic_compare_exchange_strong(&p->loaded[single][as_panels], &first, loaded))
+    packed_rows vectors = p->vectors;
+    vectors.as_integers = form == AS_INTEGER_SOURCES;
+    bool ready = form == AS_PANELS ? load_panels(p, loaded, threads, single)
+                                   : svmc_sources_load(&loaded->sources, &loaded->memory, threads,
+                                                       tile_loops_for(p->isa, single), &vectors,
+                                                       rows, p->model.vectors.rows);
+    if (ready && atomic_compare_exchange_strong(&p->loaded[single][form], &first, loaded))
         return loaded;
     unload(loaded);
     return first;
@@ -299,8 +301,8 @@ void svmc_predictor_free(svmc_predictor *p)
 {
     if (!p)
         return;
-    for (int form = 0; form < 4; form++)
-        unload(p->loaded[form / 2][form % 2]);
+    for (int form = 0; form < 2 * FORM_COUNT; form++)
+        unload(p->loaded[form % 2][form / 2]);
     scope own = p->memory;
     svmc_scope_release(&own);
 }

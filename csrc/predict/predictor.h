@@ -22,6 +22,8 @@ typedef struct {
     int64_t panel_count;
 } loaded_vectors;
 
+typedef enum { AS_SOURCES, AS_INTEGER_SOURCES, AS_PANELS, FORM_COUNT } vector_form;
+
 struct svmc_predictor {
     scope memory;
     svmc_model model;
@@ -53,9 +55,9 @@ struct svmc_predictor {
     strip_boxes boxes;
     float cut;
 
-    loaded_vectors *_Atomic loaded[2][2]; /* [single][as panels], made on first use */
+    loaded_vectors *_Atomic loaded[2][FORM_COUNT]; /* [single][form], made on first use */
 };
 
-/* The support vectors as sources, or as panels. NULL after a failure. */
+/* The support vectors in one form. NULL after a failure. */
 const loaded_vectors *svmc_predictor_load(svmc_predictor *predictor, pool *threads, bool single,
-                                          bool as_panels);
+                                          vector_form form);

@@ -63,6 +63,7 @@ typedef int64_t real_bits;
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_bits ivec __attribute__((vector_size(VECTOR_BYTES)));
+typedef BY_WIDTH(uint32_t, uint64_t) unsigned_vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t byte_vec __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 typedef real unaligned_vec
     __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BYTES), may_alias));
@@ -135,6 +136,34 @@ INLINE vec multiply_add(vec a, vec b, vec c)
 #endif
 }
 
+/* Takes two vectors' bits as 16-bit integers, multiplies them, and adds neighbouring products. */
+typedef int32_t sum_vec __attribute__((vector_size(VECTOR_BYTES)));
+INLINE sum_vec integer_products(vec a, vec b)
+{
+#if VECTOR_BYTES == 64
+    return (sum_vec)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#elif VECTOR_BYTES == 32
+    return (sum_vec)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#elif defined(__x86_64__)
+    return (sum_vec)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#else
+    __builtin_trap(); /* see HAS_INTEGER_PRODUCTS */
+#endif
+}
+
+/* The total of the integers within each lane, which must fit 32 bits. */
+INLINE vec integer_sums(sum_vec sums)
+{
+#if REAL_BYTES == 4
+    return __builtin_convertvector(sums, vec);
+#else
+    /* The low half of each lane takes the total, and becomes the mantissa of 2^52 + 2^31 + total.
+     */
+    ivec total = (ivec)(sums + (sum_vec)((unsigned_vec)sums >> 32)) & UINT32_MAX;
+    return (vec)(total ^ (ivec)splat(0x1p52 + 0x1p31)) - (0x1p52 + 0x1p31);
+#endif
+}
+
 /* Both give `b` where `a` is NaN. */
 #ifdef X86
 INLINE vec larger(vec a, vec b) { return X86(max)(a, b); }
@@ -203,7 +232,6 @@ INLINE void powers_of_two(vec *powers, int count)
 #if VECTOR_BYTES == 64
 #define NEAREST_WHOLE(x) X86(roundscale)(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
 #else
-    typedef BY_WIDTH(uint32_t, uint64_t) uvec __attribute__((vector_size(VECTOR_BYTES)));
     const real shifter = (real)((real_bits)3 << (MANTISSA_BITS - 1));
 #define NEAREST_WHOLE(x) ((x) + shifter - shifter)
 #endif
@@ -220,8 +248,8 @@ INLINE void powers_of_two(vec *powers, int count)
         powers[v] = X86(maskz_scalef)(BY_WIDTH(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(powers[v], lowest, _CMP_GT_OQ),
                                       result, NEAREST_WHOLE(powers[v]));
 #else
-        uvec exponent = (uvec)(powers[v] + shifter) << MANTISSA_BITS;
-        powers[v] = (vec)(((uvec)result + exponent) & (uvec)(powers[v] > lowest));
+        unsigned_vec exponent = (unsigned_vec)(powers[v] + shifter) << MANTISSA_BITS;
+        powers[v] = (vec)(((unsigned_vec)result + exponent) & (unsigned_vec)(powers[v] > lowest));
 #endif
     }
 #undef NEAREST_WHOLE

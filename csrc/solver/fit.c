@@ -78,7 +78,7 @@ static double plan_side_by_side(const svmc_problems *problems, const layout *f, 
     }
     double workers = fmin(threads, (double)problems->count);
     double row_bytes =
-        (f->binary ? 2 : 8) * (double)f->lines + (f->sparse ? 24 * f->mean_terms : 0);
+        (f->integral ? 2 : 8) * (double)f->lines + (f->sparse ? 24 * f->mean_terms : 0);
     double each = largest * (row_bytes + 100) + 4 * pow(fmin(largest / 2, MAX_WORKING_SET), 2);
     double excess =
         fmax(0, workers * each - (double)problems->matrix.rows * (2 * row_bytes + 100) - 40e6);
@@ -128,7 +128,7 @@ static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_
         !RESERVE(memory, job->solvers, width) ||
         !RESERVE_ZEROS(&job->support->memory, job->support->lists, problems->count))
         return;
-    svmc_use_bytes(&p);
+    svmc_use_integers(&p);
     /* Textbook SMO is asked for by name, and Newton's method costs hardly more than this search. */
     bool one_target = !problems->targets || problems->count == 1;
     if (settings->working_set_size != 2 && (!is_linear(&f) || f.sparse) && one_target)
