@@ -110,7 +110,7 @@ static void note_move(kernel_matrix *K, int32_t id, double change)
     const dual *d = K->problem;
     double size = unit_roundoff(K->status.single) * fabs(change);
     /* No error scale is below 1, so `negligible` counts in full. */
-    K->errors.total += size * d->data->error_scales[d->data_row[id]] + d->negligible;
+    K->errors.total += size * error_scale_of(d, id) + d->negligible;
     K->errors.of_sums += size * SUM_ROUNDINGS;
     K->status.move_squares += pow(change * magnitude_of(d, id), 2);
 }

@@ -27,17 +27,40 @@ static double net_error(const kernel_matrix *K)
         return INFINITY;
     double sum = 0;
     for (int32_t id = 0; id < d->count; id++)
-        sum += fabs(coefficient(d, id)) * d->data->error_scales[d->data_row[id]];
+        sum += fabs(coefficient(d, id)) * error_scale_of(d, id);
     return unit_roundoff(K->status.single) * sum;
 }
 
-/* The terms of each sign are summed apart, which also gives the sum of their sizes. For a power of
- * two that is a far tighter bound, since each term's error is relative. */
-bool svmc_first_gradients(kernel_matrix *K, int64_t first, double deadline)
+/* Makes the flagged rows' gradients exact. Returns how many there were, or -1 at the deadline. */
+static int64_t refine_flagged(kernel_matrix *K, double deadline)
 {
     const dual *d = K->problem;
-    int64_t count = d->count - first;
-    double *sums[2] = {K->by.gradient + first, K->some_values}, size = 0, scaled_size = 0;
+    int64_t count = 0;
+    /* Support vectors go first, where their kernel values among each other are mirrored. */
+    for (int pass = 0; pass < 2; pass++)
+        for (int32_t id = 0; id < d->count; id++)
+            if (K->some_flags[id] && pass == (coefficient(d, id) == 0 && !d->negligible))
+                K->some_ids[count++] = id;
+    K->status.move_squares = 0;
+    if (count && !svmc_kernel_exact_gradients(K, K->some_ids, count, deadline, K->some_values))
+        return -1;
+    for (int64_t at = 0; at < count; at++) {
+        K->by.gradient[K->by.position[K->some_ids[at]]] = K->some_values[at];
+        K->errors.exact_at[K->some_ids[at]] = K->errors.total;
+    }
+    return count;
+}
+
+/* Gradients in float32, and in `some_values` their error bounds in the unit of `errors.total`. The
+ * terms of each sign are summed apart, which also gives the sum of their sizes. For a power of two
+ * that is a far tighter bound, since each term's error is relative. */
+static bool bounded_gradients(kernel_matrix *K, const int32_t *ids, int64_t count, double deadline,
+                              double *gradients)
+{
+    const dual *d = K->problem;
+    double *sums[2] = {gradients, K->some_values}, size = 0, scaled_size = 0;
+    for (int64_t at = 0; at < count; at++)
+        K->some_rows[at] = d->data_row[ids[at]], sums[POSITIVE][at] = sums[NEGATIVE][at] = 0;
     for (int side = 0; side < 2; side++) {
         clear_terms(K);
         for (int32_t id = 0; id < d->count; id++) {
@@ -45,26 +68,55 @@ bool svmc_first_gradients(kernel_matrix *K, int64_t first, double deadline)
             if (b == 0 || (b < 0) != side)
                 continue;
             add_term(K, id, -b);
-            size += fabs(b), scaled_size += fabs(b) * d->data->error_scales[d->data_row[id]];
+            size += fabs(b), scaled_size += fabs(b) * error_scale_of(d, id);
         }
-        memset(sums[side], 0, (size_t)count * sizeof(double));
         K->status.work += (double)(K->terms.count * count) * current_cost(K);
-        if (!svmc_rows_add_uncached(&K->rows, true, &K->terms, K->by.data_row + first, count,
-                                    deadline, sums[side]))
+        if (!svmc_rows_add_uncached(&K->rows, true, &K->terms, K->some_rows, count, deadline,
+                                    sums[side]))
             return false;
     }
     /* What a term's scale has above a typical one counts as if its kernel value were 1. */
     double typical = size > 0 ? 1.1 * scaled_size / size : 0, rest = POWER_ERROR_FLOOR * size;
     for (int32_t id = 0; id < d->count; id++)
-        rest += fabs(coefficient(d, id)) * MAX(d->data->error_scales[d->data_row[id]] - typical, 0);
+        rest += fabs(coefficient(d, id)) * MAX(error_scale_of(d, id) - typical, 0);
     for (int64_t at = 0; at < count; at++) {
-        int32_t id = K->by.id[first + at];
         double sizes = sums[NEGATIVE][at] - sums[POSITIVE][at];
-        double bound = unit_roundoff(true) * (1.05 * typical * sizes + rest);
-        if (d->data->layout->flags & IS_POWER_OF_TWO)
-            K->errors.exact_at[id] = MAX(K->errors.total - bound, 0);
-        K->by.gradient[first + at] += sums[NEGATIVE][at] + d->linear[id];
+        double bound = d->data->layout->flags & IS_POWER_OF_TWO
+                           ? unit_roundoff(true) * (1.05 * typical * sizes + rest)
+                           : INFINITY;
+        gradients[at] += sums[NEGATIVE][at] + d->linear[ids[at]];
+        K->some_values[at] = MIN(bound, K->errors.total);
     }
+    return true;
+}
+
+/* Whether most of a sample of the rows from position `first` on would have to be refined. */
+static bool most_need_refining(kernel_matrix *K, int64_t first)
+{
+    enum { SAMPLE = TILE };
+    const dual *d = K->problem;
+    int32_t ids[SAMPLE], near = 0;
+    double gradients[SAMPLE];
+    for (int at = 0; at < SAMPLE; at++)
+        ids[at] = K->by.id[first + at * (d->count - first) / SAMPLE];
+    bounded_gradients(K, ids, SAMPLE, INFINITY, gradients);
+    for (int at = 0; at < SAMPLE; at++)
+        near += distance_from_bias(d, ids[at], gradients[at], K->scan.found.bias) <
+                error_scale_of(d, ids[at]) * K->some_values[at];
+    return 2 * near > SAMPLE;
+}
+
+bool svmc_first_gradients(kernel_matrix *K, int64_t first, double deadline)
+{
+    const dual *d = K->problem;
+    if (first < d->count && most_need_refining(K, first)) {
+        memset(K->some_flags, 1, (size_t)d->count);
+        return refine_flagged(K, deadline) >= 0;
+    }
+    if (!bounded_gradients(K, K->by.id + first, d->count - first, deadline, K->by.gradient + first))
+        return false;
+    for (int64_t position = first; position < d->count; position++)
+        K->errors.exact_at[K->by.id[position]] = K->errors.total - K->some_values[position - first];
     return true;
 }
 
@@ -78,27 +130,13 @@ int64_t svmc_kernel_refine(kernel_matrix *K, double allowed, double deadline)
         return d->count;
     }
     double net = net_error(K);
-    int64_t count = 0, others = 0;
     for (int32_t id = 0; id < d->count; id++) {
-        double scale = d->data->error_scales[d->data_row[id]];
-        double error = scale * (K->errors.total - K->errors.exact_at[id]);
+        double error = error_scale_of(d, id) * (K->errors.total - K->errors.exact_at[id]);
         if (K->errors.exact_at[id] == 0)
-            error = MIN(error, scale * net + K->errors.of_sums);
-        /* Support vectors go first, where their kernel values among each other are mirrored. */
-        if (error > allowed && error - allowed > slack_at(K, K->by.position[id]))
-            K->some_ids[coefficient(d, id) != 0 || d->negligible ? count++ : d->count + others++] =
-                id;
+            error = MIN(error, error_scale_of(d, id) * net + K->errors.of_sums);
+        K->some_flags[id] = error > allowed && error - allowed > slack_at(K, K->by.position[id]);
     }
-    memmove(K->some_ids + count, K->some_ids + d->count, (size_t)others * sizeof *K->some_ids);
-    count += others;
-    K->status.move_squares = 0;
-    if (count && !svmc_kernel_exact_gradients(K, K->some_ids, count, deadline, K->some_values))
-        return -1;
-    for (int64_t at = 0; at < count; at++) {
-        K->by.gradient[K->by.position[K->some_ids[at]]] = K->some_values[at];
-        K->errors.exact_at[K->some_ids[at]] = K->errors.total;
-    }
-    return count;
+    return refine_flagged(K, deadline);
 }
 
 double svmc_kernel_noise(const kernel_matrix *K)

@@ -95,7 +95,7 @@ static inline void add_term(kernel_matrix *K, int32_t id, double weight)
 void svmc_activate_rows(kernel_matrix *K, int64_t count); /* the first `count` positions */
 /* Sets aside the positions from `count` to the active ones' end. False when memory runs out. */
 bool svmc_record_shrink(kernel_matrix *K, int64_t count);
-/* Computes in float32 the gradients at positions from `first` to the last. */
+/* Computes the gradients at positions from `first` to the last. */
 bool svmc_first_gradients(kernel_matrix *K, int64_t first, double deadline);
 void svmc_forget_shrinking(kernel_matrix *K);
 void svmc_cache_whole_matrix(kernel_matrix *K);

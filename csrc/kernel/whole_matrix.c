@@ -125,7 +125,7 @@ void svmc_sum_whole_matrix(kernel_matrix *K)
                   (double)(d->count * d->count) / 2);
     /* Each value has been rounded once. */
     for (int64_t id = 0; id < d->count; id++)
-        K->errors.exact_at[id] = K->errors.total - unit_roundoff(true) * K->some_values[id] /
-                                                       d->data->error_scales[d->data_row[id]];
+        K->errors.exact_at[id] =
+            K->errors.total - unit_roundoff(true) * K->some_values[id] / error_scale_of(d, id);
     K->errors.summed_at = K->errors.total;
 }

@@ -96,11 +96,7 @@ static double find_band(screening *sc, solver *s, int64_t size)
     const dual *d = &s->dual;
     double *distance = s->some_values, low = 0, high = 0;
     for (int64_t id = 0; id < d->count; id++) {
-        distance[id] = INFINITY;
-        for (int side = 0; side < 2; side++)
-            if (has_side(d, id, side))
-                distance[id] = fmin(distance[id], fabs(sc->gradient[id] + side_offset(d, side) -
-                                                       s->kkt.bias[group_of(d, side)]));
+        distance[id] = distance_from_bias(d, id, sc->gradient[id], s->kkt.bias);
         high = MAX(high, distance[id]);
     }
     for (int halving = 0; halving < 30 && high - low > 0.01 * high; halving++) {

@@ -42,7 +42,7 @@ static void a_round_can_be_driven_from_outside(svmc_isa isa)
             CHECK(svmc_kernel_unshrink(K, INFINITY));
             continue;
         }
-        if (svmc_kernel_shrink(K)) {
+        if (svmc_kernel_shrink(K, &found)) {
             shrinks++;
             continue;
         }
