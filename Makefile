@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= build/venv
 BIN := $(abspath $(VENV))/bin
 RUN := PATH="$(BIN):$$PATH" "$(BIN)/python"
-SOURCES := setup.py $(shell find csrc svmcache -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxd')
+SOURCES := setup.py $(shell find csrc svmcache -name '*.[ch]' -o -name '*.pyx' -o -name '*.px[di]')
 
 .PHONY: test table race docs clean
 .NOTPARALLEL:

@@ -9,7 +9,16 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # Each folder may use itself and those before it. See docs/architecture.md.
 C_LAYERS = ["include", "base", "simd", "kernel", "solver", "predict", "linear", "structured"]
-PYTHON_LAYERS = ["_lazy", "_engine", "_sklearn", "_estimators", "momentum", "fair", "structured"]
+PYTHON_LAYERS = [
+    "_lazy",
+    "_engine",
+    "_cluster",
+    "_sklearn",
+    "_estimators",
+    "momentum",
+    "fair",
+    "structured",
+]
 PYTHON_LAYERS += ["svm", "linear", "search", "io", "_patch", "cli"]
 
 

@@ -9,6 +9,7 @@ from sklearn.preprocessing import LabelBinarizer
 from sklearn.svm import l1_min_c as their_l1_min_c
 from sklearn.utils import Tags, check_array, check_consistent_length, compute_class_weight
 
+from svmcache._cluster import lazy_on_dask
 from svmcache._engine.linear_training import LinearProblems, LinearSettings
 from svmcache._engine.rows import Floats, Indices, Rows
 from svmcache._estimators.autolog import autologged
@@ -32,7 +33,7 @@ def _label_matrix(y: Any, X: Rows) -> NDArray[np.uint8] | None:
     if len(shape) != 2 or shape[1] < 2:
         return None
     y = check_array(y, accept_sparse="csr", input_name="y")
-    check_consistent_length(X, y)
+    check_consistent_length(range(X.shape[0]), y)
     y = y.toarray() if sp.issparse(y) else y
     if not ((y == 0) | (y == 1)).all():
         raise ValueError(
@@ -186,6 +187,7 @@ class LinearSVC(LinearSVM, LinearClassifier, unpatched.LinearSVC):
         return len(self.classes_) if self.multilabel_ else super()._model_count()
 
     @autologged
+    @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's class; or, if fitted on a label matrix, a matrix of 0 and 1."""
         now = self.shallow_copy()
@@ -271,6 +273,7 @@ class LinearSVR(LinearSVM, unpatched.LinearSVR):
         self.coef_ = self.coef_.ravel()
 
     @autologged
+    @lazy_on_dask
     def predict(self, X: Any) -> Floats:
         """Return each row's predicted value."""
         return self._scores(X)[:, 0]

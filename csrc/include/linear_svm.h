@@ -21,6 +21,18 @@ svmc_error svmc_check_rows(const svmc_runtime *runtime, const svmc_rows *X, int6
 svmc_error svmc_sparse_scores(const svmc_runtime *runtime, const svmc_rows *X, int64_t stored,
                               const double *weights, int64_t count, bool by_column, double *scores);
 
+/* Several solvers that each have some of the rows. They take the same steps, since every choice
+ * rests on sums over all rows, and all end with the same weights and reports. */
+typedef struct {
+    bool is_first; /* for exactly one of them */
+    /* Replaces `values`, and then `more`, with their sums over the solvers, or with their largest.
+     * Sets `is_late` for all alike, in place of `max_seconds`. Non-zero interrupts. */
+    int (*combine)(void *context, bool largest, double *values, int64_t count, double *more,
+                   int64_t more_count);
+    void *context;
+    bool is_late;
+} svmc_peers;
+
 typedef struct {
     svmc_rows X;
     svmc_loss loss;
@@ -38,7 +50,8 @@ typedef struct {
     const double *positive_costs; /* by model: a factor on the costs of its own class, or NULL */
     double tol, max_seconds;
     int64_t max_iter;
-    bool warm; /* start from the weights given, and not from zero */
+    bool warm;               /* start from the weights given, and not from zero */
+    const svmc_peers *peers; /* NULL if X has all the rows */
 } svmc_svm;
 
 typedef enum {

@@ -65,9 +65,12 @@ typedef struct {
 
 enum { SVMC_MOST_PRIMAL_FEATURES = 1600 }; /* for Newton's method, and for `primal_weights` */
 
+typedef struct svmc_remote svmc_remote; /* see shard.h */
+
 /* Problems over subsets of one matrix: the pairs of a multiclass fit, or a regression's targets. */
 typedef struct {
-    svmc_matrix matrix; /* a callable kernel needs only its `rows` */
+    svmc_matrix matrix;        /* a callable kernel or `remote` needs only its `rows` */
+    const svmc_remote *remote; /* NULL, unless other processes hold the rows */
     int64_t nonzeros;
     svmc_kernel kernel;
     const double *weights; /* by row */

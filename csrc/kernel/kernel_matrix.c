@@ -1,4 +1,5 @@
 /* The life of a kernel matrix, and its gradient. */
+#include "kernel/remote.h"
 #include "kernel/state.h"
 
 enum { SAMPLED_ROWS = 512, ROWS_TOGETHER = 1024 };
@@ -98,6 +99,7 @@ void svmc_activate_rows(kernel_matrix *K, int64_t count)
 {
     const packed_rows *data = K->problem->data;
     K->status.active = count;
+    K->gradient_place = HERE_ONLY;
     for (int64_t position = 0; position < round_up(count, TILE); position++)
         set_offsets(K, position);
     for (int64_t position = 0; K->status.mode == ROW_BY_ROW && position < count; position++)
@@ -157,8 +159,9 @@ bool svmc_kernel_exact_gradients(kernel_matrix *K, const int32_t *ids, int64_t c
     return fresh_gradients(K, false, ids, count, deadline, gradients);
 }
 
-void svmc_kernel_gradients(const kernel_matrix *K, double *by_id)
+void svmc_kernel_gradients(kernel_matrix *K, double *by_id)
 {
+    svmc_fetch_gradient(K);
     for (int64_t position = 0; position < K->status.active; position++)
         by_id[K->by.id[position]] = K->by.gradient[position];
 }
@@ -249,7 +252,10 @@ void svmc_kernel_block(kernel_matrix *K, const int32_t *ids, int count, void *bl
         K->terms.rows[at] = K->problem->data_row[ids[at]];
         K->terms.keys[at] = ids[at];
     }
-    svmc_rows_block(&K->rows, &K->terms, positions, block, stride);
+    if (K->problem->data->remote)
+        svmc_remote_block(K, positions, count, block, stride);
+    else
+        svmc_rows_block(&K->rows, &K->terms, positions, block, stride);
     K->status.work += count * count * current_cost(K);
 }
 
@@ -275,7 +281,10 @@ double svmc_kernel_update(kernel_matrix *K, const int32_t *ids, const double *ch
         add_term(K, ids[at], -changes[at]);
     }
     double before = terms_times_gradient(K);
-    svmc_rows_add(&K->rows, t, K->by.gradient);
+    if (K->problem->data->remote)
+        svmc_remote_update(K, ids, count);
+    else
+        svmc_rows_add(&K->rows, t, K->by.gradient);
     K->shrinking.rows_added += t->count;
     K->status.work +=
         (double)((K->status.mode == WEIGHT_VECTOR ? 8 : t->count) * K->status.active) *

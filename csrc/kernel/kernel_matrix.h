@@ -3,8 +3,8 @@
  *
  *     svmc_kernel_scan, svmc_kernel_candidates, svmc_kernel_block, change b, svmc_kernel_update,
  *
- * and passes only as much data as its working set holds. So rows that lie elsewhere would be
- * another implementation of this header.
+ * and passes only as much data as its working set holds. So the rows may lie in other
+ * processes: see remote.h.
  *
  * After a failure, which the pool records, every call returns soon with its outputs undefined. A
  * call with a deadline returns false if that cut it short. */
@@ -87,7 +87,7 @@ const int32_t *svmc_kernel_active_ids(const kernel_matrix *K);
 /* ---- Gradients ---- */
 
 /* Those of the active rows, each at its id. */
-void svmc_kernel_gradients(const kernel_matrix *K, double *by_id);
+void svmc_kernel_gradients(kernel_matrix *K, double *by_id);
 /* Those of any rows, computed afresh in float64, in the order of `ids`. */
 bool svmc_kernel_exact_gradients(kernel_matrix *K, const int32_t *ids, int64_t count,
                                  double deadline, double *gradients);
@@ -95,4 +95,4 @@ bool svmc_kernel_exact_gradients(kernel_matrix *K, const int32_t *ids, int64_t c
  * more than `allowed`. Returns how many there were, or -1 at the deadline. */
 int64_t svmc_kernel_refine(kernel_matrix *K, double allowed, double deadline);
 /* After a scan: the typical error of an exact gradient, on the rows where it matters. */
-double svmc_kernel_noise(const kernel_matrix *K);
+double svmc_kernel_noise(kernel_matrix *K);

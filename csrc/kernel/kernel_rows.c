@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernel/remote.h"
 #include "kernel/sweep.h"
 
 /* Linear kernel: the terms collapse into one weight vector. */
@@ -13,7 +14,7 @@ static void add_linear(kernel_rows *k, const terms *t, const int32_t *columns, i
         return;
     }
     for (int64_t at = 0; at < t->count && !(at && svmc_pool_poll(k->threads)); at += 1024)
-        svmc_add_packed_rows(k->data, k->threads->runtime.isa, t->rows + at, t->weights + at,
+        svmc_add_packed_rows(k->term_data, k->threads->runtime.isa, t->rows + at, t->weights + at,
                              MIN(1024, t->count - at), k->direction);
     svmc_rows_project(k, k->direction, columns, count, sums);
 }
@@ -21,6 +22,8 @@ static void add_linear(kernel_rows *k, const terms *t, const int32_t *columns, i
 bool svmc_rows_add_uncached(kernel_rows *k, bool single, const terms *t, const int32_t *columns,
                             int64_t count, double deadline, double *sums)
 {
+    if (k->data->remote)
+        return svmc_remote_add(k, single, t, columns, count, deadline, sums);
     if (is_linear(k->data->layout)) {
         add_linear(k, t, columns, count, sums);
         return true;
@@ -243,7 +246,7 @@ typedef struct {
 static bool shorten_row(void *context, int32_t key, const void *from, void *to)
 {
     const shrink_job *job = context;
-    bool stays = job->position_of_key[key] < job->k->column_count;
+    bool stays = !job->position_of_key || job->position_of_key[key] < job->k->column_count;
     if (stays)
         job->k->loops->gather(from, job->kept, job->k->column_count, to);
     return stays;
@@ -263,7 +266,7 @@ void svmc_rows_open(kernel_rows *k, pool *threads, const packed_rows *p, int64_t
                     double cache_bytes, kernel_status *status)
 {
     k->threads = threads;
-    k->data = p;
+    k->data = k->term_data = p;
     k->keys = keys;
     k->status = status;
     k->cached.memory = &k->memory;

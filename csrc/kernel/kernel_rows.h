@@ -23,7 +23,7 @@ typedef struct {
  */
 typedef struct {
     pool *threads;
-    const packed_rows *data;
+    const packed_rows *data, *term_data; /* of the columns, and of the terms: usually the same */
     const tile_loops *loops;
     bool single;
     kernel_status *status; /* has the mode, and takes the counts */
@@ -54,7 +54,7 @@ void svmc_rows_close(kernel_rows *k);
 /* Keeps the pointer `columns`, and empties the cache. */
 void svmc_rows_set_columns(kernel_rows *k, bool single, const int32_t *columns, int64_t count);
 /* The columns are now those that stood at `kept`, in rising order. Cached rows shorten to match,
- * and those whose key has a position past the end are dropped. */
+ * and those whose key has a position past the end are dropped, if positions are given. */
 void svmc_rows_shrink(kernel_rows *k, const int32_t *kept, int64_t count,
                       const int32_t *position_of_key);
 

@@ -68,7 +68,7 @@ static bool set_cost(layout *f, svmc_isa isa, double features)
 }
 
 bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matrix *matrix,
-                        int64_t nonzeros)
+                        int64_t nonzeros, int64_t all_rows)
 {
     f->lines = !f->sparse && f->features > MOST_DENSE_LINES ? STREAMED_LINES : f->features;
     f->strip = TILE;
@@ -77,12 +77,13 @@ bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matri
     if (!RESERVE(memory, f->line_of, f->features))
         return false;
     int sample = count_uses(f, matrix);
-    int64_t with_uses[SAMPLE_ROWS + 1] = {0}, rows = matrix->rows, frequent = 0;
+    int64_t with_uses[SAMPLE_ROWS + 1] = {0}, frequent = 0;
     for (int64_t feature = 0; feature < f->features; feature++)
         with_uses[f->line_of[feature]]++;
     double width = f->integral ? 1 : 4; /* of a value on a line */
-    double most_lines =
-        MIN((LINE_BYTES + 8 * (double)nonzeros) / (width * (double)rows + 1), INT32_MAX / TILE);
+    double row_bytes =
+        LINE_BYTES / (double)(all_rows + 1) + 8 * (double)nonzeros / (double)MAX(matrix->rows, 1);
+    double most_lines = MIN(row_bytes / width, INT32_MAX / TILE);
     int least = sample + 1;
     while (least - 1 > MAX(1, FREQUENT * width / 4 * sample) &&
            (double)(frequent + with_uses[least - 1]) <= most_lines)

@@ -250,6 +250,14 @@ bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
                     const svmc_matrix *matrix, int64_t nonzeros, const svmc_kernel *kernel,
                     bool may_shift)
 {
+    return svmc_pack_sample(p, f, memory, threads, matrix, nonzeros, matrix->rows, kernel,
+                            may_shift);
+}
+
+bool svmc_pack_sample(packed_rows *p, layout *f, scope *memory, pool *threads,
+                      const svmc_matrix *matrix, int64_t nonzeros, int64_t all_rows,
+                      const svmc_kernel *kernel, bool may_shift)
+{
     *f = svmc_plain_layout(kernel, threads->runtime.isa, matrix->columns);
     *p = (packed_rows){.layout = f, .matrix = *matrix};
     bool distance = f->inner == DISTANCE;
@@ -271,7 +279,7 @@ bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
         bool centres = f->flags & IS_SHIFT_INVARIANT ? !f->subtracts : is_linear(f) && may_shift;
         if (choose_centre(f, memory, matrix, nonzeros, centres)) {
             choose_scales(f, matrix, f->subtracts ? 1 : scale, may_be_integral);
-            svmc_choose_panels(f, memory, threads->runtime.isa, matrix, nonzeros);
+            svmc_choose_panels(f, memory, threads->runtime.isa, matrix, nonzeros, all_rows);
         }
         if (!pool_survives(threads, memory) || !svmc_pack_more_rows(p, f, memory, threads, matrix))
             return false;

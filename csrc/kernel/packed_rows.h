@@ -42,8 +42,9 @@ typedef struct {
 typedef struct {
     const layout *layout;
     svmc_matrix matrix;
-    pool *threads;      /* of the call that placed them */
-    double *norms;      /* see feature_term; for a precomputed kernel, the diagonal */
+    const svmc_remote *remote; /* if not NULL, the values are elsewhere: see remote.h */
+    pool *threads;             /* of the call that placed them */
+    double *norms;             /* see feature_term; for a precomputed kernel, the diagonal */
     double *magnitudes; /* rounding typically moves K(x, z) by svmc_typical_roundoff times those of
                            x and z */
     double *error_scales;  /* see unit_roundoff */
@@ -93,6 +94,10 @@ static inline void prefetch_row(const packed_rows *p, int32_t row)
 bool svmc_pack_rows(packed_rows *p, layout *f, scope *memory, pool *threads,
                     const svmc_matrix *matrix, int64_t nonzeros, const svmc_kernel *kernel,
                     bool may_shift);
+/* The same, for a layout that is to suit `all_rows` like these. */
+bool svmc_pack_sample(packed_rows *p, layout *f, scope *memory, pool *threads,
+                      const svmc_matrix *matrix, int64_t nonzeros, int64_t all_rows,
+                      const svmc_kernel *kernel, bool may_shift);
 bool svmc_pack_more_rows(packed_rows *p, const layout *f, scope *memory, pool *threads,
                          const svmc_matrix *matrix);
 
@@ -123,4 +128,4 @@ bool svmc_prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros);
 double svmc_lattice_scale(const layout *f, const svmc_matrix *matrix);
 /* Chooses the lines and the strip, and sets the cost. False when memory runs out. */
 bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matrix *matrix,
-                        int64_t nonzeros);
+                        int64_t nonzeros, int64_t all_rows);

@@ -44,6 +44,8 @@ static int64_t refine_flagged(kernel_matrix *K, double deadline)
     K->status.move_squares = 0;
     if (count && !svmc_kernel_exact_gradients(K, K->some_ids, count, deadline, K->some_values))
         return -1;
+    if (count)
+        K->gradient_place = HERE_ONLY;
     for (int64_t at = 0; at < count; at++) {
         K->by.gradient[K->by.position[K->some_ids[at]]] = K->some_values[at];
         K->errors.exact_at[K->some_ids[at]] = K->errors.total;
@@ -124,6 +126,7 @@ int64_t svmc_kernel_refine(kernel_matrix *K, double allowed, double deadline)
 {
     const dual *d = K->problem;
     assert(K->status.active == d->count);
+    svmc_fetch_gradient(K);
     if (holds_whole_matrix(K) && K->errors.summed_at < K->errors.total) {
         svmc_sum_whole_matrix(K);
         K->status.move_squares = 0;
@@ -139,8 +142,9 @@ int64_t svmc_kernel_refine(kernel_matrix *K, double allowed, double deadline)
     return refine_flagged(K, deadline);
 }
 
-double svmc_kernel_noise(const kernel_matrix *K)
+double svmc_kernel_noise(kernel_matrix *K)
 {
+    svmc_fetch_gradient(K);
     const dual *d = K->problem;
     /* A saturating kernel is flat wherever its argument is large enough to round badly. */
     double most = d->data->layout->flags & IS_SATURATING ? 10 : INFINITY, squares = 0, noise = 0;

@@ -2,6 +2,7 @@
  * they come back by one update with the coefficients that changed since they left. Shrinking rows
  * that are only nearly at rest is slower. */
 #include "kernel/state.h"
+#include "shard.h"
 
 enum { FEWEST_ROWS = 128 };
 static const double LEAVING_SHARE = 0.22; /* fewer are not worth repacking for */
@@ -90,7 +91,19 @@ bool svmc_kernel_shrink(kernel_matrix *K, const kkt *ends)
         return false;
     uint8_t *keep = K->some_flags;
     int64_t kept = mark_needed(K, ends, keep), active = K->status.active;
-    if (!kept || (double)kept > (1 - LEAVING_SHARE) * (double)active || !pays_to_shrink(K))
+    if (K->gradient_place == ON_WORKERS) { /* a sample tells whether it is worth fetching */
+        kept = 0;
+        for (int64_t at = 0; at < SVMC_SAMPLED_ROWS; at++)
+            kept += keep[at * active / SVMC_SAMPLED_ROWS];
+        kept = (kept + 1) * active / SVMC_SAMPLED_ROWS;
+    }
+    if ((double)kept > (1 - LEAVING_SHARE) * (double)active || !pays_to_shrink(K))
+        return false;
+    if (K->gradient_place == ON_WORKERS) {
+        svmc_fetch_gradient(K);
+        kept = mark_needed(K, ends, keep);
+    }
+    if (!kept || kept == active)
         return false;
     K->shrinking.shrinkable_since = INT64_MAX;
     if (!svmc_record_shrink(K, kept))
@@ -120,6 +133,7 @@ bool svmc_kernel_unshrink(kernel_matrix *K, double deadline)
     const dual *d = K->problem;
     if (!K->shrinking.latest || !record_changes(K))
         return true;
+    svmc_fetch_gradient(K);
     /* Going back in time, `coefficients` holds each changed coefficient as a record last saw it. */
     uint8_t *listed = K->some_flags;
     int64_t changed = 0;

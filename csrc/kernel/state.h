@@ -55,6 +55,7 @@ struct kernel_matrix {
     scan_state scan;
     shrink_state shrinking;
     error_bounds errors;
+    enum { HERE_ONLY, ON_BOTH_SIDES, ON_WORKERS } gradient_place; /* see remote.h */
     float **whole_lines;    /* by id, in the cache, while it holds the whole matrix */
     kernel_rows exact_rows; /* which computes that */
 
@@ -98,5 +99,6 @@ bool svmc_record_shrink(kernel_matrix *K, int64_t count);
 /* Computes the gradients at positions from `first` to the last. */
 bool svmc_first_gradients(kernel_matrix *K, int64_t first, double deadline);
 void svmc_forget_shrinking(kernel_matrix *K);
+void svmc_fetch_gradient(kernel_matrix *K); /* if the workers have it */
 void svmc_cache_whole_matrix(kernel_matrix *K);
 void svmc_sum_whole_matrix(kernel_matrix *K); /* sets every gradient, and its error bound */

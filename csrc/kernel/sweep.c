@@ -34,12 +34,12 @@ static void run_strip(const sweep *p, int64_t strip, thread_scratch *scratch)
                 __builtin_prefetch(line + (first + columns.count) * loops->width + ahead, 0, 2);
         }
         if (p->missing_count == p->count) {
-            loops->evaluate(p->k->data, p->sources + start, count, &columns, lines);
+            loops->evaluate(p->k->term_data, p->sources + start, count, &columns, lines);
         } else {
             for (; next < p->missing_count && p->missing[next] < start + count; next++)
                 out[wanted++] = lines[p->missing[next] - start];
             if (wanted)
-                loops->evaluate(p->k->data, p->sources + next - wanted, wanted, &columns, out);
+                loops->evaluate(p->k->term_data, p->sources + next - wanted, wanted, &columns, out);
         }
         if (p->weights)
             loops->accumulate(lines, svmc_in_order, p->weights + start, count, columns.count,
@@ -187,7 +187,7 @@ void svmc_run_sweep(kernel_rows *k, sweep p, const int32_t *rows)
         use_kept_panels(k, &p);
         bool callable = f->inner == CALLBACK;
         if ((callable && !fetch(k, &p, rows, &fetched)) ||
-            !svmc_sources_load(&k->sources, &k->memory, k->threads, p.loops, k->data,
+            !svmc_sources_load(&k->sources, &k->memory, k->threads, p.loops, k->term_data,
                                callable ? NULL : rows, p.missing_count) ||
             !rows_healthy(k))
             return;

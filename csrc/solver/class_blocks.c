@@ -14,7 +14,7 @@ static double class_count(const svmc_problems *problems)
 class_blocks svmc_plan_class_blocks(const svmc_problems *problems, const svmc_settings *settings,
                                     const layout *f)
 {
-    if (settings->formulation > SVMC_NU_SVC || problems->count < FEWEST_PAIRS ||
+    if (problems->remote || settings->formulation > SVMC_NU_SVC || problems->count < FEWEST_PAIRS ||
         is_precomputed(f) || is_linear(f) || !f->suits_single ||
         readings(f, true) < EXPENSIVE_KERNEL || settings->force_double ||
         settings->working_set_size == 2 || settings->max_steps >= 0 ||

@@ -31,7 +31,8 @@ static bool has_features(const solver *s)
 {
     const layout *f = layout_of(s);
     return rounding_hides_weights(s) ||
-           (is_linear(f) && f->features <= MIN(SVMC_MOST_PRIMAL_FEATURES, 2 * s->dual.count));
+           (is_linear(f) && !s->dual.data->remote &&
+            f->features <= MIN(SVMC_MOST_PRIMAL_FEATURES, 2 * s->dual.count));
 }
 
 double svmc_fallback_cost(const solver *s)

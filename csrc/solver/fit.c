@@ -1,6 +1,7 @@
 /* Runs a set of problems on one copy of the packed rows: side by side, or each on all the threads.
  */
 #include "kernel/duplicates.h"
+#include "kernel/remote.h"
 #include "solver/class_blocks.h"
 #include "solver/solver.h"
 
@@ -77,8 +78,9 @@ static double plan_side_by_side(const svmc_problems *problems, const layout *f, 
         largest = fmax(largest, rows);
     }
     double workers = fmin(threads, (double)problems->count);
-    double row_bytes =
-        (f->integral ? 2 : 8) * (double)f->lines + (f->sparse ? 24 * f->mean_terms : 0);
+    double row_bytes = problems->remote ? 0
+                                        : (f->integral ? 2 : 8) * (double)f->lines +
+                                              (f->sparse ? 24 * f->mean_terms : 0);
     double each = largest * (row_bytes + 100) + 4 * pow(fmin(largest / 2, MAX_WORKING_SET), 2);
     double excess =
         fmax(0, workers * each - (double)problems->matrix.rows * (2 * row_bytes + 100) - 40e6);
@@ -123,15 +125,18 @@ static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_
     int width = svmc_pool_width(threads);
     layout f;
     packed_rows p;
-    if (!svmc_pack_rows(&p, &f, memory, threads, &problems->matrix, problems->nonzeros,
-                        &problems->kernel, settings->formulation != SVMC_ONE_CLASS) ||
-        !RESERVE(memory, job->solvers, width) ||
+    if (problems->remote)
+        p = svmc_remote_rows(problems->remote, &f, problems->matrix.rows);
+    else
+        svmc_pack_rows(&p, &f, memory, threads, &problems->matrix, problems->nonzeros,
+                       &problems->kernel, settings->formulation != SVMC_ONE_CLASS);
+    if (pool_failed(threads) || !RESERVE(memory, job->solvers, width) ||
         !RESERVE_ZEROS(&job->support->memory, job->support->lists, problems->count))
         return;
     svmc_use_integers(&p);
     /* Textbook SMO is asked for by name, and Newton's method costs hardly more than this search. */
     bool one_target = !problems->targets || problems->count == 1;
-    if (settings->working_set_size != 2 && (!is_linear(&f) || f.sparse) && one_target)
+    if (settings->working_set_size != 2 && (!is_linear(&f) || f.sparse) && one_target && !p.remote)
         job->duplicates = svmc_find_duplicates(memory, threads, &p, problems->targets);
     double cycles = plan_side_by_side(problems, &f, width, &cache_bytes);
     /* Choices may not depend on the threads, so many problems assume that they share the cache. */
@@ -176,6 +181,7 @@ static bool are_valid_problems(const svmc_problems *p, const svmc_settings *sett
         (p->kernel.kind == KERNEL_CALLABLE && !p->kernel.evaluate) ||
         (p->kernel.kind == KERNEL_PRECOMPUTED && (p->matrix.indptr || p->matrix.columns != rows)) ||
         (p->primal_weights && !(svmc_kernels[p->kernel.kind].flags & IS_LINEAR)) ||
+        (p->remote && (p->primal_weights || settings->working_set_size == 2)) ||
         (p->starts && p->starts->indptr))
         return false;
     bool valid = true;

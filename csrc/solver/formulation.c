@@ -84,7 +84,7 @@ static bool order_rows(solver *s, const setup *made)
 {
     dual *d = &s->dual;
     int32_t *order = NULL;
-    bool local = !s->strategy->row_by_row &&
+    bool local = !s->strategy->row_by_row && !d->data->remote &&
                  svmc_order_by_locality(d->data, &s->memory, d->data_row, d->count, &order);
     if (local) {
         permute(d->data_row, sizeof *d->data_row, order, d->count, s->some_values);
@@ -351,7 +351,7 @@ void svmc_end_problem(solver *s, scope *kept, support_list *support, svmc_report
      * steps cuts short is solved again in that way, which gets further. */
     if (solver_healthy(s) && report->status == SVMC_MAX_ITER && !s->settings->working_set_size &&
         s->state.steps <= 2 * s->setup->members && !s->setup->problems->starts &&
-        !isfinite(s->deadline)) {
+        !isfinite(s->deadline) && !s->dual.data->remote) {
         s->strategy = &svmc_textbook_strategy;
         build_dual(s, s->setup);
         svmc_solver_begin(s);

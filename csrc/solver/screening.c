@@ -157,7 +157,7 @@ static bool balance(const screening *sc, dual *d, int group, double bias, double
             double rise = MIN(missing, upper_bound(d, id, side) - d->value[side][id]);
             d->value[side][id] += rise, missing -= rise;
         }
-    return missing == 0;
+    return fabs(missing) <= 1e-9 * d->bound[sc->band[0]];
 }
 
 static bool start_on_band(screening *sc, solver *s, int64_t size)

@@ -2,6 +2,7 @@
 #include "solver/solver.h"
 
 enum { SMALLEST_SET = 16, ONE_BLOCK = 64, STEPS_A_VARIABLE = 40 };
+enum { SMALLEST_REMOTE_SET = 512 };                      /* each round then waits for the network */
 static const double GROW_SHARE = 0.4, DROP_SHARE = 0.15; /* of the set, that moved */
 static const double BLOCK_SHARE = 0.15;                  /* of the violation */
 static const double ROUND_CYCLES = 3e7;                  /* of steps, between looks for Ctrl-C */
@@ -91,6 +92,8 @@ bool svmc_open_working_set(solver *s)
     set->wanted = readings(layout_of(s), true) > 50 * EXPENSIVE_KERNEL ? SMALLEST_SET : ONE_BLOCK;
     if (layout_of(s)->inner == CALLBACK)
         set->wanted = callable_set_size(s);
+    if (s->dual.data->remote)
+        set->wanted = SMALLEST_REMOTE_SET;
     if (s->settings->working_set_size)
         set->wanted = MIN(s->settings->working_set_size, MAX_WORKING_SET);
     int64_t size = MIN(2 * round_up(s->dual.count, 64), MAX_WORKING_SET) + 16;
@@ -130,7 +133,8 @@ static void adapt_size(solver *s, int moved)
         set->wanted *= 2;
     else if (moved < DROP_SHARE * set->size)
         set->wanted /= 2;
-    set->wanted = (int)round_up(MAX(SMALLEST_SET, MIN(set->wanted, largest_set(s))), 16);
+    int smallest = s->dual.data->remote ? SMALLEST_REMOTE_SET : SMALLEST_SET;
+    set->wanted = (int)round_up(MAX(smallest, MIN(set->wanted, largest_set(s))), 16);
 }
 
 static bool build_block(solver *s)

@@ -5,7 +5,7 @@ import numpy as np
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from svmcache._engine.bridge cimport Call, Matrix, hold, require
 from svmcache._engine.bridge cimport svmc_error, svmc_matrix, svmc_runtime
@@ -35,6 +35,7 @@ cdef extern from "svmcache.h" nogil:
         bint shrinking, force_double
     ctypedef struct svmc_problems:
         svmc_matrix matrix
+        const void *remote
         svmc_kernel kernel
         int64_t nonzeros, count, member_count
         const void *weights
@@ -138,6 +139,18 @@ cdef svmc_kernel kernel_from(kernel) except *:
                        kernel.coef0, NULL, NULL)
 
 
+include "shard.pxi"
+
+
+cdef int ask_workers(void *context, svmc_request *request) noexcept with gil:
+    cdef Solver solver = <Solver>context
+    try:
+        return answer_request(solver.data.remote, request)
+    except BaseException as exception:
+        solver.exception = solver.exception or exception  # the first is the cause of the others
+        return 1
+
+
 cdef int evaluate_block(void *context, const int32_t *rows, int64_t row_count, const int32_t *columns,
                         int64_t column_count, double *out) noexcept with gil:
     cdef Solver solver = <Solver>context
@@ -162,6 +175,7 @@ cdef class Solver(Call):
     cdef svmc_problems shared
     cdef svmc_settings settings
     cdef svmc_progress progress
+    cdef svmc_remote remote
     cdef object data, watch
     cdef list arrays, parts
     cdef const int64_t[::1] starts
@@ -185,7 +199,11 @@ cdef class Solver(Call):
         self.primal_weights = {}
         cdef svmc_problems *p = &self.shared
         p.kernel, p.nonzeros, p.matrix.rows = kernel_from(data.kernel), data.nonzeros, len(data.weights)
-        if data.matrix is None:
+        if data.remote:
+            require(data.remote.scales.shape == (3, p.matrix.rows), "rows and their scales")
+            self.remote.layout, self.remote.scales = (<Layout?>data.remote.layout).c, hold(self.arrays, data.remote.scales, np.float64)
+            self.remote.answer, self.remote.context, p.remote = ask_workers, <void *>self, &self.remote
+        elif data.matrix is None:
             p.kernel.evaluate, p.kernel.context = evaluate_block, <void *>self
         else:
             p.matrix = (<Matrix?>data.matrix).c
@@ -197,6 +215,9 @@ cdef class Solver(Call):
         if start:
             self.arrays.append(matrix := Matrix(start[0]))
             p.starts, p.start_columns = &(<Matrix>matrix).c, hold(self.arrays, start[1], np.int32)
+
+    def has_failed(self):
+        return self.exception is not None
 
     def show_progress(self):
         self.watch(dict(self.progress, problems_done=self.done + self.progress.problems_done))
@@ -240,6 +261,8 @@ cdef class Solver(Call):
         self.settings.max_seconds, self.progress.problems_done = seconds, 0
         try:
             self.watch, self.on_poll = watch, watch and self.show_progress
+            if self.data.remote:
+                self.data.X.is_abandoned = self.has_failed
             with nogil:
                 error = svmc_fit(&self.c, &p, &self.settings, &self.progress, reports, &support)
             self.check(error)
@@ -249,6 +272,8 @@ cdef class Solver(Call):
             svmc_support_copy(support, &rows[0], &values[0])
         finally:
             self.on_poll = None
+            if self.data.remote:
+                self.data.X.is_abandoned = bool
             svmc_support_free(support)
 
         cdef int16_t[::1] line_of = np.empty(total, np.int16)

@@ -41,7 +41,9 @@ def is_precise(K: Floats) -> bool:
 
 def _with_table(data: TrainingSet, settings: Settings) -> tuple[TrainingSet, Settings]:
     size = 8 * len(data.weights) ** 2
-    free_to_choose = not settings.working_set_size and math.isinf(settings.max_time)
+    free_to_choose = not (settings.working_set_size or data.remote) and math.isinf(
+        settings.max_time
+    )
     if not (free_to_choose and size <= 0.9 * settings.cache_bytes and table_pays(data)):
         return data, settings
     K = kernel_values(data.kernel, data.X, data.X, settings.threads)

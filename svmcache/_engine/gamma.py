@@ -1,6 +1,7 @@
 """`gamma="scale"`: one over a row's typical distance from the mean, as the kernel measures it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -29,16 +30,30 @@ def _nonzero_entries(X: Rows) -> Iterator[tuple[Floats, Rows]]:
         yield values[kept].astype(np.float64, copy=False), columns[kept]
 
 
-def mean_distance(X: Rows, chi_squared: bool) -> float:
-    """From the mean row: the sum of absolute differences, or the chi-squared distance."""
-    (n_rows, width), total = X.shape, 0.0
-    means, counts = np.zeros((2, width))
+def _column_sums(X: Rows, n_rows: int) -> Floats:
+    """These rows' share of each column's mean, and its count of non-zeros."""
+    means, counts = sums = np.zeros((2, X.shape[1]))
     for values, columns in _nonzero_entries(X):
         np.add.at(means, columns, values / n_rows)
         np.add.at(counts, columns, 1)
+    return sums
+
+
+def _distance_sum(X: Rows, means: Floats, chi_squared: bool) -> float:
+    total = 0.0
     for values, columns in _nonzero_entries(X):
         gaps = abs(values - means[columns])
         total += (gaps * (gaps / (values + means[columns])) if chi_squared else gaps).sum()
+    return total
+
+
+def mean_distance(summed: Callable[..., Any], n_rows: int, chi_squared: bool) -> float:
+    """From the mean row: the sum of absolute differences, or the chi-squared distance.
+
+    `summed(function, *arguments)` adds up `function(rows, *arguments)` over the parts of the rows.
+    """
+    means, counts = summed(_column_sums, n_rows)
+    total = summed(_distance_sum, means, chi_squared)
     total += ((n_rows - counts) * abs(means)).sum()  # the zeros, for either distance
     # Equal rows leave only the rounding of their mean.
     return total / n_rows if total > 1e-13 * n_rows * abs(means).sum() else 0.0

@@ -99,6 +99,7 @@ class TrainingSet(NamedTuple):
     targets: Floats | None = None  # regression: one for each row, or rows x targets
     labels: Indices | None = None  # classification: indices into `classes`
     classes: NDArray[Any] | None = None
+    remote: Any = None  # answers the solver in place of `matrix`, if Dask workers hold X
 
     @property
     def n_problems(self) -> int:
@@ -132,20 +133,29 @@ def training_set(X: Any, kernel: Kernel, threads: int, cache_bytes: float) -> Tr
     columns = kernel_columns(X, nonzeros)
     if columns is not None or kernel.name in core.NO_NEGATIVES:
         matrix = kernel.matrix(X, columns)
+
+    def spread() -> float:
+        if kernel.name not in ("laplacian", "chi2"):
+            return squared_spread(X, nonzeros, *moments)
+        rows = on_columns(X, columns, 1)
+        return mean_distance(
+            lambda task, *more: task(rows, *more), len(weights), kernel.name == "chi2"
+        )
+
+    return TrainingSet(X, with_gamma(kernel, X.shape[1], spread), weights, matrix, nonzeros)
+
+
+def with_gamma(kernel: Kernel, width: int, spread: Callable[[], float]) -> Kernel:
+    """The kernel with a number in place of "scale" or "auto"."""
     gamma: Any = kernel.gamma
     if gamma == "scale":
-        if kernel.name in ("laplacian", "chi2"):
-            spread = mean_distance(on_columns(X, columns, 1), kernel.name == "chi2")
-        else:
-            spread = squared_spread(X, nonzeros, *moments)
-        gamma = 1 / spread if spread else 1.0
+        gamma = 1 / found if (found := spread()) else 1.0
         if not 0 < gamma < math.inf:
             raise ValueError(
                 f"{NOT_FINITE}: the variance of X is out of float64's range, so gamma='scale' has "
                 "no value. Rescale X, for example with MaxAbsScaler."
             )
-    kernel = kernel._replace(gamma=1 / X.shape[1] if gamma == "auto" else float(gamma))
-    return TrainingSet(X, kernel, weights, matrix, nonzeros)
+    return kernel._replace(gamma=1 / width if gamma == "auto" else float(gamma))
 
 
 class NotFiniteError(ValueError):

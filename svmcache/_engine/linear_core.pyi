@@ -14,4 +14,5 @@ def fit(
     weights: NDArray[np.float64],
     warm: bool,
     watch: Callable[[int, float], None] | None = None,
+    peers: Any = None,
 ) -> NDArray[np.void]: ...

@@ -5,10 +5,11 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from svmcache._engine.bridge cimport SVMC_BAD_ARGUMENT, Call, hold, require
-from svmcache._engine.bridge cimport svmc_error, svmc_matrix, svmc_runtime
+from svmcache._engine.bridge cimport svmc_error, svmc_isa, svmc_matrix, svmc_runtime
 
 
 cdef extern from "linear_svm.h" nogil:
+    ctypedef bint c_bool "bool"
     ctypedef struct svmc_loss:
         bint regression, squared
         double epsilon, smoothing
@@ -17,7 +18,12 @@ cdef extern from "linear_svm.h" nogil:
         bint wide_indices
     ctypedef enum svmc_rows_form:
         SVMC_ROWS_SOUND, SVMC_ROWS_REPEAT, SVMC_ROWS_MALFORMED
+    ctypedef struct svmc_peers:
+        bint is_first, is_late
+        int (*combine)(void *, c_bool, double *, int64_t, double *, int64_t) noexcept nogil
+        void *context
     ctypedef struct svmc_svm:
+        const svmc_peers *peers
         svmc_rows X
         svmc_loss loss
         bint l1, crammer_singer, free_intercept, warm
@@ -111,10 +117,32 @@ cdef class Progress:
         self.watch(self.c.problems_done, self.c.relative_gap)
 
 
-def fit(problems, settings, double[:, ::1] weights not None, bint warm, watch=None):
+cdef class PeerCall(Call):
+    cdef svmc_peers c_peers
+    cdef object peers
+
+
+cdef int combine(void *context, c_bool largest, double *values, int64_t count, double *more,
+                 int64_t more_count) noexcept with gil:
+    cdef PeerCall call = <PeerCall>context
+    try:
+        arrays = [np.asarray(<double[:count]>values)]
+        if more_count:
+            arrays.append(np.asarray(<double[:more_count]>more))
+        combined, call.c_peers.is_late = call.peers.combine(np.concatenate(arrays), largest)
+        for array, part in zip(arrays, np.split(combined, [count])):
+            array[:] = part
+    except BaseException as exception:
+        call.exception = exception
+        return 1
+    return 0
+
+
+def fit(problems, settings, double[:, ::1] weights not None, bint warm, watch=None, peers=None):
     """Solve into `weights`, of shape (columns + 1, models), and return the problems' reports.
 
-    Sparse rows must have passed `repeats_an_index`.
+    Sparse rows must have passed `repeats_an_index`. `peers` is as `svmc_peers`, with an `isa` that
+    they all have.
     """
     cdef list arrays = []
     cdef svmc_svm svm
@@ -146,7 +174,11 @@ def fit(problems, settings, double[:, ::1] weights not None, bint warm, watch=No
     cdef unsigned char[::1] raw = reports.view(np.uint8)
     cdef Progress progress = Progress()
     progress.watch = watch
-    cdef Call call = Call(settings.threads, None if watch is None else progress)
+    cdef PeerCall call = PeerCall(settings.threads, None if watch is None else progress)
+    svm.peers = NULL
+    if peers is not None:
+        call.peers, call.c.isa, svm.peers = peers, <svmc_isa><int>min(peers.isa, <int>call.c.isa), &call.c_peers
+        call.c_peers.is_first, call.c_peers.combine, call.c_peers.context = peers.is_first, combine, <void *>call
     with nogil:
         error = svmc_fit_svm(&call.c, &svm, &weights[0, 0], <svmc_svm_report *>&raw[0], &progress.c)
     call.check(error)

@@ -1,6 +1,7 @@
 """A linear SVM's fit: what is asked of the solver, and how it ended."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,12 +66,16 @@ def warning_for(report: dict[str, Any], settings: LinearSettings) -> str | None:
 
 
 def train_linear(
-    problems: LinearProblems, settings: LinearSettings, start: Floats | None, title: str
+    problems: LinearProblems,
+    settings: LinearSettings,
+    start: Floats | None,
+    title: str,
+    solve: Callable[..., Any] = linear_core.fit,
 ) -> LinearFit:
     """Solve from zero, or from the weights `start`, which it overwrites."""
     weights = np.zeros((problems.X.shape[1] + 1, problems.n_models)) if start is None else start
     if not settings.verbose:
-        return LinearFit(weights, linear_core.fit(problems, settings, weights, start is not None))
+        return LinearFit(weights, solve(problems, settings, weights, start is not None))
     count, reached = 1 if settings.crammer_singer else problems.n_models, 0
     with progress(True, title, 100, "%") as show:
         assert show is not None
@@ -82,9 +87,7 @@ def train_linear(
             reached = max(reached, min(int(100 * (done + part) / count), 100))
             show(reached, gap=f"{gap:.2g}", tol=f"{settings.tol:.2g}")
 
-        fit = LinearFit(
-            weights, linear_core.fit(problems, settings, weights, start is not None, watch)
-        )
+        fit = LinearFit(weights, solve(problems, settings, weights, start is not None, watch))
         report = fit.report()
         watch(count if report["status"] == "converged" else 0, report["duality_gap"])
     return fit

@@ -2,6 +2,7 @@
 cross-validated decision values, and sharpened by one temperature. The model couples the pairs."""
 
 import random
+from functools import partial
 
 import numpy as np
 
@@ -21,7 +22,7 @@ _PLENTY = 300
 _PROBED_ROWS = 16
 _COMPARED_ROWS = 128
 # Platt's targets suppose one more mistake in each class. Its rivals share that one, up to this
-# many: else the pairs that are never confused keep the doubt that the confused ones deserve.
+# many: else the pairs that are never confused stay as uncertain as the confused ones.
 _MOST_RIVALS = 4
 _CERTAIN = -40.0
 
@@ -114,10 +115,14 @@ def calibrate(data: TrainingSet, settings: Settings, fit: Fit, seed: int) -> Flo
         if len(rows := np.flatnonzero(fold_of == fold)):
             own = solve(folds[fold], settings, fit.model) if fold < _FOLDS else fit
             model = own.model if own.is_usable else fit.model
-            values[rows], whole = _held_out_values(
-                model, take(data.X, rows), data.labels[rows], sampled[rows], settings.threads
-            )
-            parts.append((rows[sampled[rows]], whole))
+            score, by_row = partial(_held_out_values, model), (data.labels[rows], sampled[rows])
+            if data.remote:
+                pieces = data.X.map(score, rows, *by_row)
+            else:
+                pieces = [(slice(None), score(take(data.X, rows), *by_row, settings.threads))]
+            for places, (own_pairs, whole) in pieces:
+                values[rows[places]] = own_pairs
+                parts.append((rows[places][sampled[rows[places]]], whole))
     scored = (fold_of < n_folds) | (fold_of == _FOLDS)
     sigmoids = _fit_sigmoids(data._replace(weights=data.weights * scored), values, settings.threads)
     if sampled.any():

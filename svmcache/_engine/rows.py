@@ -97,6 +97,29 @@ def take(X: Any, rows: Indices) -> Any:
     return X[rows] if hasattr(X, "shape") else [X[row] for row in rows.tolist()]
 
 
+def places_by_group(groups: Indices) -> dict[int, Indices]:
+    """For each small number that occurs, in rising order, the rising places at which it does."""
+    ends = offsets_of(np.bincount(groups))
+    # Small integers sort in linear time.
+    order = groups.astype(np.min_scalar_type(len(ends))).argsort(kind="stable")
+    return {at: order[ends[at] : ends[at + 1]] for at in np.flatnonzero(np.diff(ends)).tolist()}
+
+
+def merge_rows(parts: list[Rows], places: list[Indices] | None = None) -> Rows:
+    """One part after another, or with each part's rows at its `places`. One part is not copied."""
+    if len(parts) == 1:
+        return parts[0]
+    if is_sparse(parts[0]):
+        sizes = np.concatenate([np.diff(part.indptr) for part in parts])
+        data, indices = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("data", "indices")
+        )
+        joined: Rows = Csr(data, indices, offsets_of(sizes), (len(sizes), parts[0].shape[1]))
+    else:
+        joined = np.concatenate(parts)
+    return joined if places is None else take(joined, np.concatenate(places).argsort(kind="stable"))
+
+
 def copy_rows(X: Rows, rows: Indices) -> Rows:
     """`take` as float64, in steps between which Ctrl-C is heard."""
     if is_sparse(X):

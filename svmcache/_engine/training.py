@@ -93,7 +93,7 @@ def solve(data: TrainingSet, settings: Settings, last: KernelModel | None = None
     total = data.n_problems
     resumes = last and (len(last.counts), len(last.intercepts)) == (n_classes, total)
     start = _start_from(last, data, settings.C) if last and resumes else None
-    width = data.X.shape[1] if data.kernel.name == "linear" else math.inf
+    width = data.X.shape[1] if data.kernel.name == "linear" and not data.remote else math.inf
     may_keep_weights = width <= core.MOST_PRIMAL_FEATURES and width * total <= _MOST_WEIGHTS
     solver = core.Solver(data, settings, members, starts, start, may_keep_weights)
     with solver_progress(settings, total) as watch:
@@ -103,20 +103,27 @@ def solve(data: TrainingSet, settings: Settings, last: KernelModel | None = None
     support, counts, coefficients = solver.take_support()
     has_C = settings.formulation not in ("nu_svc", "one_class")
     vectors = np.empty((0, 0))
-    if data.kernel.name != "precomputed":
+    intercepts = solver.problems["intercept"].copy()
+    if data.remote:
+        data.remote.forget_problems()
+        vectors = copy_rows(data.X[support], np.arange(len(support)))
+    elif data.kernel.name != "precomputed":
         vectors = (copy_rows if data.kernel.has_features else take)(data.X, support)
     model = KernelModel(
         settings.formulation,
         data.kernel,
-        None if data.matrix is None else data.X.shape[1],
+        None if data.kernel.function else data.X.shape[1],
         support,
         counts,
         vectors,
         coefficients,
-        solver.problems["intercept"].copy(),
+        intercepts,
         data.classes,
         C=float(settings.C) if has_C else None,
     )
+    if data.remote and data.kernel.name == "linear":  # whose rows were centred
+        shifts = to_dense(model.linear_weights()) @ data.remote.layout.centre
+        model = replace(model, intercepts=intercepts - shifts)
     if solver.primal_weights:
         weights = np.array(to_dense(model.linear_weights()))
         for function, row in solver.primal_weights.items():

@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from svmcache._cluster import lazy_on_dask
 from svmcache._engine.model import KernelModel
 from svmcache._engine.rows import Floats
 from svmcache._estimators.autolog import autologged
@@ -46,6 +47,7 @@ class KernelClassifier(KernelEstimator):
         self.class_weight_ = class_weights(self.class_weight, classes, labels)
         return {"classes": classes, "labels": labels, "class_weights": self.class_weight_[labels]}
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """Decision values, in float64.
 
@@ -58,6 +60,7 @@ class KernelClassifier(KernelEstimator):
         return model.decisions(X, threads) if by_pair else model.scores(X, threads)
 
     @autologged
+    @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """The class that wins most of its pairs, for each row."""
         if self.break_ties and self.decision_function_shape == "ovo":
@@ -68,6 +71,7 @@ class KernelClassifier(KernelEstimator):
         return model.answers(X, threads)
 
     @available_if(_has_probabilities)
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class in `classes_`, after a fit with `probability=True`."""
         model, X, threads = self._query(X)
@@ -78,6 +82,7 @@ class KernelClassifier(KernelEstimator):
         return model.probabilities(X, threads)
 
     @available_if(_has_probabilities)
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
@@ -106,10 +111,12 @@ class KernelDetector(KernelEstimator):
         """`score_samples` less `decision_function`."""
         return -self.intercept_
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """Below zero for an outlier."""
         return KernelModel.scores(*self._query(X))
 
+    @lazy_on_dask
     def score_samples(self, X: Any) -> Floats:
         """The weighted kernel sum at each row, before the offset."""
         model, X, threads = self._query(X)

@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch, Tags, check_random_state, indexable
 from sklearn.utils.validation import check_is_fitted
 
+from svmcache._cluster import client_for, computed, lazy_on_dask
 from svmcache._engine import core
 from svmcache._engine.fitting import train
 from svmcache._engine.kernels import Kernel, NotFiniteError, TrainingSet, training_set
@@ -35,7 +36,13 @@ from svmcache._estimators.base import (
     declared,
     parameter,
 )
-from svmcache._estimators.validation import as_sparse, check_finite, check_rows, check_weights
+from svmcache._estimators.validation import (
+    as_sparse,
+    check_finite,
+    check_rows,
+    check_weights,
+    rows_on_workers,
+)
 from svmcache._sklearn import Interval, StrOptions
 
 
@@ -107,6 +114,7 @@ class KernelEstimator(StoredEstimator):
         ----------
         X : array or sparse matrix of shape (n_samples, n_features)
             For `kernel="precomputed"`, the kernel matrix; for a callable kernel, any sequence.
+            With an active Dask client, a Dask array is fitted on the workers that hold it.
         y : array of shape (n_samples,)
             A regressor also takes shape (n_samples, n_targets).
         sample_weight : array of shape (n_samples,), default=None
@@ -117,9 +125,22 @@ class KernelEstimator(StoredEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         began, settings = time.perf_counter(), self.solver_settings()
         last = self.to_model() if self.warm_start and "support_" in vars(self) else None
+        if client := client_for(X):
+            return self._fit_on_cluster(client, X, y, sample_weight, settings, last, began)
         return self.fit_checked(
             self.training_set(X, y, sample_weight, settings), settings, last, began
         )
+
+    def _fit_on_cluster(
+        self, client: Any, X: Any, y: Any, sample_weight: Any, settings: Settings, *rest: Any
+    ) -> Self:
+        from svmcache._cluster.kernel_fit import check_settings, remote_training_set
+
+        check_settings(self._kernel(), settings)
+        with rows_on_workers(self, X, client) as rows:
+            fields = self._by_row(rows, *computed(y, sample_weight))
+            data = remote_training_set(rows, self._kernel(), settings)._replace(**fields)
+            return self.fit_checked(data, settings, *rest)
 
     # A fit in three steps, for a search that shares the second among many fits.
 
@@ -143,28 +164,40 @@ class KernelEstimator(StoredEstimator):
 
     def training_set(self, X: Any, y: Any, sample_weight: Any, settings: Settings) -> TrainingSet:
         """Check the data, and set the attributes that it alone decides."""
-        kernel = Kernel(str(self.kernel), self.gamma, int(self.degree), float(self.coef0))  # type: ignore[arg-type]
-        if callable(self.kernel):
-            kernel, X = (
-                kernel._replace(name="callable", gamma=0.0, function=self.kernel),
-                _samples(X),
-            )
+        kernel = self._kernel()
+        if kernel.function:
+            X = _samples(X)
             for stale in ("n_features_in_", "feature_names_in_"):
                 self.__dict__.pop(stale, None)
         elif self.kernel == "precomputed" and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
         else:
             X = check_rows(self, X, reset=True, finite=False)
-            kernel = kernel if kernel.has_features else kernel._replace(gamma=0.0)
-        self.shape_fit_ = getattr(X, "shape", (count_rows(X),))
-        targets = self._targets(y, count_rows(X))
-        weights = check_weights(sample_weight, count_rows(X)) * targets.pop("class_weights", 1)
+        fields = self._by_row(X, y, sample_weight)
         try:
             data = training_set(X, kernel, settings.threads, settings.cache_bytes)
         except NotFiniteError:
             check_finite(self, X)  # in scikit-learn's words
             raise
-        return data._replace(weights=weights, **targets)
+        return data._replace(**fields)
+
+    def _kernel(self) -> Kernel:
+        function = self.kernel if callable(self.kernel) else None
+        kernel = Kernel(
+            "callable" if function else str(self.kernel),
+            self.gamma,
+            int(self.degree),
+            float(self.coef0),
+            function,
+        )  # type: ignore[arg-type]
+        return kernel if kernel.has_features else kernel._replace(gamma=0.0)
+
+    def _by_row(self, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
+        """The fields of a `TrainingSet` that come from y and the weights."""
+        self.shape_fit_ = getattr(X, "shape", (count_rows(X),))
+        fields = self._targets(y, count_rows(X))
+        weights = check_weights(sample_weight, count_rows(X)) * fields.pop("class_weights", 1)
+        return fields | {"weights": weights}
 
     def _targets(self, y: Any, n_rows: int) -> dict[str, Any]:
         """The fields of a `TrainingSet` that come from y, and any `class_weights` by row."""
@@ -276,6 +309,7 @@ class KernelEstimator(StoredEstimator):
         return model, X, thread_count(now.n_jobs, count_rows(X) * len(model.support) * width)
 
     @autologged
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """Each row's class or value; or 1 for an inlier and -1 for an outlier."""
         return KernelModel.answers(*self._query(X))

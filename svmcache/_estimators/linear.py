@@ -14,6 +14,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from svmcache._cluster import lazy_on_dask
 from svmcache._engine import linear_core
 from svmcache._engine.bridge import canonical
 from svmcache._engine.rows import (
@@ -140,11 +141,13 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     def _model_count(self) -> int:
         return len(positive_labels(len(self.classes_.tolist())))
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """Return scores of shape (rows,), positive for `classes_[1]`, or (rows, classes)."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the highest score for each row."""
         scores = self.decision_function(X)

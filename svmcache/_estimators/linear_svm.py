@@ -3,6 +3,7 @@
 import math
 import time
 import warnings
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -11,6 +12,7 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch
 
+from svmcache._cluster import client_for, computed
 from svmcache._engine import linear_core
 from svmcache._engine.bridge import canonical
 from svmcache._engine.linear_training import (
@@ -24,13 +26,17 @@ from svmcache._engine.threads import thread_count
 from svmcache._estimators.autolog import autologged
 from svmcache._estimators.base import POSITIVE, all_or_nothing, declared, parameter
 from svmcache._estimators.linear import LinearModel, dense_weights, narrowed
-from svmcache._estimators.validation import check_finite, check_rows
+from svmcache._estimators.validation import check_finite, check_rows, rows_on_workers
 from svmcache._sklearn import Interval, StrOptions
 
 
 def _overflows(X: Rows) -> bool:
     values = X.data if sp.issparse(X) else X
-    return values.size > 0 and max(values.max(), -values.min()).item() > 1e150
+    return (
+        isinstance(values, np.ndarray)
+        and values.size > 0
+        and max(values.max(), -values.min()).item() > 1e150
+    )
 
 
 @declared()
@@ -56,45 +62,74 @@ class LinearSVM(LinearModel):
         ----------
         X : array or sparse matrix of shape (n_samples, n_features)
             C-ordered arrays and CSR matrices of float32 or float64 are read in place.
+            With an active Dask client, a Dask array is fitted on the workers that hold it.
         y : array of shape (n_samples,)
             For LinearSVC, also a 0/1 matrix of shape (n_samples, n_labels).
         sample_weight : array of shape (n_samples,), default=None
             Multiplies C for each row. Rows of zero or negative weight take no part.
         """
-        began, threads = time.perf_counter(), thread_count(self.n_jobs)
-        X = check_rows(self, X, reset=True, finite=False, ordered=False)
-        if sp.issparse(X) and linear_core.repeats_an_index(X, threads):
-            X = to_scipy(canonical(X))
-        narrow, columns = narrowed(X)
+        began = time.perf_counter()
+        if client := client_for(X):
+            from svmcache._cluster.linear_fit import fit_on_workers
+
+            with rows_on_workers(self, X, client) as rows:
+                self._fit(
+                    rows, None, *computed(y, sample_weight), fit_on_workers, rows.check_finite
+                )
+        else:
+            X = check_rows(self, X, reset=True, finite=False, ordered=False)
+            if sp.issparse(X) and linear_core.repeats_an_index(X, thread_count(self.n_jobs)):
+                X = to_scipy(canonical(X))
+            self._fit(
+                *narrowed(X), y, sample_weight, linear_core.fit, lambda: check_finite(self, X)
+            )
+        self.fit_report_.seconds = time.perf_counter() - began
+        return self
+
+    def _fit(
+        self,
+        X: Rows,
+        columns: Indices | None,
+        y: Any,
+        sample_weight: Any,
+        solve: Callable[..., Any],
+        check_values: Callable[[], None],
+    ) -> None:
+        """X has only the `columns`, unless they are None."""
         free = self.fit_intercept and not self.penalize_intercept
         constant = 1.0 if free else float(self.intercept_scaling) * self.fit_intercept
         limits = self.tol, self.max_iter, self.max_time or math.inf
         settings = LinearSettings(
-            self._regression, False, constant, free, *limits, threads, bool(self.verbose)
+            self._regression,
+            False,
+            constant,
+            free,
+            *limits,
+            thread_count(self.n_jobs),
+            bool(self.verbose),
         )
-        problems, settings = self._problems(narrow, y, sample_weight, settings)
+        problems, settings = self._problems(X, y, sample_weight, settings)
         start = self._start(problems.n_models, columns, constant)
-        fit = train_linear(problems, settings, start, type(self).__name__)
+        fit = train_linear(problems, settings, start, type(self).__name__, solve)
         report = fit.report()
         if report["status"] == "not_finite" or (
             report["status"] == "precision_limit" and _overflows(X)
         ):
-            check_finite(self, X)
+            check_values()
             raise ValueError(
                 "The objective overflows float64 on this data. Lower C, or rescale the data."
             )
         if warning := warning_for(report, settings):
-            warnings.warn(warning, ConvergenceWarning, stacklevel=4)
+            warnings.warn(warning, ConvergenceWarning, stacklevel=5)
         weights = fit.weights[:-1]
         if columns is not None:
-            weights = np.zeros((X.shape[1], problems.n_models))
+            weights = np.zeros((self.n_features_in_, problems.n_models))
             weights[columns] = fit.weights[:-1]
         self.coef_ = weights.T
         self.intercept_ = constant * fit.weights[-1] if self.fit_intercept else 0.0
         self._finish(problems, report)
         self.n_iter_ = report["n_iter"]
-        self.fit_report_ = Bunch(**report, seconds=time.perf_counter() - began)
-        return self
+        self.fit_report_ = Bunch(**report)
 
     def _problems(
         self, X: Rows, y: Any, sample_weight: Any, settings: LinearSettings

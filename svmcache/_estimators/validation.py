@@ -6,7 +6,8 @@ users know. No input is written to.
 """
 
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -96,6 +97,19 @@ def check_rows(
     if finite:
         check_finite(estimator, X)
     return X
+
+
+@contextmanager
+def rows_on_workers(estimator: Any, X: Any, client: Any) -> Iterator[Any]:
+    """`check_rows` for a fit on a Dask array. The values are checked where they lie."""
+    from svmcache._cluster.workers import DaskRows
+
+    most_threads = estimator.n_jobs if (estimator.n_jobs or 0) > 0 else None
+    with DaskRows(X, client, most_threads) as rows:
+        _check_limits(rows)
+        estimator.n_features_in_ = rows.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
+        yield rows
 
 
 def as_sparse(X: Rows) -> Any:

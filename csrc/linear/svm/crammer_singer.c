@@ -58,10 +58,10 @@ void svmc_joint_evaluate(joint_problem *p)
     int64_t penalised = penalised_weights(p), size = p->size + p->classes;
     memcpy(p->gradient, p->weights, (size_t)penalised * sizeof(double));
     memset(p->gradient + penalised, 0, (size_t)(size - penalised) * sizeof(double));
-    p->sums =
-        svmc_run_pass(p->d->threads, &p->passes,
-                      (row_pass){evaluate_block, p, p->d->X.rows,
-                                 (double)p->classes * (p->d->length / 2 + 10), p->gradient, size});
+    p->sums = svmc_sum_over_rows(p->d, &p->passes,
+                                 (row_pass){evaluate_block, p, p->d->X.rows,
+                                            (double)p->classes * (p->d->length / 2 + 10),
+                                            p->gradient, size});
 }
 
 /* Finds factors for each class's rows under which as much flows into a class as out of it. */
@@ -102,8 +102,11 @@ static double balanced_gap(joint_problem *p, double objective)
     for (int64_t row = 0; row < p->d->X.rows; row++)
         vector->add_scaled(flows + svm->classes[row] * classes, svm->costs[row],
                            p->duals + row * classes, classes);
+    svmc_end_sum(p->d, flows, classes * classes);
     if (balance(p, flows, factors)) {
         memcpy(gradient, p->gradient, (size_t)p->size * sizeof(double));
+        svmc_begin_sum(p->d, gradient, p->size);
+        svmc_begin_sum(p->d, &slack, 1);
         for (int64_t row = 0; row < p->d->X.rows; row++) {
             if (row % MOST_BLOCK == 0 && svmc_pool_poll(p->d->threads))
                 break;
@@ -113,6 +116,8 @@ static double balanced_gap(joint_problem *p, double objective)
             slack -= vector->dot(removed, p->margins + row * classes, classes);
             loops_of(p->d)->class_add(p->d, row, removed, classes, gradient);
         }
+        svmc_end_sum(p->d, gradient, p->size);
+        svmc_end_sum(p->d, &slack, 1);
         gap = slack + vector->dot(gradient, gradient, penalised_weights(p)) / 2;
     }
     svmc_scope_free(&p->memory, flows);

@@ -112,8 +112,13 @@ static void form_preconditioner(joint_newton *n)
                (size_t)(n->systems->size * n->systems->stride) * sizeof(double));
     for (int64_t at = 0; !n->groups && at < p->size; at++)
         n->diagonal[at] = 1;
+    svmc_begin_sum(p->d, n->diagonal, n->groups ? 0 : p->size);
     for (int64_t at = 0; at < n->curved_count && (at % 8 || !svmc_pool_poll(p->d->threads)); at++)
         add_curved_row(n, at);
+    for (const cholesky *c = n->systems; c < n->systems + n->groups; c++)
+        svmc_end_sum(p->d, c->matrix, c->size * c->stride);
+    if (!n->groups)
+        svmc_end_sum(p->d, n->diagonal, p->size);
     svmc_pool_run(p->d->threads, factor_group, n, n->groups,
                   (double)n->groups * factor_cycles((double)p->d->size));
 }
@@ -175,8 +180,8 @@ static void multiply(void *context, const double *vector, double *out)
     for (int64_t at = penalised; at < p->size; at++)
         p->gradient[at] = own_curvature(p, p->d->size - 1) * vector[at];
     n->vector = vector;
-    svmc_run_pass(
-        p->d->threads, &p->passes,
+    svmc_sum_over_rows(
+        p->d, &p->passes,
         (row_pass){product_block, n, n->curved_count, 2 * class_row_cycles(p), p->gradient, size});
     memcpy(out, p->gradient, (size_t)p->size * sizeof *out);
 }
@@ -230,8 +235,8 @@ static totals probe(void *context, double step)
     joint_problem *p = n->p;
     double length = p->d->vector->dot(n->direction, n->direction, penalised_weights(p));
     n->step = step;
-    totals here = svmc_run_pass(
-        p->d->threads, &p->passes,
+    totals here = svmc_sum_over_rows(
+        p->d, &p->passes,
         (row_pass){probe_block, n, p->d->X.rows, 10 * (double)p->classes, n->work, p->classes});
     here.slope += n->first_slope + step * length;
     here.curvature += length;
@@ -311,7 +316,7 @@ void svmc_joint_newton(joint_problem *p)
     p->slope = 1;
     svmc_joint_evaluate(p);
     /* A start that is worse than none is dropped. */
-    if (!(p->sums.loss <= p->fit->mean_cost * (double)p->d->X.rows)) {
+    if (!(p->sums.loss <= p->fit->mean_cost * (double)p->d->all_rows)) {
         memset(p->weights, 0, (size_t)p->size * sizeof(double));
         svmc_joint_evaluate(p);
     }

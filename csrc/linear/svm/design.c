@@ -15,6 +15,7 @@ design svmc_design(const svmc_rows *X, double constant, pool *threads)
         .size = matrix->columns + 1,
         .longest = matrix->columns + 1,
         .length = (double)matrix->columns + 1,
+        .all_rows = matrix->rows,
         .threads = threads,
         .vector = LOOPS_FOR(vector, threads->runtime.isa),
     };
@@ -96,5 +97,37 @@ totals svmc_run_pass(pool *threads, pass_scratch *scratch, row_pass pass)
             LOOPS_FOR(vector, threads->runtime.isa)
                 ->add_scaled(pass.vector, 1, job.vectors + (part - 1) * job.stride, pass.size);
     }
+    return sums;
+}
+
+static void combine(const design *d, bool largest, double *values, int64_t count, double *more,
+                    int64_t more_count)
+{
+    if (d->peers && !pool_failed(d->threads) &&
+        d->peers->combine(d->peers->context, largest, values, count, more, more_count))
+        svmc_pool_fail(d->threads, SVMC_INTERRUPTED);
+}
+
+void svmc_begin_sum(const design *d, double *values, int64_t count)
+{
+    if (d->peers && !d->peers->is_first && count)
+        memset(values, 0, (size_t)count * sizeof *values);
+}
+
+void svmc_end_sum(const design *d, double *values, int64_t count)
+{
+    combine(d, false, values, count, NULL, 0);
+}
+
+void svmc_take_largest(const design *d, double *values, int64_t count)
+{
+    combine(d, true, values, count, NULL, 0);
+}
+
+totals svmc_sum_over_rows(const design *d, pass_scratch *scratch, row_pass pass)
+{
+    svmc_begin_sum(d, pass.vector, pass.size);
+    totals sums = svmc_run_pass(d->threads, scratch, pass);
+    combine(d, false, (double *)&sums, sizeof sums / sizeof(double), pass.vector, pass.size);
     return sums;
 }

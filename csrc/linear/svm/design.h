@@ -14,9 +14,11 @@ typedef struct {
     svmc_matrix X; /* `indices` points at the low half of the first index */
     int wide;      /* 1 for 64-bit indices */
     double constant;
-    int64_t size;    /* the columns and the constant */
-    int64_t longest; /* the most entries in a row, with the constant */
-    double length;   /* and their mean number */
+    int64_t size;     /* the columns and the constant */
+    int64_t longest;  /* the most entries in a row, with the constant */
+    double length;    /* and their mean number */
+    int64_t all_rows; /* with those of any peers */
+    const svmc_peers *peers;
     pool *threads;
     const vector_loops *vector;
 } design;
@@ -59,3 +61,16 @@ typedef struct {
 
 /* The items are cut into parts by their number alone, so sums are the same on any threads. */
 totals svmc_run_pass(pool *threads, pass_scratch *scratch, row_pass pass);
+
+/* ---- Sums that take in the rows of any peers ---- */
+
+totals svmc_sum_over_rows(const design *d, pass_scratch *scratch, row_pass pass);
+/* A sum that starts from `values` needs these two calls, one before and one after. */
+void svmc_begin_sum(const design *d, double *values, int64_t count);
+void svmc_end_sum(const design *d, double *values, int64_t count);
+void svmc_take_largest(const design *d, double *values, int64_t count);
+
+static inline bool is_late(const design *d, double deadline)
+{
+    return d->peers ? d->peers->is_late : svmc_monotonic_seconds() > deadline;
+}

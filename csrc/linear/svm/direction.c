@@ -23,14 +23,14 @@ static double hessian_step_cycles(const fit_state *fit, double terms)
 static bool float_serves(const fit_state *fit, double slope, double terms)
 {
     double trace = terms * fit->mean_cost * fit->mean_square;
-    bool is_worthwhile = (double)fit->d.X.rows * (double)fit->d.size * (double)fit->d.size > 2e6;
+    bool is_worthwhile = (double)fit->d.all_rows * (double)fit->d.size * (double)fit->d.size > 2e6;
     return is_worthwhile && slope * trace < LARGEST_FLOAT_TRACE && !fit->svm->l1 && trace > 1e-12 &&
            trace < 1e20 && fit->mean_square > 1e-12 && fit->mean_square < 1e12;
 }
 
 system_method svmc_first_method(const fit_state *fit)
 {
-    double rows = (double)fit->d.X.rows;
+    double rows = (double)fit->d.all_rows;
     if (fit->row_products.values)
         return BY_ROW_PRODUCTS;
     if (!hessian_fits(fit) ||
@@ -57,8 +57,7 @@ static void switch_block(void *job, int64_t first, int count, totals *sums, doub
 
 static double find_switches(problem *p)
 {
-    return svmc_run_pass(p->d->threads, NULL, (row_pass){switch_block, p, p->active.count, 4})
-        .count;
+    return svmc_sum_over_rows(p->d, NULL, (row_pass){switch_block, p, p->active.count, 4}).count;
 }
 
 void svmc_update_hessian(problem *p)
@@ -69,12 +68,12 @@ void svmc_update_hessian(problem *p)
         return;
     size_t bytes = (size_t)(h->size * h->stride) * sizeof(double);
     if (!p->report.newton_steps && !p->report.passes && shared->values && !p->hessian_is_valid &&
-        p->active.count == p->d->X.rows) {
+        p->in_play == p->d->all_rows) {
         memcpy(h->values, shared->values, bytes);
         for (int64_t row = 0; row < p->active.count; row++)
             p->counted[row] = p->active.cost[row] != 0;
         p->hessian_is_valid = true;
-        p->hessian_terms = (double)p->active.count;
+        p->hessian_terms = (double)p->in_play;
     }
     if (p->method == BY_FLOAT_HESSIAN && !float_serves(p->fit, p->shape.slope, p->hessian_terms)) {
         p->hessian_is_valid = false;
@@ -170,7 +169,7 @@ static void product_block(void *argument, int64_t first, int count, totals *sums
 
 static double product_cycles(const problem *p)
 {
-    return 2 * row_cycles(p->d) * p->sums.count + 3 * (double)(p->active.count + p->d->size);
+    return 2 * row_cycles(p->d) * p->sums.count + 3 * (double)(p->in_play + p->d->size);
 }
 
 static void multiply(void *context, const double *vector, double *out)
@@ -179,9 +178,9 @@ static void multiply(void *context, const double *vector, double *out)
     int64_t size = p->d->size;
     memcpy(out, vector, (size_t)size * sizeof *out);
     out[size - 1] *= penalty_of(p, size - 1);
-    svmc_run_pass(p->d->threads, &p->passes,
-                  (row_pass){product_block, &(product_job){p, vector}, p->active.count,
-                             product_cycles(p) / (double)MAX(p->active.count, 1), out, size});
+    svmc_sum_over_rows(p->d, &p->passes,
+                       (row_pass){product_block, &(product_job){p, vector}, p->active.count,
+                                  product_cycles(p) / (double)MAX(p->in_play, 1), out, size});
     p->cycles += product_cycles(p);
 }
 
@@ -194,6 +193,7 @@ static void find_diagonal(problem *p)
     int32_t *columns = (int32_t *)(void *)(p->work + d->size);
     for (int64_t column = 0; column < d->size; column++)
         diagonal[column] = 1;
+    svmc_begin_sum(d, diagonal, d->size);
     for (int64_t at = 0; at < p->active.count; at++) {
         if (at % MOST_BLOCK == 0 && svmc_pool_poll(d->threads))
             return;
@@ -203,6 +203,7 @@ static void find_diagonal(problem *p)
         for (int64_t entry = 0; entry < count; entry++)
             diagonal[columns[entry]] += factor * values[entry] * values[entry];
     }
+    svmc_end_sum(d, diagonal, d->size);
 }
 
 static void apply_diagonal(void *context, const double *vector, double *out)

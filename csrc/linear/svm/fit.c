@@ -7,6 +7,19 @@ static const double BASE_BYTES = 52 << 20;
 /* Of a row's squared length, what the constant may add in coordinate descent. */
 static const double CONSTANT_SHARE = 0.05;
 
+static void average_with_peers(fit_state *fit)
+{
+    double *means[] = {&fit->mean_square, &fit->mean_entries, &fit->mean_cost, &fit->d.length};
+    double rows = (double)fit->d.X.rows, sums[] = {0, 0, 0, 0, rows};
+    for (int at = 0; at < 4; at++)
+        sums[at] = *means[at] * rows;
+    svmc_end_sum(&fit->d, sums, 5);
+    for (int at = 0; at < 4; at++)
+        *means[at] = sums[at] / sums[4];
+    fit->d.all_rows = (int64_t)sums[4];
+    fit->spare_bytes = BASE_BYTES;
+}
+
 static void sample_rows(fit_state *fit)
 {
     const design *d = &fit->d;
@@ -18,12 +31,14 @@ static void sample_rows(fit_state *fit)
         fit->mean_square += loops_of(d)->square(d, row) / (double)count;
         fit->mean_entries += (double)entries / (double)count;
     }
-    double constant_square = d->constant * d->constant;
-    fit->intercept_rate = clipped(CONSTANT_SHARE * fit->mean_square / constant_square, 1e-12, 1);
-    fit->mean_square += constant_square;
     for (int64_t row = 0; row < rows; row++)
         fit->mean_cost += fit->svm->costs[row];
     fit->mean_cost /= (double)rows;
+    if (d->peers)
+        average_with_peers(fit);
+    double constant_square = d->constant * d->constant;
+    fit->intercept_rate = clipped(CONSTANT_SHARE * fit->mean_square / constant_square, 1e-12, 1);
+    fit->mean_square += constant_square;
 }
 
 static double row_products_cycles(const fit_state *fit)
@@ -34,7 +49,7 @@ static double row_products_cycles(const fit_state *fit)
 
 static bool has_few_rows(const fit_state *fit)
 {
-    return !fit->svm->l1 && !fit->svm->crammer_singer && fit->d.size > 64 &&
+    return !fit->d.peers && !fit->svm->l1 && !fit->svm->crammer_singer && fit->d.size > 64 &&
            fit->d.X.rows < fit->d.size && fit->d.X.rows <= largest_order(fit, HESSIAN_CELL_BYTES);
 }
 
@@ -64,7 +79,7 @@ static bool descent_may_win(const fit_state *fit)
     double stiffness = fit->mean_cost * fit->mean_square;
     double passes = (svm->loss.squared ? 6 : 20) + 2 * stiffness;
     /* Where it costs next to nothing, Newton's method wins by ending far inside tol. */
-    if (svm->l1 || (!svm->crammer_singer && fit->newton_cycles < 3e5))
+    if (svm->l1 || svm->peers || (!svm->crammer_singer && fit->newton_cycles < 3e5))
         return false;
     /* From zero, a few passes spare Newton's method its densest Hessians. */
     if (svm->crammer_singer && !svm->warm)
@@ -141,6 +156,9 @@ static void try_constant_model(problem *p)
         if (targets ? cost > 0 : cost < 0)
             high = MIN(high, targets ? targets[row] + p->shape.epsilon : -1);
     }
+    double ends[] = {low, -high};
+    svmc_take_largest(p->d, ends, 2);
+    low = ends[0], high = -ends[1];
     if (low <= high) {
         memset(p->weights, 0, (size_t)p->d->size * sizeof(double));
         p->weights[p->d->size - 1] =
@@ -155,6 +173,7 @@ static void drop_bad_start(problem *p)
     double at_zero = 0;
     for (int64_t row = 0; row < p->active.count; row++)
         at_zero += fabs(p->active.cost[row]) * slack_of(&p->shape, 0, targets ? targets[row] : 1);
+    svmc_end_sum(p->d, &at_zero, 1);
     if (!(svmc_problem_objective(p) <= at_zero)) {
         memset(p->weights, 0, (size_t)p->d->size * sizeof(double));
         memset(p->active.anchor, 0, (size_t)p->active.count * sizeof(double));
@@ -218,6 +237,8 @@ static void solve_problems(void *argument, int64_t index, int worker)
 /* Problems run side by side if memory allows one on most threads, and else each on all threads. */
 static int64_t problems_at_once(const fit_state *fit)
 {
+    if (fit->d.peers)
+        return 1;
     double rows = (double)fit->d.X.rows, size = (double)fit->d.size;
     double order = fit->row_products.values                                 ? rows
                    : size <= (double)largest_order(fit, HESSIAN_CELL_BYTES) ? size
@@ -263,6 +284,7 @@ svmc_error svmc_fit_svm(const svmc_runtime *runtime, const svmc_svm *svm, double
         .deadline = svmc_monotonic_seconds() + svm->max_seconds,
         .progress = progress,
     };
+    fit.d.peers = svm->peers;
     for (int64_t model = 0; model < (svm->crammer_singer ? 1 : svm->count); model++)
         reports[model] = (svmc_svm_report){.status = SVMC_SVM_NOT_FINITE};
     if (prepare(&fit, &memory) && pool_survives(&threads, &memory)) {

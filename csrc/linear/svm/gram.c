@@ -209,9 +209,11 @@ void svmc_add_outer_products(const design *d, gram_scratch *scratch, outer_produ
         return;
     }
     job.bytes = scratch->bytes;
+    svmc_begin_sum(d, sum->values, sum->size * sum->stride);
     svmc_pool_run(d->threads, add_part, &job, job.parts, cycles);
     for (int64_t part = 1; part < job.parts && !pool_failed(d->threads); part++)
         d->vector->add_scaled(sum->values, 1, job.sums[part], sum->size * sum->stride);
+    svmc_end_sum(d, sum->values, sum->size * sum->stride);
 }
 
 /* Each row in turn is spread out as weights, and meets the rows up to itself. */

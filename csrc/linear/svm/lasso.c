@@ -256,6 +256,8 @@ void svmc_lasso_direction(problem *p)
     if (!reserve(p) || (!takes_all && !count_lengths(p)))
         return;
     struct lasso *l = p->lasso;
+    if (p->d->peers && p->method == BY_DIAGONAL) /* which would need whole columns */
+        p->method = BY_HESSIAN;
     if (takes_all) {
         l->count = p->d->size;
         for (int32_t column = 0; column < l->count; column++)

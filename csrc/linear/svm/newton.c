@@ -46,9 +46,8 @@ static totals probe(void *context, double step)
 {
     const line *l = context;
     problem *p = l->p;
-    totals here = svmc_run_pass(
-        p->d->threads, NULL,
-        (row_pass){probe_block, &(probe_job){p, step}, p->active.count, PROBE_CYCLES});
+    totals here = svmc_sum_over_rows(
+        p->d, NULL, (row_pass){probe_block, &(probe_job){p, step}, p->active.count, PROBE_CYCLES});
     here.slope += l->slope + step * l->penalty_curvature;
     here.curvature += l->penalty_curvature;
     return here;
@@ -58,12 +57,12 @@ static line line_along_direction(problem *p)
 {
     const design *d = p->d;
     int64_t penalised = p->fit->svm->l1 ? 0 : d->size - p->fit->svm->free_intercept;
-    p->cycles += (row_cycles(d) + 8 * PROBE_CYCLES) * (double)p->active.count;
+    p->cycles += (row_cycles(d) + 8 * PROBE_CYCLES) * (double)p->in_play;
     return (line){
         p,
         d->vector->dot(p->gradient, p->direction, d->size),
         d->vector->dot(p->direction, p->direction, penalised),
-        svmc_run_pass(d->threads, NULL, (row_pass){rate_block, p, p->active.count, row_cycles(d)}),
+        svmc_sum_over_rows(d, NULL, (row_pass){rate_block, p, p->active.count, row_cycles(d)}),
     };
 }
 
@@ -129,7 +128,7 @@ static step_taken follow_direction(problem *p, bool is_exact)
     if (!(step.decrement > 0 && isfinite(l.at_zero.count)))
         return (step_taken){0};
     step.length = is_l1 ? l1_step(&l, step.decrement) : svmc_line_search(probe, &l, l.slope);
-    step.movement = step.length * sqrt(l.at_zero.count / (double)MAX(p->active.count, 1));
+    step.movement = step.length * sqrt(l.at_zero.count / (double)MAX(p->in_play, 1));
     /* Without the rows that are out of play, the objective may fall almost without end. */
     step.taken =
         step.movement > p->room ? step.length * MAX(p->room, 0) / step.movement : step.length;
@@ -178,9 +177,9 @@ static void begin_stage(problem *p, double slope)
     double *gradient = p->gradient;
     if (predicts && RESERVE(&p->memory, p->predicted, d->size)) {
         p->gradient = memcpy(p->predicted, gradient, (size_t)d->size * sizeof(double));
-        svmc_run_pass(d->threads, &p->passes,
-                      (row_pass){extend_block, &(probe_job){p, slope}, p->active.count,
-                                 row_cycles(d) / 2, p->gradient, d->size});
+        svmc_sum_over_rows(d, &p->passes,
+                           (row_pass){extend_block, &(probe_job){p, slope}, p->active.count,
+                                      row_cycles(d) / 2, p->gradient, d->size});
         p->shape = how.after;
         find_direction(p);
         p->gradient = gradient;
@@ -225,6 +224,7 @@ static double gentle_slope(const problem *p)
                      ? fabs(p->active.cost[row])
                      : 0;
     }
+    svmc_end_sum(p->d, &costs, 1);
     return p->sums.loss > 0 ? MIN(0.5 * costs / p->sums.loss, 1e100) : 0.5;
 }
 
@@ -243,7 +243,7 @@ static bool ends_near_rounding(problem *p, stall *so_far)
 void svmc_newton(problem *p, bool has_anchors)
 {
     const svmc_svm *svm = p->fit->svm;
-    double whole_pass = row_cycles(p->d) * (double)p->d->X.rows;
+    double whole_pass = row_cycles(p->d) * (double)p->d->all_rows;
     p->method = svmc_first_method(p->fit);
     p->shape = with_slope(p->shape, p->shape.squared ? 2 : 0.5);
     svmc_problem_evaluate(p);
@@ -274,7 +274,7 @@ void svmc_newton(problem *p, bool has_anchors)
         /* A part of an L1 step leaves weights that should be zero. */
         bool is_clean = !svm->l1 || step.taken == 1 || is_flat;
         bool seems_done = !(gap > svm->tol * objective) && is_clean;
-        bool was_shrunk = p->active.count < p->d->X.rows;
+        bool was_shrunk = p->in_play < p->d->all_rows;
         double due = PASSES_BETWEEN_EVALUATIONS * whole_pass * (was_shrunk ? 1 : 8);
         if (seems_done || is_flat || p->room < 0 || (p->cycles > due && is_clean) ||
             p->cycles > 4 * due || svmc_must_stop(p->fit, &p->report)) {

@@ -42,6 +42,7 @@ static void list_all_rows(problem *p)
 {
     svmc_run_pass(p->d->threads, NULL, (row_pass){list_block, p, p->d->X.rows, 4});
     set_count(&p->active, p->d->X.rows);
+    p->in_play = p->d->all_rows;
 }
 
 void svmc_problem_start(problem *p, int64_t model)
@@ -94,8 +95,8 @@ static void run_move(move_job job)
 {
     problem *p = job.p;
     double cycles = MOVE_CYCLES + row_cycles(p->d) * (job.evaluates ? 1.5 : 0.25);
-    p->sums = svmc_run_pass(
-        p->d->threads, &p->passes,
+    p->sums = svmc_sum_over_rows(
+        p->d, &p->passes,
         (row_pass){move_block, &job, p->active.count, cycles, p->gradient, p->d->size});
     p->shape = job.how.after;
 }
@@ -105,7 +106,7 @@ void svmc_problem_move(problem *p, const move *how) { run_move((move_job){p, *ho
 void svmc_problem_evaluate(problem *p)
 {
     active_rows *a = &p->active;
-    if (a->count < p->d->X.rows) {
+    if (p->in_play < p->d->all_rows) {
         for (int64_t row = p->d->X.rows - 1, at = a->count - 1; row >= 0; row--) {
             bool is_active = at >= 0 && a->rows[at] == row;
             a->anchor[row] = is_active ? a->anchor[at] : p->held[row];
@@ -139,12 +140,14 @@ static inline bool is_settled(const problem *p, int64_t at, double reach)
 bool svmc_problem_shrink(problem *p, double reach)
 {
     active_rows *a = &p->active;
-    int64_t settled = 0, kept = 0;
-    if (a->count < SHRINK_SAMPLE)
+    int64_t kept = 0;
+    double settled = 0;
+    if (p->in_play < SHRINK_SAMPLE)
         return false;
-    for (int64_t sample = 0; sample < SHRINK_SAMPLE; sample++)
-        settled += is_settled(p, sample * a->count / SHRINK_SAMPLE, reach);
-    if (settled < WORTH_SHRINKING * SHRINK_SAMPLE)
+    for (int64_t sample = 0; a->count && sample < SHRINK_SAMPLE; sample++)
+        settled += is_settled(p, sample * a->count / SHRINK_SAMPLE, reach) * (double)a->count;
+    svmc_end_sum(p->d, &settled, 1);
+    if (settled < WORTH_SHRINKING * SHRINK_SAMPLE * (double)p->in_play)
         return false;
     double loss = 0;
     for (int64_t at = 0; at < a->count; at++) {
@@ -160,8 +163,11 @@ bool svmc_problem_shrink(problem *p, double reach)
         a->curved[kept] = a->curved[at];
         kept += !leaves;
     }
-    p->held_loss += loss;
-    p->sums.loss -= loss;
+    double sums[] = {loss, (double)kept};
+    svmc_end_sum(p->d, sums, 2);
+    p->held_loss += sums[0];
+    p->sums.loss -= sums[0];
+    p->in_play = (int64_t)sums[1];
     set_count(a, kept);
     return true;
 }
@@ -229,10 +235,10 @@ static void scale_block(void *argument, int64_t first, int count, totals *sums, 
 static totals scaled_totals(scaling job, double *gradient)
 {
     problem *p = job.p;
-    return svmc_run_pass(p->d->threads, &p->passes,
-                         (row_pass){scale_block, &job, p->active.count,
-                                    MOVE_CYCLES + (gradient ? row_cycles(p->d) : 0), gradient,
-                                    gradient ? p->d->size : 0});
+    return svmc_sum_over_rows(p->d, &p->passes,
+                              (row_pass){scale_block, &job, p->active.count,
+                                         MOVE_CYCLES + (gradient ? row_cycles(p->d) : 0), gradient,
+                                         gradient ? p->d->size : 0});
 }
 
 /* A free intercept needs cost * dual to sum to zero, so the heavier side is scaled down. */

@@ -48,7 +48,8 @@ typedef struct {
 
     ramp shape;
     active_rows active;
-    int8_t *held; /* by row: the dual of one that is out of play */
+    int64_t in_play; /* their count, with those of any peers */
+    int8_t *held;    /* by row: the dual of one that is out of play */
     double *weights;
     double *gradient; /* for L1, of the loss alone */
     double *direction;

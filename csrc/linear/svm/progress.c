@@ -25,7 +25,7 @@ static bool is_out_of_iterations(const fit_state *fit, const svmc_svm_report *re
 bool svmc_must_stop(const fit_state *fit, const svmc_svm_report *report)
 {
     return svmc_pool_poll(fit->d.threads) || is_out_of_iterations(fit, report) ||
-           svmc_monotonic_seconds() > fit->deadline;
+           is_late(&fit->d, fit->deadline);
 }
 
 bool svmc_judge(fit_state *fit, svmc_svm_report *report, double lower_bound)

@@ -21,7 +21,7 @@ int64_t svmc_conjugate_gradients(const linear_system *system, const double *grad
         double length = vector->dot(residual, image, size);
         if (!steps)
             goal = system->accuracy * system->accuracy * length;
-        if (!(length > goal) || (steps && svmc_monotonic_seconds() > system->deadline))
+        if (!(length > goal) || (steps && is_late(system->d, system->deadline)))
             break;
         for (int64_t at = 0; at < size; at++)
             direction[at] = image[at] + length / last * direction[at];

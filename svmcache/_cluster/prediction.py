@@ -1,0 +1,29 @@
+"""Lazy predictions: each chunk of rows is predicted where it lies."""
+
+from typing import Any
+
+import dask
+import numpy as np
+import scipy.sparse as sp
+
+
+def _predict(chunk: Any, estimator: Any, method: str, empty: Any) -> Any:
+    rows = chunk.tocsr() if hasattr(chunk, "tocsr") else chunk
+    return getattr(estimator, method)(rows) if chunk.shape[0] else empty
+
+
+def by_chunk(estimator: Any, method: str, X: Any) -> Any:
+    X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+    # One row gives the answer's type and width, and brings out any error at once.
+    row = np.zeros((1, estimator.n_features_in_ if np.isnan(X.shape[1]) else X.shape[1]))
+    is_sparse = hasattr(dask.array.utils.meta_from_array(X), "tocsr")
+    empty = getattr(estimator, method)(sp.csr_array(row) if is_sparse else row)[:0]
+    return X.map_blocks(
+        _predict,
+        dask.delayed(estimator, traverse=False),
+        method,
+        dask.delayed(empty),
+        chunks=(X.chunks[0], *empty.shape[1:]),
+        drop_axis=1 if empty.ndim == 1 else [],
+        meta=empty,
+    )

@@ -1,0 +1,230 @@
+"""Fits on Dask arrays, on a real cluster of processes."""
+
+import os
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from clusters import local_cluster
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import ESTIMATORS, assert_optimal, curved, problem_for, values
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from svmcache import SVC, SVR, LinearSVC, LinearSVR
+
+da = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("distributed")
+
+ROWS = 9000  # too many to be brought to the coordinator
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster() as client:
+        yield client
+
+
+@pytest.fixture
+def client(cluster):
+    cluster.wait_for_workers(2)
+    with cluster.as_current():
+        yield cluster
+
+
+def spread(client, X, sizes=(0.3, 0, 0.45, 0.25)):
+    """Uneven chunks, one of them empty, on each worker in turn. They cannot be computed again."""
+    ends, workers = (np.cumsum([0, *sizes]) * X.shape[0]).round().astype(int), list(client.nthreads())
+    chunks = [X[start:end] for start, end in zip(ends, ends[1:], strict=False)]
+    futures = [client.scatter([chunk], workers=[workers[at // 2 % 2]], hash=False)[0] for at, chunk in enumerate(chunks)]
+    arrays = {("spread-" + futures[0].key, at, 0): future for at, future in enumerate(futures)}
+    return da.Array(arrays, "spread-" + futures[0].key, (tuple(np.diff(ends).tolist()), (X.shape[1],)), meta=X[:0])
+
+
+def leftovers(client):
+    """Actors, threads of solvers and tasks that are still on the cluster after a short wait."""
+    for _ in range(100):
+        on_workers = client.run(
+            lambda dask_worker: len(dask_worker.state.actors)
+            + len(dask_worker.active_threads)
+            + sum("_run" in thread.name for thread in threading.enumerate())
+        )
+        tasks = client.run_on_scheduler(lambda dask_scheduler: [str(key) for key in dask_scheduler.tasks])
+        found = sum(on_workers.values()) + sum("Shard" in key for key in tasks)
+        if not found:
+            return 0
+        time.sleep(0.05)
+    return found
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_each_kernel_estimator_reaches_the_local_optimum(client, cls):
+    X, y = problem_for(cls, ROWS)
+    weights = np.random.default_rng(0).choice([0, 1, 2.5], ROWS, p=[0.02, 0.9, 0.08])
+    model = cls().fit(spread(client, X), da.from_array(y, 1000), da.from_array(weights, 700))
+    local = cls().fit(X, y, weights)
+    assert_optimal(model, X, y, weights)
+    assert model.kernel_.gamma == pytest.approx(local.kernel_.gamma, rel=1e-12)
+    assert model.fit_report_.objective == pytest.approx(local.fit_report_.objective, rel=1e-5)
+    assert_allclose(values(model, X[:200]), values(local, X[:200]), atol=0.02)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "laplacian", "chi2", "cosine"])
+def test_kernels_on_shifted_rows(client, kernel):
+    X, _, y = curved(5000, 3)
+    X = X + (100 if kernel == "linear" else 5)
+    model = SVC(kernel=kernel, C=0.1).fit(spread(client, X), y)
+    assert_optimal(model, X, y)
+    assert model.kernel_.gamma == pytest.approx(SVC(kernel=kernel, max_time=1e3, C=1e-9).fit(X, y).kernel_.gamma)
+
+
+@pytest.mark.parametrize("bits", [False, True])
+def test_sparse_chunks_of_one_class_each_with_probabilities(client, bits):
+    X, score, _ = curved(ROWS, 60, density=0.1)
+    order = score.argsort()
+    X = sp.csr_array(X[order] > 0 if bits else X[order], dtype=np.float32)
+    y = np.array(["a", "b", "c"]).repeat([2700, 4050, 2250])
+    model = SVC(probability=True, random_state=0, class_weight="balanced", cache_size=20)
+    local = clone(model).fit(X, y)
+    assert_optimal(model.fit(spread(client, X), y), X, y)
+    assert_allclose(model.predict_proba(X[::50]), local.predict_proba(X[::50]), atol=0.05)
+
+
+def test_any_chunking_and_a_far_row(client):
+    X, score, _ = curved(5000)
+    X[4321] *= 1e7
+    keep = np.arange(5000) % 7 != 0
+    unknown_sizes = da.from_array(X, (900, 3))[da.from_array(keep, 900)]
+    assert_optimal(SVR(gamma=0.2).fit(unknown_sizes, score[keep]), X[keep], score[keep])
+    assert_optimal(SVR(gamma=0.2).fit(da.from_array(X[:30], 1), score[:30]), X[:30], score[:30])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LinearSVC(),
+        LinearSVC(loss="hinge", class_weight="balanced"),
+        LinearSVC(penalty="l1", C=0.01),
+        LinearSVC(multi_class="crammer_singer", penalize_intercept=False),
+        LinearSVR(epsilon=0.1, penalize_intercept=False),
+        LinearSVR(loss="squared_epsilon_insensitive"),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("sparse", [False, True])
+def test_linear_estimators(client, model, sparse):
+    X, score, _ = curved(600, 300 if sparse else 6, density=0.01 if sparse else 1)
+    X = sp.csr_array(X) if sparse else X
+    y = score if isinstance(model, LinearSVR) else np.digitize(score, [0.5, 1.5])
+    model = clone(model).set_params(C=0.1 if sparse else model.C)
+    found = clone(model).fit(spread(client, X), y).fit_report_
+    assert found.status == "converged"
+    assert found.objective == pytest.approx(clone(model).fit(X, y).fit_report_.objective, rel=2e-4)
+
+
+def test_a_linear_fit_on_chunks_that_are_read_in_place(client):
+    X, _, y = curved(240_000, 3)
+    model = LinearSVC(warm_start=True).fit(spread(client, X, [0.25] * 4), y)
+    assert_allclose(model.coef_, LinearSVC().fit(X, y).coef_, atol=1e-3)
+    assert model.fit(spread(client, X), y).n_iter_ == 0
+
+
+@pytest.mark.parametrize("model", [SVC(probability=True), SVR(), LinearSVC(), LinearSVR()], ids=str)
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_predictions_are_lazy(client, model, container):
+    X, score, _ = curved(300)
+    X, y = container(X), np.digitize(score, [0.5, 1.5])
+    model.fit(X, y if "SVR" in str(model) else y.astype(str))
+    for name in ("predict", "decision_function", "predict_proba"):
+        if hasattr(model, name):
+            lazy, expected = getattr(model, name)(spread(client, X)), getattr(model, name)(X)
+            assert (type(lazy), lazy.shape, lazy.dtype) == (da.Array, expected.shape, expected.dtype)
+            found = client.compute(lazy).result()
+            assert_array_equal(found, expected) if name == "predict" and "SVC" in str(model) else assert_allclose(found, expected)
+    with pytest.raises(ValueError, match="features"):
+        model.predict(da.zeros((5, 7)))
+
+
+@pytest.mark.parametrize("cls", [SVC, LinearSVC])
+def test_bad_input_leaves_the_estimator_and_the_cluster_as_they_were(client, cls):
+    X, _, y = curved(600)
+    model = cls().fit(X, y)
+    before, spoilt = model.decision_function(X), X.copy()
+    spoilt[500, 1] = np.nan
+    for rows, labels, message in [
+        (spread(client, spoilt), y, "NaN"),
+        (spread(client, X), y[1:], "inconsistent numbers"),
+        (spread(client, X), 0 * y, "classes"),
+        (da.zeros((0, 4)), y[:0], "must have rows"),
+        (da.zeros(600), y, "2D"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(rows, labels)
+    assert_array_equal(model.decision_function(X), before)
+    assert not leftovers(client)
+
+
+@pytest.mark.parametrize("kernel", ["precomputed", np.dot])
+def test_kernels_that_need_all_rows_are_refused(client, kernel):
+    with pytest.raises(ValueError, match="cannot be fitted on a Dask cluster"):
+        SVC(kernel=kernel).fit(da.eye(4, chunks=2), [0, 1, 0, 1])
+
+
+SLOW = [SVC(C=1000, gamma=1), LinearSVC(loss="hinge", tol=1e-12, C=100)]
+
+
+@pytest.mark.parametrize("model", SLOW, ids=str)
+def test_max_time_and_ctrl_c(client, model, capsys):
+    X, _, y = curved(150_000, 20, noise=2)
+    rows = spread(client, X)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = clone(model).set_params(max_time=0.05, verbose=True).fit(rows, y)
+    assert "%" in capsys.readouterr().err
+    before = model.decision_function(X[:5])
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        while True:
+            clone(model).set_params(max_time=None).fit(rows, y)
+    assert_array_equal(model.decision_function(X[:5]), before)
+    assert not leftovers(client)
+    assert client.compute(rows[-1]).result().tolist() == X[-1].tolist()
+
+
+def kill_a_worker_at(monkeypatch, client, name, count):
+    """Kill a worker when a function of this name is about to be sent for the `count`-th time."""
+    from svmcache._cluster.workers import DaskRows
+
+    call, seen, pids = DaskRows.call, [], client.run(os.getpid)
+
+    def deadly(self, function, arguments):
+        seen.append(function.__name__)
+        if function.__name__ == name and seen.count(name) == count:
+            os.kill(pids[self._addresses[-1]], signal.SIGKILL)
+        return call(self, function, arguments)
+
+    monkeypatch.setattr(DaskRows, "call", deadly)
+    return seen
+
+
+def test_a_killed_worker_costs_time_and_not_the_answer(client, monkeypatch):
+    X, score, _ = curved(ROWS)
+    y = np.digitize(score, [0.5, 1.5])
+    seen = kill_a_worker_at(monkeypatch, client, "update", 5)
+    assert_optimal(SVC(C=10).fit(da.from_array(X, 1000), y), X, y)
+    assert seen.count("describe") > 1
+    client.wait_for_workers(2)
+    seen = kill_a_worker_at(monkeypatch, client, "_resume", 4)
+    assert_allclose(LinearSVC().fit(da.from_array(X, 1000), y).coef_, LinearSVC().fit(X, y).coef_, atol=1e-3)
+    assert seen.count("describe") > 1
+    assert not leftovers(client)
+
+
+def test_rows_that_cannot_be_computed_again(client, monkeypatch):
+    X, _, y = curved(ROWS)
+    kill_a_worker_at(monkeypatch, client, "_on_rows", 4)
+    with pytest.raises(ConnectionError, match="cannot be computed again"):
+        SVC().fit(spread(client, X), y)
+    assert not leftovers(client)
