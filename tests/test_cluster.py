@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from svmcache import SVC, SVR, LinearSVC, LinearSVR
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
-ROWS = 9000  # too many to be brought to the coordinator
+ROWS = 12_000  # too many to be brought to the coordinator
 
 
 @pytest.fixture(scope="module")
@@ -37,22 +38,37 @@ def client(cluster):
 
 def spread(client, X, sizes=(0.3, 0, 0.45, 0.25)):
     """Uneven chunks, one of them empty, on each worker in turn. They cannot be computed again."""
-    ends, workers = (np.cumsum([0, *sizes]) * X.shape[0]).round().astype(int), list(client.nthreads())
-    chunks = [X[start:end] for start, end in zip(ends, ends[1:], strict=False)]
-    futures = [client.scatter([chunk], workers=[workers[at // 2 % 2]], hash=False)[0] for at, chunk in enumerate(chunks)]
+    ends, workers = (
+        (np.cumsum([0, *sizes]) * X.shape[0]).round().astype(int),
+        list(client.nthreads()),
+    )
+    chunks = [X[start:end] for start, end in pairwise(ends)]
+    futures = [
+        client.scatter([chunk], workers=[workers[at // 2 % 2]], hash=False)[0]
+        for at, chunk in enumerate(chunks)
+    ]
     arrays = {("spread-" + futures[0].key, at, 0): future for at, future in enumerate(futures)}
-    return da.Array(arrays, "spread-" + futures[0].key, (tuple(np.diff(ends).tolist()), (X.shape[1],)), meta=X[:0])
+    return da.Array(
+        arrays,
+        "spread-" + futures[0].key,
+        (tuple(np.diff(ends).tolist()), (X.shape[1],)),
+        meta=X[:0],
+    )
 
 
 def leftovers(client):
     """Actors, threads of solvers and tasks that are still on the cluster after a short wait."""
     for _ in range(100):
         on_workers = client.run(
-            lambda dask_worker: len(dask_worker.state.actors)
-            + len(dask_worker.active_threads)
-            + sum("_run" in thread.name for thread in threading.enumerate())
+            lambda dask_worker: (
+                len(dask_worker.state.actors)
+                + len(dask_worker.active_threads)
+                + sum("_run" in thread.name for thread in threading.enumerate())
+            )
         )
-        tasks = client.run_on_scheduler(lambda dask_scheduler: [str(key) for key in dask_scheduler.tasks])
+        tasks = client.run_on_scheduler(
+            lambda dask_scheduler: [str(key) for key in dask_scheduler.tasks]
+        )
         found = sum(on_workers.values()) + sum("Shard" in key for key in tasks)
         if not found:
             return 0
@@ -74,11 +90,11 @@ def test_each_kernel_estimator_reaches_the_local_optimum(client, cls):
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "laplacian", "chi2", "cosine"])
 def test_kernels_on_shifted_rows(client, kernel):
-    X, _, y = curved(5000, 3)
+    X, _, y = curved(9000, 3)
     X = X + (100 if kernel == "linear" else 5)
     model = SVC(kernel=kernel, C=0.1).fit(spread(client, X), y)
     assert_optimal(model, X, y)
-    assert model.kernel_.gamma == pytest.approx(SVC(kernel=kernel, max_time=1e3, C=1e-9).fit(X, y).kernel_.gamma)
+    assert model.kernel_.gamma == pytest.approx(clone(model).fit(X, y).kernel_.gamma)
 
 
 @pytest.mark.parametrize("bits", [False, True])
@@ -86,7 +102,7 @@ def test_sparse_chunks_of_one_class_each_with_probabilities(client, bits):
     X, score, _ = curved(ROWS, 60, density=0.1)
     order = score.argsort()
     X = sp.csr_array(X[order] > 0 if bits else X[order], dtype=np.float32)
-    y = np.array(["a", "b", "c"]).repeat([2700, 4050, 2250])
+    y = np.array(["a", "b", "c"]).repeat([3600, 5400, 3000])
     model = SVC(probability=True, random_state=0, class_weight="balanced", cache_size=20)
     local = clone(model).fit(X, y)
     assert_optimal(model.fit(spread(client, X), y), X, y)
@@ -141,9 +157,15 @@ def test_predictions_are_lazy(client, model, container):
     for name in ("predict", "decision_function", "predict_proba"):
         if hasattr(model, name):
             lazy, expected = getattr(model, name)(spread(client, X)), getattr(model, name)(X)
-            assert (type(lazy), lazy.shape, lazy.dtype) == (da.Array, expected.shape, expected.dtype)
+            assert (type(lazy), lazy.shape, lazy.dtype) == (
+                da.Array,
+                expected.shape,
+                expected.dtype,
+            )
             found = client.compute(lazy).result()
-            assert_array_equal(found, expected) if name == "predict" and "SVC" in str(model) else assert_allclose(found, expected)
+            assert_array_equal(found, expected) if name == "predict" and "SVC" in str(
+                model
+            ) else assert_allclose(found, expected)
     with pytest.raises(ValueError, match="features"):
         model.predict(da.zeros((5, 7)))
 
@@ -217,7 +239,9 @@ def test_a_killed_worker_costs_time_and_not_the_answer(client, monkeypatch):
     assert seen.count("describe") > 1
     client.wait_for_workers(2)
     seen = kill_a_worker_at(monkeypatch, client, "_resume", 4)
-    assert_allclose(LinearSVC().fit(da.from_array(X, 1000), y).coef_, LinearSVC().fit(X, y).coef_, atol=1e-3)
+    assert_allclose(
+        LinearSVC().fit(da.from_array(X, 1000), y).coef_, LinearSVC().fit(X, y).coef_, atol=1e-3
+    )
     assert seen.count("describe") > 1
     assert not leftovers(client)
 

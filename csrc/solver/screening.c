@@ -84,12 +84,6 @@ static int64_t plan_band(const dual *sample, int64_t rows)
     return pays ? (int64_t)size : 0;
 }
 
-static void clear_values(dual *d)
-{
-    for (int side = 0; side < 2; side++)
-        memset(d->value[side], 0, (size_t)d->count * sizeof(double));
-}
-
 /* Lists about `size` rows that are nearest to the margin, and returns how far they reach. */
 static double find_band(screening *sc, solver *s, int64_t size)
 {
@@ -110,54 +104,46 @@ static double find_band(screening *sc, solver *s, int64_t size)
             low = middle;
     }
     for (int32_t id = 0; id < d->count; id++)
-        if (distance[id] <= high)
+        if (distance[id] <= high || has_free_side(d, id))
             sc->band[sc->band_size++] = id;
     return high;
 }
 
-/* Puts a group's variables in these rows, or in all if `ids` is NULL, at the bound that `bias`
- * gives them. Returns by how much that changes their sum. */
-static double send_to_bounds(dual *d, const double *gradient, const int32_t *ids, int64_t count,
-                             int group, double bias)
+/* Puts a group's variables at the bounds that `bias` gives them, and returns their sum. */
+static double send_to_bounds(dual *d, const double *gradient, int group, double bias)
 {
-    double change = 0;
+    double sum = 0;
     for (int side = 0; side < 2; side++)
-        for (int64_t at = 0; group_of(d, side) == group && at < count; at++) {
-            int64_t id = ids ? ids[at] : at;
+        for (int64_t id = 0; group_of(d, side) == group && id < d->count; id++) {
             bool rises = gradient[id] + side_offset(d, side) > bias;
-            double value =
+            sum += d->value[side][id] =
                 has_side(d, id, side) * (lower_bound(d, id, side) + rises * d->bound[id]);
-            change += value - d->value[side][id];
-            d->value[side][id] = value;
         }
-    return change;
+    return sum;
 }
 
-/* Moves the bias until the group has its sum. False if no bias within the band gives it. */
-static bool balance(const screening *sc, dual *d, int group, double bias, double reach)
+/* Does that at the bias that gives the group its sum, and returns it. */
+static double balance(dual *d, const double *gradient, int group)
 {
-    double low = bias - reach, high = bias + reach;
-    double missing = d->sums[group] - send_to_bounds(d, sc->gradient, NULL, d->count, group, bias);
-    for (int halving = 0; halving < 16; halving++) {
+    double low = INFINITY, high = -INFINITY;
+    for (int64_t id = 0; id < d->count; id++)
+        low = MIN(low, gradient[id] - d->epsilon - 1), high = MAX(high, gradient[id] + d->epsilon);
+    for (int halving = 0; halving < 24; halving++) {
         double middle = low / 2 + high / 2;
-        missing -= send_to_bounds(d, sc->gradient, sc->band, sc->band_size, group, middle);
-        if (missing < 0)
+        if (send_to_bounds(d, gradient, group, middle) > d->sums[group])
             low = middle;
         else
             high = middle;
     }
-    missing -= send_to_bounds(d, sc->gradient, sc->band, sc->band_size, group, high);
     /* The variables between the two biases make up the rest. */
+    double missing = d->sums[group] - send_to_bounds(d, gradient, group, high);
     for (int side = 0; side < 2; side++)
-        for (int64_t at = 0; group_of(d, side) == group && at < sc->band_size && missing > 0;
-             at++) {
-            int32_t id = sc->band[at];
-            if (!has_side(d, id, side) || !(sc->gradient[id] + side_offset(d, side) > low))
-                continue;
-            double rise = MIN(missing, upper_bound(d, id, side) - d->value[side][id]);
-            d->value[side][id] += rise, missing -= rise;
-        }
-    return fabs(missing) <= 1e-9 * d->bound[sc->band[0]];
+        for (int64_t id = 0; group_of(d, side) == group && id < d->count && missing > 0; id++)
+            if (has_side(d, id, side) && gradient[id] + side_offset(d, side) > low) {
+                double rise = MIN(missing, upper_bound(d, id, side) - d->value[side][id]);
+                d->value[side][id] += rise, missing -= rise;
+            }
+    return high;
 }
 
 static bool start_on_band(screening *sc, solver *s, int64_t size)
@@ -165,25 +151,21 @@ static bool start_on_band(screening *sc, solver *s, int64_t size)
     dual *d = &s->dual;
     if (!RESERVE(&sc->memory, sc->gradient, d->count) || !RESERVE(&sc->memory, sc->band, d->count))
         return false;
-    clear_values(d);
-    for (int side = 0; side < 2; side++)
+    for (int side = 0; side < 2; side++) {
+        memset(d->value[side], 0, (size_t)d->count * sizeof(double));
         for (int64_t at = 0; at < sc->sample.count; at++)
             d->value[side][sc->sample_ids[at]] = sc->sample.value[side][at];
+    }
     svmc_kernel_restart(s->kernel, true, INFINITY);
     if (!solver_healthy(s))
         return false;
     svmc_kernel_gradients(s->kernel, sc->gradient);
-    double reach = s->state.band_reach = find_band(sc, s, size);
-    clear_values(d);
-    bool balanced = true;
     for (int group = 0; group < d->groups; group++)
-        balanced = balanced && balance(sc, d, group, s->kkt.bias[group], reach);
-    if (!balanced)
-        clear_values(d);
+        s->kkt.bias[group] = balance(d, sc->gradient, group);
     svmc_make_feasible(d);
-    if (balanced)
-        svmc_kernel_restart_on(s->kernel, sc->band, sc->band_size);
-    return balanced;
+    s->state.band_reach = find_band(sc, s, size);
+    svmc_kernel_restart_on(s->kernel, sc->band, sc->band_size);
+    return true;
 }
 
 bool svmc_screen(solver *s)
@@ -201,10 +183,8 @@ bool svmc_screen(solver *s)
         working_set *set = &s->set;
         int wanted = set->wanted;
         s->dual = sc.sample;
-        if (solve_roughly(s)) {
-            svmc_find_bias(s);
+        if (solve_roughly(s))
             size = plan_band(&s->dual, whole.count);
-        }
         s->dual = whole;
         set->size = 0, set->wanted = wanted;
     }

@@ -10,6 +10,8 @@ from svmcache._engine.bridge import Matrix
 from svmcache._engine.kernels import Kernel
 from svmcache._engine.rows import Floats, Indices, Rows, take
 
+_BUCKETS_A_CANDIDATE = 4
+
 
 class Packing(NamedTuple):
     """What every process needs to pack rows alike."""
@@ -68,6 +70,7 @@ class ActiveRows:
     ) -> None:
         self.numbers, self.columns = numbers, columns
         self.gradient, self.offsets = gradient.copy(), offsets.copy()
+        self._scores = np.empty_like(gradient)
 
     def add(self, terms: Terms) -> Indices:
         """Return the counts of hits, misses and kernel values."""
@@ -76,15 +79,22 @@ class ActiveRows:
             Matrix(terms.rows), terms.weights, self.gradient, keys, terms.recurs
         )[1]
 
-    def candidates(self, buckets: int) -> Indices:
-        """In each direction, the best row of each bucket."""
+    def candidates(self, quota: int) -> Indices:
+        """In each direction, the best of the winners of a few times as many buckets of rows."""
         count, found = len(self.gradient), []
-        whole = count - count % buckets
-        for number, offsets in enumerate(self.offsets if whole else ()):
-            scores = (self.gradient + offsets)[:whole].reshape(buckets, -1)
-            best = scores.argmin(axis=1) if number % 2 else scores.argmax(axis=1)
-            found.append(best + np.arange(0, whole, whole // buckets))
-        return np.concatenate([*found, np.arange(whole, count)])
+        depth = max(count // (_BUCKETS_A_CANDIDATE * quota), 1)
+        for number, offsets in enumerate(self.offsets):
+            scores = np.add(self.gradient, offsets, out=self._scores)
+            if not number % 2:
+                np.negative(scores, out=scores)
+            whole = scores[: count - count % depth].reshape(-1, depth)
+            winners = np.append(
+                whole.argmin(axis=1) + np.arange(0, whole.size, depth), np.arange(whole.size, count)
+            )
+            found.append(
+                winners[scores[winners].argpartition(min(quota, len(winners) - 1))[:quota]]
+            )
+        return np.concatenate(found)
 
 
 def load(
@@ -113,15 +123,23 @@ def update(
     terms: Terms,
     moved: Indices,
     offsets: Floats,
-    asked: Indices,
-    buckets: int,
-) -> tuple[Indices, Floats, Indices]:
-    """Return the places of the rows `asked` for and of the candidates, their gradient, and counts."""
+    block: Indices,
+    sampled: Indices,
+    quota: int,
+) -> tuple[Floats, Indices, Floats, Rows, Indices]:
+    """Return the `block`'s gradient; the places, gradient and values of the `sampled` rows and the
+    candidates, which are all that the next block can draw on; and counts."""
     active: ActiveRows = shard.state[owner]
     active.offsets[:, moved] = offsets
     counts = active.add(terms)
-    places = np.append(asked, active.candidates(buckets)).astype(np.int32)
-    return places, active.gradient[places], counts
+    places = np.setdiff1d(np.append(sampled, active.candidates(quota)), block)
+    return (
+        active.gradient[block],
+        places,
+        active.gradient[places],
+        shard.take(active.numbers[places]),
+        counts,
+    )
 
 
 def gradient_of(shard: Shard, owner: int) -> Floats:

@@ -12,13 +12,13 @@ from svmcache._cluster.active_rows import ActiveRows, Packing, Terms
 from svmcache._cluster.workers import DaskRows
 from svmcache._engine import core
 from svmcache._engine.bridge import Matrix
-from svmcache._engine.rows import Floats, Indices, Rows, batches, take
+from svmcache._engine.rows import Floats, Indices, Rows, batches, merge_rows, take
 
 _Result = TypeVar("_Result")
-# Up to twice the largest working set, a round trip would outlast the work that it shares out.
-_FEW_ROWS = 4096
-# The candidates for each direction, from all workers together; and the fewest from one.
-_CANDIDATES, _FEWEST_CANDIDATES = 4096, 64
+# Up to a few times the largest working set, a round trip would outlast the work that it shares out.
+_FEW_ROWS = 2 * 4096
+# The candidates for each direction, as a share of the last block; and the fewest from one worker.
+_CANDIDATE_SHARE, _FEWEST_CANDIDATES = 0.75, 32
 _TERM_VALUES_AT_ONCE = 2**23
 
 
@@ -34,8 +34,18 @@ class _Problem:
         self.generation = 0  # of the workers that have them
         self.positions: dict[int, Indices] = {}  # of each worker's rows
         self.here: ActiveRows | None = None  # if they are few
-        self.rows: Rows = None  # those few, or else those of the latest block
-        self.block: Indices = np.zeros(0, np.int32)  # its positions
+        self.block: Indices = np.zeros(0, np.int32)  # the latest one's positions
+        # The rows that are at hand: those few, or else the latest block's and the candidates.
+        self.rows: Rows = None
+        self.held: Indices = np.zeros(0, np.int32)  # their numbers
+
+    def held_rows(self, numbers: Indices) -> Rows:
+        """None unless all are at hand."""
+        if not len(self.held):
+            return None
+        order = self.held.argsort()
+        places = order[self.held.searchsorted(numbers, sorter=order).clip(max=len(order) - 1)]
+        return take(self.rows, places) if np.array_equal(self.held[places], numbers) else None
 
     def share(self, worker: int, positions: Indices) -> tuple[Indices, Indices]:
         """Those of the `positions` that a worker has, and their places among its rows."""
@@ -56,6 +66,10 @@ class RemoteKernelMatrix:
 
     def _columns(self, rows: Rows, *settings: Any) -> core.Columns:
         return core.Columns(self.layout, Matrix(rows), *self._arguments, *settings)
+
+    def _rows_of(self, numbers: Indices, problem: _Problem | None) -> Rows:
+        rows = problem.held_rows(numbers) if problem else None
+        return self.rows[numbers] if rows is None else rows
 
     def add_terms(
         self,
@@ -106,10 +120,7 @@ class RemoteKernelMatrix:
         last = self._problems.get(owner)
         problem = self._problems[owner] = _Problem(settings, numbers, gradient, offsets)
         if len(numbers) <= _FEW_ROWS:
-            kept = _places_among(last, problem) if last and last.here else None
-            problem.rows = (
-                self.rows[numbers] if last is None or kept is None else take(last.rows, kept)
-            )
+            problem.rows, problem.held = self._rows_of(numbers, last), problem.numbers
             problem.here = ActiveRows(
                 problem.numbers, self._columns(problem.rows, *settings), gradient, problem.offsets
             )
@@ -166,11 +177,10 @@ class RemoteKernelMatrix:
 
     def block(self, owner: int, positions: Indices, out: Any) -> None:
         problem = self._problems[owner]
-        if problem.here:
-            rows = take(problem.rows, positions)
-        else:
-            problem.block = positions.copy()
-            rows = problem.rows = self.rows[problem.numbers[positions]]
+        problem.block, numbers = positions.copy(), problem.numbers[positions]
+        rows = self._rows_of(numbers, problem)
+        if not problem.here:
+            problem.rows, problem.held = rows, numbers
         self._columns(rows, problem.settings[0]).block(out)
 
     def update(
@@ -185,46 +195,41 @@ class RemoteKernelMatrix:
     ) -> Indices:
         """Return the counts of hits, misses and kernel values."""
         problem = self._problems[owner]
-        held = problem.numbers if problem.here else problem.numbers[problem.block]
-        order = held.argsort()
-        places = order[held.searchsorted(numbers, sorter=order)]
-        terms = Terms(
-            numbers,
-            self.rows[numbers] if problem.rows is None else take(problem.rows, places),
-            weights,
-            recurs,
-        )
+        terms = Terms(numbers, self._rows_of(numbers, problem), weights, recurs)
         if problem.here:
             counts = problem.here.add(terms)
             gradient[:] = problem.here.gradient
             return counts
         problem.offsets[:, moved] = [each[moved] for each in offsets]
         sampled = np.arange(core.SAMPLED_ROWS) * len(gradient) // core.SAMPLED_ROWS
-        asked = np.append(problem.block, sampled)
+        quota = _CANDIDATE_SHARE * len(problem.block) / len(gradient)  # for each row
 
-        def ask() -> list[tuple[Indices, Any]]:
+        def ask() -> dict[int, Any]:
             arguments = {}
             for worker, own in problem.positions.items():
                 positions, places = problem.share(worker, moved)
-                buckets = max(_CANDIDATES * len(own) // len(gradient), _FEWEST_CANDIDATES)
                 arguments[worker] = (
-                    owner,
-                    terms,
-                    places,
-                    problem.offsets[:, positions],
-                    problem.share(worker, asked)[1],
-                    buckets,
+                    *(owner, terms, places, problem.offsets[:, positions]),
+                    *(problem.share(worker, each)[1] for each in (problem.block, sampled)),
+                    max(int(quota * len(own)), _FEWEST_CANDIDATES),
                 )
-            replies = self.rows.call(active_rows.update, arguments)
-            return list(zip(problem.positions.values(), replies.values(), strict=True))
+            return self.rows.call(active_rows.update, arguments)
 
         replies, counts = self._current(owner, ask), np.zeros(3, np.int64)
         for number, weight in zip(numbers.tolist(), weights.tolist(), strict=True):
             problem.changes[number] = problem.changes.get(number, 0) + weight
         gradient[:] = np.nan
-        for own, (places, values, own_counts) in replies:
-            gradient[own[places]] = values
+        numbers_held, rows_held = [problem.held], [] if problem.rows is None else [problem.rows]
+        for worker, (of_block, places, values, rows, own_counts) in replies.items():
+            positions = problem.positions[worker][places]
+            gradient[problem.share(worker, problem.block)[0]], gradient[positions] = (
+                of_block,
+                values,
+            )
+            numbers_held.append(problem.numbers[positions])
+            rows_held.append(rows)
             counts[:2], counts[2] = own_counts[:2], counts[2] + own_counts[2]
+        problem.held, problem.rows = np.concatenate(numbers_held), merge_rows(rows_held)
         return counts
 
     def fetch(self, owner: int, gradient: Floats) -> None:

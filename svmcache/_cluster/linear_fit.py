@@ -42,7 +42,8 @@ def _combined(shares: list[_Share]) -> _Share:
         for each in shares
     ):
         raise RuntimeError(
-            "The Dask workers took different steps. They must all have the same version of svmcache, and processors of one family."
+            "The Dask workers took different steps. They must all have the same version of "
+            "svmcache, and processors of one family."
         )
     if first.reports is not None:
         return first
@@ -108,7 +109,8 @@ def _begin(
         if not parts or sum(map(len, parts[-1])) >= enough:
             parts.append([])
         parts[-1].append(chunk)
-    start, solvers = 0, []
+    start = 0
+    solvers: list[_Solver] = []
     for X in map(merge_rows, parts):
         rows = slice(start, start := start + len(X))
         own = problems._replace(X=X, y=problems.y[rows], costs=problems.costs[rows])
@@ -134,7 +136,7 @@ def fit_on_workers(
     deadline = time.monotonic() + settings.max_time
 
     def solve() -> _Share:
-        arguments = {}
+        arguments: dict[int, tuple[Any, ...]] = {}
         for worker in rows.workers:
             y, costs = rows.part_of(problems.y, worker), rows.part_of(problems.costs, worker)
             own = problems._replace(

@@ -5,6 +5,7 @@ from typing import Any
 import dask
 import numpy as np
 import scipy.sparse as sp
+from dask.array.utils import meta_from_array
 
 
 def _predict(chunk: Any, estimator: Any, method: str, empty: Any) -> Any:
@@ -16,7 +17,7 @@ def by_chunk(estimator: Any, method: str, X: Any) -> Any:
     X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
     # One row gives the answer's type and width, and brings out any error at once.
     row = np.zeros((1, estimator.n_features_in_ if np.isnan(X.shape[1]) else X.shape[1]))
-    is_sparse = hasattr(dask.array.utils.meta_from_array(X), "tocsr")
+    is_sparse = hasattr(meta_from_array(X), "tocsr")
     empty = getattr(estimator, method)(sp.csr_array(row) if is_sparse else row)[:0]
     return X.map_blocks(
         _predict,

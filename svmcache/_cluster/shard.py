@@ -1,8 +1,8 @@
 """The rows that one worker holds, as a Dask actor. It lives for one fit."""
 
+import pickle
 import threading
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from svmcache._engine.rows import (
     Csr,
     Indices,
     Rows,
+    batches,
     is_sparse,
     merge_rows,
     offsets_of,
@@ -19,6 +20,8 @@ from svmcache._engine.rows import (
     take,
     to_csr,
 )
+
+_VALUES_AT_ONCE = 2**13
 
 
 def _as_rows(chunk: Any) -> Rows:
@@ -28,9 +31,12 @@ def _as_rows(chunk: Any) -> Rows:
         raise ValueError("Complex data not supported")
     dtype = np.float32 if chunk.dtype == np.float32 else np.float64
     if not is_sparse(chunk):
-        return np.ascontiguousarray(chunk, dtype)
+        return np.require(
+            chunk, dtype, ["C", "A"]
+        )  # one that came over the network may be unaligned
     chunk = bridge.canonical(chunk)
-    return Csr(chunk.data.astype(dtype, copy=False), chunk.indices, chunk.indptr, chunk.shape)
+    indices, indptr = np.require(chunk.indices, None, "A"), np.require(chunk.indptr, None, "A")
+    return Csr(np.require(chunk.data, dtype, "A"), indices, indptr, chunk.shape)
 
 
 class Shard:
@@ -46,13 +52,17 @@ class Shard:
         self.stopped = threading.Event()
         weakref.finalize(self, self.stopped.set)
 
-    def run(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Any]:
-        """Return a result and an error, which tells that apart from the loss of the worker."""
+    def run(self, call: bytes) -> bytes:
+        """From a function and its arguments to a result and an error, one of which is None.
+
+        Both are pickled whole, since Dask takes longer over many small arrays than the work does.
+        """
         token = bridge.STOP.set(self.stopped)
         try:
-            return function(self, *arguments), None
+            function, arguments = pickle.loads(call)
+            return pickle.dumps((function(self, *arguments), None), protocol=5)
         except BaseException as error:
-            return None, error.with_traceback(None)
+            return pickle.dumps((None, error))
         finally:
             bridge.STOP.reset(token)
 
@@ -78,6 +88,17 @@ class Shard:
 
     def take(self, numbers: Indices) -> Rows:
         groups = places_by_group(self.starts.searchsorted(numbers, "right") - 1)
+        if not is_sparse(self.chunks[0]):  # in small steps, since fresh memory is slow to touch
+            rows = np.empty(
+                (len(numbers), self.chunks[0].shape[1]),
+                np.result_type(*{chunk.dtype for chunk in self.chunks}),
+            )
+            for at, places in groups.items():
+                for part in batches(len(places), rows.shape[1], _VALUES_AT_ONCE):
+                    rows[places[part]] = self.chunks[at].take(
+                        numbers[places[part]] - self.starts[at], 0
+                    )
+            return rows
         parts = [
             take(self.chunks[at], numbers[places] - self.starts[at])
             for at, places in groups.items()

@@ -1,6 +1,7 @@
 """A Dask array's rows, as the coordinator sees them: where they lie, and calls to those workers."""
 
 import math
+import pickle
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -117,7 +118,8 @@ class DaskRows:
         self.shape = int(starts[-1]), int(shapes[0, 1])
         if (shapes[:, 1] != self.shape[1]).any() or 0 in self.shape:
             raise ValueError(
-                f"X must have rows, and one number of columns; its chunks have shapes {shapes[:10].tolist()}."
+                f"X must have rows, and one number of columns; "
+                f"its chunks have shapes {shapes[:10].tolist()}."
             )
         self.isa = min(ISA_NAMES.index(each[2]) for each in found.values())
         self.workers = np.unique(owners[shapes[:, 0] > 0]).tolist()  # those that have rows
@@ -149,14 +151,14 @@ class DaskRows:
         """Run `function(shard, *arguments[worker])` on those workers side by side."""
         try:
             futures = {
-                worker: self._actors[worker].run(function, each)
+                worker: self._actors[worker].run(pickle.dumps((function, each), protocol=5))
                 for worker, each in arguments.items()
             }
         except (RuntimeError, IndexError) as error:
             raise WorkerLostError from error
         results = {}
         for worker, future in futures.items():
-            results[worker], failure = self._wait(future, worker)
+            results[worker], failure = pickle.loads(self._wait(future, worker))
             if failure:
                 raise failure
         return results
@@ -213,7 +215,10 @@ class DaskRows:
     def map(
         self, function: Callable[..., _Result], numbers: Indices, *by_row: Any
     ) -> list[tuple[Indices, _Result]]:
-        """Each worker runs `function(rows, *by_row, threads)` on its part. Return its places and its result."""
+        """Each worker runs `function(rows, *by_row, threads)` on its part of these rows.
+
+        Return each part's places among them, and its result.
+        """
 
         def work() -> list[tuple[Indices, _Result]]:
             groups = self.split(numbers) or {self.workers[0]: np.zeros(0, np.intp)}

@@ -185,11 +185,11 @@ class KernelEstimator(StoredEstimator):
         function = self.kernel if callable(self.kernel) else None
         kernel = Kernel(
             "callable" if function else str(self.kernel),
-            self.gamma,
+            self.gamma,  # type: ignore[arg-type]
             int(self.degree),
             float(self.coef0),
             function,
-        )  # type: ignore[arg-type]
+        )
         return kernel if kernel.has_features else kernel._replace(gamma=0.0)
 
     def _by_row(self, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:

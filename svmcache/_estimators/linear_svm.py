@@ -73,9 +73,8 @@ class LinearSVM(LinearModel):
             from svmcache._cluster.linear_fit import fit_on_workers
 
             with rows_on_workers(self, X, client) as rows:
-                self._fit(
-                    rows, None, *computed(y, sample_weight), fit_on_workers, rows.check_finite
-                )
+                y, sample_weight = computed(y, sample_weight)
+                self._fit(rows, None, y, sample_weight, fit_on_workers, rows.check_finite)
         else:
             X = check_rows(self, X, reset=True, finite=False, ordered=False)
             if sp.issparse(X) and linear_core.repeats_an_index(X, thread_count(self.n_jobs)):
