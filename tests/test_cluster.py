@@ -232,7 +232,7 @@ def kill_a_worker_at(monkeypatch, client, name, count):
 
 
 def test_a_killed_worker_costs_time_and_not_the_answer(client, monkeypatch):
-    X, score, _ = curved(ROWS)
+    X, score, _ = curved(2 * ROWS)
     y = np.digitize(score, [0.5, 1.5])
     seen = kill_a_worker_at(monkeypatch, client, "update", 5)
     assert_optimal(SVC(C=10).fit(da.from_array(X, 1000), y), X, y)
