@@ -128,26 +128,35 @@ static void sum_near_vectors(const predict_job *job, const panel *rows, thread_s
                         sum_strip, &(near_job){job, scratch});
 }
 
+/* For few weight vectors, packing dense rows would cost more than their products. */
+static bool reads_rows_in_place(const predict_job *job)
+{
+    return job->predictor->directions &&
+           (job->rows.matrix.indptr || job->predictor->functions <= 3);
+}
+
 static void sum_directions(const predict_job *job, const panel *columns, thread_scratch *scratch)
 {
     const svmc_predictor *p = job->predictor;
-    const svmc_matrix *rows = &job->rows.matrix;
+    const vector_loops *vector = LOOPS_FOR(vector, p->isa);
     const tile_loops *loops = tile_loops_for(p->isa, false);
+    if (reads_rows_in_place(job)) {
+        for (int64_t function = 0; function < p->functions; function++)
+            for (int column = 0; column < columns->count; column++)
+                scratch->sums[function * job->width + column] +=
+                    vector->row_dot(&job->rows.matrix, columns->rows[column],
+                                    p->direction_sources[function].values, 1);
+        return;
+    }
     for (int64_t first = 0; first < p->functions; first += CHUNK) {
         int count = (int)MIN(CHUNK, p->functions - first);
         void *lines[CHUNK];
-        for (int at = 0; at < count; at++) {
-            double *line = lines[at] = scratch_line(scratch, loops, at);
-            const double *direction = p->direction_sources[first + at].values;
-            for (int column = 0; rows->indptr && column < columns->count; column++)
-                line[column] =
-                    LOOPS_FOR(vector, p->isa)->row_dot(rows, columns->rows[column], direction, 1);
-        }
-        if (!rows->indptr)
-            loops->evaluate(&job->rows, p->direction_sources + first, count, columns, lines);
         for (int at = 0; at < count; at++)
-            for (int column = 0; column < columns->count; column++)
-                scratch->sums[(first + at) * job->width + column] += ((double *)lines[at])[column];
+            lines[at] = scratch_line(scratch, loops, at);
+        loops->evaluate(&job->rows, p->direction_sources + first, count, columns, lines);
+        for (int at = 0; at < count; at++)
+            vector->add_scaled(scratch->sums + (first + at) * job->width, 1, lines[at],
+                               columns->count);
     }
 }
 
@@ -157,6 +166,15 @@ static void elect(const predict_job *job, const panel *columns, thread_scratch *
 {
     const svmc_predictor *p = job->predictor;
     int64_t classes = MAX(p->model.classes, 2), function = 0;
+    if (classes == 2 && !job->single) { /* one exact value decides */
+        bool zero_is_above = p->model.ranks[0] > p->model.ranks[1];
+        for (int column = 0; column < columns->count; column++) {
+            double value = scratch->sums[column];
+            job->winners[columns->rows[column]] =
+                !isfinite(value) ? NOT_A_NUMBER : (value < 0) | ((value == 0) & !zero_is_above);
+        }
+        return;
+    }
     int count = columns->count;
     const int32_t *ranks = p->model.ranks;
     int32_t *sure = scratch->votes, *unsure = sure + classes * count;
@@ -214,7 +232,7 @@ static void predict_panel(void *argument, int64_t tile, int worker)
     panel columns = {&job->rows, rows, (int)MIN(job->width, job->count - first), NULL};
     for (int column = 0; column < columns.count; column++)
         rows[column] = job->chosen ? job->chosen[first + column] : (int32_t)(first + column);
-    bool packs = !job->kernel_rows && !p->order && !(p->directions && job->rows.matrix.indptr);
+    bool packs = !job->kernel_rows && !p->order && !reads_rows_in_place(job);
     if (!RESERVE(&scratch->memory, scratch->sums, p->functions * job->width) ||
         !RESERVE(&scratch->memory, scratch->votes, 2 * (p->model.classes + 1) * job->width) ||
         !RESERVE(&scratch->memory, scratch->errors, (p->model.classes + 1) * job->width) ||

@@ -9,8 +9,15 @@ from numpy.typing import NDArray
 
 from svmcache._engine import linear_core
 from svmcache._engine.progress import progress
-from svmcache._engine.rows import Floats, Rows
+from svmcache._engine.rows import Floats, Rows, take
 
+_SAMPLE_RATIO, _FEWEST_ROWS, _AMPLE_ROWS, _ROWS_FOR_A_COLUMN, _SAMPLE_GAP = (
+    8,
+    1500,
+    30_000,
+    10,
+    0.03,
+)
 _GAP = "at a relative duality gap of {gap:.3g}"
 _WARNINGS = {
     "max_iter": "Solver terminated early (max_iter={max_iter}), " + _GAP + ". Raise max_iter.",
@@ -63,6 +70,26 @@ class LinearFit(NamedTuple):
 def warning_for(report: dict[str, Any], settings: LinearSettings) -> str | None:
     text = _WARNINGS.get(report["status"])
     return text and text.format(gap=report["duality_gap"], **settings._asdict())
+
+
+def start_from_sample(problems: LinearProblems, settings: LinearSettings) -> Floats | None:
+    """For many rows of few columns, the rough solution for a sample that stands for them all.
+
+    It spares Newton's method its first steps, in which every row is in the Hessian.
+    """
+    n_rows, width = problems.X.shape
+    count = min(n_rows // _SAMPLE_RATIO, max(_AMPLE_ROWS, 20 * _ROWS_FOR_A_COLUMN * width))
+    if count < max(_FEWEST_ROWS, _ROWS_FOR_A_COLUMN * width) or math.isfinite(settings.max_time):
+        return None
+    # One row from each run, at a place that no period in the labels can follow.
+    runs = np.arange(count)
+    rows = ((runs + runs * 0.6180339887 % 1) * (n_rows / count)).astype(np.intp)
+    sample = problems._replace(
+        X=take(problems.X, rows), y=problems.y[rows], costs=problems.costs[rows] * (n_rows / count)
+    )
+    weights = np.zeros((width + 1, problems.n_models))
+    linear_core.fit(sample, settings._replace(tol=_SAMPLE_GAP), weights, False)
+    return weights if np.isfinite(weights).all() else None
 
 
 def train_linear(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +26,6 @@ from svmcache._engine.rows import (
     to_csr,
 )
 from svmcache._engine.threads import thread_count
-
-_OVERFLOW = "The decision function overflows float64 on these rows: they lie too far out."
 
 
 @lru_cache(maxsize=4)
@@ -137,15 +135,31 @@ class KernelModel:
         """The place of each row's class. For one class, 0 is an inlier."""
         winners = self._run(self._predictor(threads).vote, X, threads)
         if winners.min(initial=0) < 0:
-            raise ValueError(_OVERFLOW)
+            self._refuse(X)
         return winners
 
     def decisions(self, X: Rows, threads: int) -> Floats:
         """Rows x decision functions."""
         decisions = self._run(self._predictor(threads).decide, X, threads)
         if not np.isfinite(decisions).all():
-            raise ValueError(_OVERFLOW)
+            self._refuse(X)
         return decisions
+
+    def needs_finite_rows(self, X: Any) -> bool:
+        """False where every value of X reaches a decision value, which then shows any fault."""
+        return (
+            self.kernel.name != "linear"
+            or len(self.intercepts) > 3
+            or type(X) is not np.ndarray
+            or self._columns is not None
+        )
+
+    def _refuse(self, X: Rows) -> NoReturn:
+        if self.kernel.function is None:
+            check_finite(X)
+        raise ValueError(
+            "The decision function overflows float64 on these rows: they lie too far out."
+        )
 
     def scores(self, X: Rows, threads: int) -> Floats:
         """scikit-learn's: one value a row, above zero for the second of two classes; or for each

@@ -299,7 +299,11 @@ class KernelEstimator(StoredEstimator):
         now = object.__new__(type(self))
         now.__dict__ = self.__dict__  # which a fit replaces, and never changes
         model = now.to_model()
-        X = _samples(X) if model.kernel.function else check_rows(now, X, reset=False)
+        X = (
+            _samples(X)
+            if model.kernel.function
+            else check_rows(now, X, reset=False, finite=model.needs_finite_rows(X))
+        )
         if is_sparse(X) and not (model.kernel.function or is_sparse(model.vectors)):
             raise ValueError(
                 f"cannot use sparse input in {type(self).__name__!r} trained on dense data"

@@ -18,6 +18,7 @@ from svmcache._engine.bridge import canonical
 from svmcache._engine.linear_training import (
     LinearProblems,
     LinearSettings,
+    start_from_sample,
     train_linear,
     warning_for,
 )
@@ -109,6 +110,8 @@ class LinearSVM(LinearModel):
         )
         problems, settings = self._problems(X, y, sample_weight, settings)
         start = self._start(problems.n_models, columns, constant)
+        if start is None and solve is linear_core.fit:
+            start = start_from_sample(problems, settings)
         fit = train_linear(problems, settings, start, type(self).__name__, solve)
         report = fit.report()
         if report["status"] == "not_finite" or (

@@ -166,32 +166,36 @@ static void try_constant_model(problem *p)
     }
 }
 
-/* Weights that are worse than none, as those of a crawling descent or of other data may be. */
-static void drop_bad_start(problem *p)
+/* Weights that are worse than none, as those of a crawling descent or of other data may be. True if
+ * they were so. */
+static bool drop_bad_start(problem *p)
 {
     const double *targets = p->fit->svm->targets;
     double at_zero = 0;
     for (int64_t row = 0; row < p->active.count; row++)
         at_zero += fabs(p->active.cost[row]) * slack_of(&p->shape, 0, targets ? targets[row] : 1);
     svmc_end_sum(p->d, &at_zero, 1);
-    if (!(svmc_problem_objective(p) <= at_zero)) {
-        memset(p->weights, 0, (size_t)p->d->size * sizeof(double));
-        memset(p->active.anchor, 0, (size_t)p->active.count * sizeof(double));
-    }
+    if (svmc_problem_objective(p) <= at_zero)
+        return false;
+    memset(p->weights, 0, (size_t)p->d->size * sizeof(double));
+    memset(p->active.anchor, 0, (size_t)p->active.count * sizeof(double));
+    return true;
 }
 
 static void solve(problem *p)
 {
     const svmc_svm *svm = p->fit->svm;
+    bool is_evaluated = false;
     if (svm->warm) {
         svmc_problem_evaluate(p);
-        drop_bad_start(p);
+        is_evaluated = !drop_bad_start(p);
     }
     if (svm->free_intercept) {
         try_constant_model(p);
         svmc_problem_evaluate(p);
         if (svmc_problem_ends(p))
             return;
+        is_evaluated = true;
     }
     if (pool_failed(p->d->threads))
         return;
@@ -200,7 +204,7 @@ static void solve(problem *p)
             return;
         drop_bad_start(p);
     }
-    svmc_newton(p, p->fit->squares);
+    svmc_newton(p, p->fit->squares, is_evaluated && !p->fit->squares && p->shape.squared);
 }
 
 typedef struct {

@@ -240,13 +240,14 @@ static bool ends_near_rounding(problem *p, stall *so_far)
     return svmc_has_stalled(so_far, p->report.gap);
 }
 
-void svmc_newton(problem *p, bool has_anchors)
+void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
 {
     const svmc_svm *svm = p->fit->svm;
     double whole_pass = row_cycles(p->d) * (double)p->d->all_rows;
     p->method = svmc_first_method(p->fit);
     p->shape = with_slope(p->shape, p->shape.squared ? 2 : 0.5);
-    svmc_problem_evaluate(p);
+    if (!is_evaluated)
+        svmc_problem_evaluate(p);
     if (svmc_problem_ends(p))
         return;
     if (!p->shape.squared && (svm->targets || svm->warm || has_anchors))

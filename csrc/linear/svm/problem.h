@@ -170,7 +170,7 @@ void svmc_shuffle(int32_t *rows, int64_t count, uint64_t *state);
 
 /* False if it gave up, for Newton's method to finish. */
 bool svmc_coordinate_descent(problem *p);
-void svmc_newton(problem *p, bool has_anchors);
+void svmc_newton(problem *p, bool has_anchors, bool is_evaluated);
 void svmc_crammer_singer(fit_state *fit, double *weights, svmc_svm_report *report);
 
 /* ---- direction.c and lasso.c ---- */
