@@ -2,7 +2,8 @@
 
 #include "kernel/whole_matrix.h"
 
-enum { FEWEST_PAIRS = 10, FEWEST_ROWS = 256 };
+enum { FEWEST_PAIRS = 10 };
+static const double FEWEST_CYCLES = 3e6; /* of a pair's matrix */
 /* Of copying a value into place and summing it; and the gain that is worth the memory. */
 static const double HANDLING_READINGS = 2.5, LEAST_GAIN = 1.2;
 
@@ -32,7 +33,7 @@ class_blocks svmc_plan_class_blocks(const svmc_problems *problems, const svmc_se
                 listed = own[0], bytes += 4 * pow((double)(own[1] - own[0]), 2);
     }
     plan.pair_bytes = 4 * largest * (largest + 2 * 64);
-    if (largest >= FEWEST_ROWS && bytes + plan.pair_bytes <= 0.9 * settings->cache_bytes)
+    if (largest * largest * value_cost(f, true) >= FEWEST_CYCLES && bytes + plan.pair_bytes <= 0.9 * settings->cache_bytes)
         plan.bytes = bytes;
     return plan;
 }

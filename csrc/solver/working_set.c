@@ -1,7 +1,7 @@
 /* One round: choose a working set, solve its block, and tell the kernel matrix what moved. */
 #include "solver/solver.h"
 
-enum { SMALLEST_SET = 16, ONE_BLOCK = 64, STEPS_A_VARIABLE = 40 };
+enum { SMALLEST_SET = 16, FIRST_SET = 64, STEPS_A_VARIABLE = 40 };
 enum { SMALLEST_REMOTE_SET = 512 };                      /* each round then waits for the network */
 static const double GROW_SHARE = 0.4, DROP_SHARE = 0.15; /* of the set, that moved */
 static const double BLOCK_SHARE = 0.15;                  /* of the violation */
@@ -57,7 +57,7 @@ static void select_block(solver *s, double tolerance, double *target, int64_t *m
 {
     working_set *set = &s->set;
     int64_t active = s->kernel_status->active;
-    int room = s->settings->working_set_size ? set->wanted : MAX(set->wanted, ONE_BLOCK);
+    int room = s->settings->working_set_size ? set->wanted : MAX(set->wanted, TINY_ROWS);
     double share = BLOCK_SHARE;
     if (active * (s->dual.sides[0] == BOTH_SIDES ? 2 : 1) <= room) {
         const int32_t *ids = svmc_kernel_active_ids(s->kernel);
@@ -89,7 +89,7 @@ bool svmc_open_working_set(solver *s)
     /* A set starts small, in case few variables ever move; smaller still where a block is costly.
      */
     set->size = 0;
-    set->wanted = readings(layout_of(s), true) > 50 * EXPENSIVE_KERNEL ? SMALLEST_SET : ONE_BLOCK;
+    set->wanted = readings(layout_of(s), true) > 50 * EXPENSIVE_KERNEL ? SMALLEST_SET : FIRST_SET;
     if (layout_of(s)->inner == CALLBACK)
         set->wanted = callable_set_size(s);
     if (s->dual.data->remote)
@@ -123,7 +123,7 @@ static int largest_set(const solver *s)
     else if (readings(layout_of(s), single) > EXPENSIVE_KERNEL &&
              rows * rows * (single ? 4 : 8) < 8 * s->settings->cache_bytes)
         size = MIN(rows / 8, MAX_WORKING_SET / 8);
-    return (int)MAX(ONE_BLOCK, MIN(size, most));
+    return (int)MAX(FIRST_SET, MIN(size, most));
 }
 
 static void adapt_size(solver *s, int moved)
