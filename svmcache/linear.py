@@ -42,7 +42,7 @@ def _label_matrix(y: Any, X: Rows) -> NDArray[np.uint8] | None:
     return y.astype(np.uint8, copy=False)
 
 
-@declared()
+@declared
 class LinearSVC(LinearSVM, LinearClassifier, unpatched.LinearSVC):
     """Linear support vector classification, solved to a relative duality gap of `tol`.
 
@@ -201,7 +201,7 @@ class LinearSVC(LinearSVM, LinearClassifier, unpatched.LinearSVC):
         return tags
 
 
-@declared()
+@declared
 class LinearSVR(LinearSVM, unpatched.LinearSVR):
     """Linear support vector regression, solved to a relative duality gap of `tol`.
 

@@ -18,7 +18,7 @@ _NU = Interval(Real, 0, 1, closed="right")
 
 
 @with_classes
-@declared()
+@declared
 class SVC(KernelClassifier, unpatched.SVC):
     """C-support vector classification, one class against another.
 
@@ -45,7 +45,7 @@ class SVC(KernelClassifier, unpatched.SVC):
 
 
 @with_classes
-@declared()
+@declared
 class NuSVC(KernelClassifier, unpatched.NuSVC):
     """Nu-support vector classification, one class against another.
 
@@ -71,7 +71,7 @@ class NuSVC(KernelClassifier, unpatched.NuSVC):
 
 
 @without_classes
-@declared()
+@declared
 class SVR(KernelRegressor, unpatched.SVR):
     """Epsilon-support vector regression.
 
@@ -101,7 +101,7 @@ class SVR(KernelRegressor, unpatched.SVR):
 
 
 @without_classes
-@declared()
+@declared
 class NuSVR(KernelRegressor, unpatched.NuSVR):
     """Nu-support vector regression.
 
@@ -131,7 +131,7 @@ class NuSVR(KernelRegressor, unpatched.NuSVR):
 
 
 @without_classes
-@declared()
+@declared
 class OneClassSVM(KernelDetector, unpatched.OneClassSVM):
     """Outlier detection, by a boundary around most of the rows.
 

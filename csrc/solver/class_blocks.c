@@ -33,7 +33,8 @@ class_blocks svmc_plan_class_blocks(const svmc_problems *problems, const svmc_se
                 listed = own[0], bytes += 4 * pow((double)(own[1] - own[0]), 2);
     }
     plan.pair_bytes = 4 * largest * (largest + 2 * 64);
-    if (largest * largest * value_cost(f, true) >= FEWEST_CYCLES && bytes + plan.pair_bytes <= 0.9 * settings->cache_bytes)
+    if (largest * largest * value_cost(f, true) >= FEWEST_CYCLES &&
+        bytes + plan.pair_bytes <= 0.9 * settings->cache_bytes)
         plan.bytes = bytes;
     return plan;
 }

@@ -34,22 +34,13 @@ def parameter(default: Any = MISSING, *allowed: Any, kw_only: bool = True) -> An
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(parameter,))
-def declared(module: str | None = None) -> Callable[[_Class], _Class]:
-    """Write a class's constructor and constraints from its parameters, and its bases'.
-
-    A public class in a private module names its import path, under which it is stored.
-    """
-
-    def declare(cls: Any) -> Any:
-        cls = dataclass(eq=False, repr=False, match_args=False)(cls)
-        setattr(
-            cls, _sklearn.CONSTRAINTS, {each.name: each.metadata["allowed"] for each in fields(cls)}
-        )
-        if module:
-            cls.__module__ = module
-        return cls
-
-    return declare
+def declared(cls: _Class) -> _Class:
+    """Write a class's constructor and constraints from its parameters, and its bases'."""
+    made: Any = dataclass(eq=False, repr=False, match_args=False)(cls)
+    setattr(
+        cls, _sklearn.CONSTRAINTS, {each.name: each.metadata["allowed"] for each in fields(made)}
+    )
+    return cls
 
 
 class FittedAttribute:

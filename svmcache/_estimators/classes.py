@@ -29,7 +29,7 @@ def _has_probabilities(estimator: KernelEstimator) -> bool:
     return True
 
 
-@declared()
+@declared
 class KernelClassifier(KernelEstimator):
     probability: bool = parameter(False, "boolean", Hidden(StrOptions({"deprecated"})))
     class_weight: dict[Any, float] | str | None = parameter(

@@ -70,7 +70,7 @@ def _samples(X: Any) -> Any:
     return X
 
 
-@declared()
+@declared
 class KernelEstimator(StoredEstimator):
     kernel: str | Callable[[Any, Any], Any] = parameter(
         "rbf", StrOptions(set(core.KERNELS) - {"callable"}), callable

@@ -73,7 +73,7 @@ def _dense_scores(estimator: Any, X: Rows, coef: Floats) -> Floats:
     return scores
 
 
-@declared()
+@declared
 class LinearModel(StoredEstimator):
     """An estimator whose scores are `X @ coef_.T + intercept_`."""
 

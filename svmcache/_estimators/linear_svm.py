@@ -40,7 +40,7 @@ def _overflows(X: Rows) -> bool:
     )
 
 
-@declared()
+@declared
 class LinearSVM(LinearModel):
     dual: bool | str = parameter("auto", "boolean", StrOptions({"auto"}))
     tol: float = parameter(1e-4, POSITIVE)

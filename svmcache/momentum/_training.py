@@ -58,7 +58,7 @@ def _checkpoints(first: int, last: int) -> Iterator[int]:
     yield last
 
 
-@declared()
+@declared
 class MomentumModel(LinearModel):
     """Training, for subclasses that check their own targets.
 

@@ -10,9 +10,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from svmcache._engine.rows import Floats, Indices, Rows
-from svmcache._estimators.base import StoredEstimator, check_parameters, declared, parameter
+from svmcache._estimators.base import StoredEstimator, check_parameters
 from svmcache._estimators.validation import check_rows, encode_labels, require_two_classes
-from svmcache._sklearn import StrOptions
 from svmcache.structured import _core
 from svmcache.structured._task import (
     StructuredModel,
@@ -30,38 +29,10 @@ _SPAN_TAG = re.compile(r"([BIMLEUS])(?:[-_](.+))?")
 _NAMES = (list, tuple, set, frozenset)
 
 
-@declared("svmcache.structured")
-class Chain(StructuredModel, StoredEstimator):
-    """Sequence labelling with first-order transitions, solved by Viterbi.
+class BaseChain(StructuredModel, StoredEstimator):
+    """All of `Chain` but its parameter and its docstring."""
 
-    An example is a dense or sparse matrix of shape (n_tokens, n_features), or a list with a dict
-    of features for each token. Its output is a sequence of n_tokens labels.
-
-    Parameters
-    ----------
-    forbidden : "auto", None or list of (from, to), default="auto"
-        Transitions that training and prediction never take. None in a pair stands for the start or
-        the end of the sequence. "auto" forbids what is illegal in BIO, BILOU or BIOES tagging, if
-        the labels are such tags and the training set obeys the scheme.
-
-    Notes
-    -----
-    The fitted estimator gains `classes_`, `coef_` (n_classes, n_features), `intercept_`,
-    `transitions_` (from, to), and `start_` and `end_`, which score the first and last label. A
-    forbidden transition scores minus infinity. After a fit on dicts, `vocabulary_` maps each
-    feature's name to its column.
-
-    Examples
-    --------
-    >>> from svmcache.structured import Chain, StructuredSVM
-    >>> X = [[{"word": word, "title": word.istitle()} for word in text.split()]
-    ...      for text in ("in New York", "to Rome")]
-    >>> tagger = StructuredSVM(Chain()).fit(X, [["O", "B-LOC", "I-LOC"], ["O", "B-LOC"]])
-    >>> tagger.predict([[{"word": "to"}, {"word": "Oslo", "title": True}]])[0].tolist()
-    ['O', 'B-LOC']
-    """
-
-    forbidden: Any = parameter("auto", StrOptions({"auto"}), None, list, tuple, set, kw_only=False)
+    forbidden: Any
 
     _added_parameters = ("forbidden",)
 

@@ -1,11 +1,11 @@
-"""The structured SVM and the structured perceptron."""
+"""What the structured SVM and the structured perceptron share."""
 
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import MISSING
 from math import inf
-from numbers import Integral, Real
+from numbers import Integral
 from time import perf_counter
 from typing import Any, Self, TypeAlias
 
@@ -26,25 +26,22 @@ from svmcache._estimators.base import (
     declared,
     parameter,
 )
-from svmcache._sklearn import Interval, StrOptions
+from svmcache._sklearn import Interval
 from svmcache.structured import _core
-from svmcache.structured._chain import Chain
-from svmcache.structured._multilabel import MultiLabel
-from svmcache.structured._program import ProgramModel
-from svmcache.structured._task import LARGEST_VALUE, StructuredModel, Task, Weights
-from svmcache.structured._training import DualDescent, Figures, TrainingRun, joined, run_perceptron
+from svmcache.structured._task import StructuredModel, Task, Weights
+from svmcache.structured._training import Figures, TrainingRun, joined
 
 Learner: TypeAlias = Callable[[TrainingRun], tuple[Weights, Figures]]
 
-_COUNT = Interval(Integral, 1, None, closed="left")
+COUNT = Interval(Integral, 1, None, closed="left")
 
 
-@declared()
+@declared
 class StructuredEstimator(StoredEstimator, ABC):
     """All but the training rule."""
 
-    model: StructuredModel = parameter(MISSING, Chain, MultiLabel, ProgramModel, kw_only=False)
-    max_iter: int = parameter(1000, _COUNT)
+    model: StructuredModel = parameter(MISSING, kw_only=False)
+    max_iter: int = parameter(1000, COUNT)
     max_time: float | None = parameter(None, None, POSITIVE)
     rescale: bool = parameter(True, "boolean")
     amortize: bool = parameter(True, "boolean")
@@ -161,127 +158,3 @@ class StructuredEstimator(StoredEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.input_tags.sparse = True
         return tags
-
-
-@declared("svmcache.structured")
-class StructuredSVM(StructuredEstimator):
-    """A structured SVM with Hamming loss and squared slack, trained by dual coordinate descent.
-
-    Parameters
-    ----------
-    model : Chain, MultiLabel or ProgramModel
-        What the examples and outputs are, and how inference is done.
-    C : float or "auto", default="auto"
-        The weight of the squared slacks. A larger C takes longer to fit. "auto" is 1, or less
-        for long rows: 1 over their mean squared length, or 4 over it for `MultiLabel`.
-    tol : float, default=0.01
-        Stop when the duality gap is at most `tol` times the dual value.
-    max_iter : int, default=1000
-        The most rounds of inference.
-    max_time : float, default=None
-        Stop after about this many seconds, with a warning and the model so far.
-    rescale : bool, default=True
-        Train as if each feature whose non-zeros have a root mean square above 2 were divided by
-        the next power of two. `coef_` applies to the features as given.
-    amortize : bool, default=True
-        Cache the answers of an integer-program solver. Where inference is cheap, nothing is cached.
-    epsilon : float, default=0.0
-        The tolerance at which a cached answer is taken as optimal. It applies until such answers
-        show no more gap. Training then goes on at 0, and ends on a certified gap.
-    cache_size : float, default=200
-        Megabytes of cached solutions, though each feasible set may always keep one.
-    random_state : int, RandomState or None, default=0
-        Decides the order in which examples are visited.
-    n_jobs : int or None, default=None
-        Threads for prediction with `Chain` and `MultiLabel`. None uses every core.
-    verbose : bool, default=False
-        Show a progress bar.
-
-    Attributes
-    ----------
-    coef_ : ndarray
-        The feature weights. Each model documents their shape and its other attributes.
-    scale_ : ndarray of shape (n_features,)
-        What `rescale` divided each feature by.
-    n_iter_ : int
-        Rounds run.
-    history_ : Bunch
-        Arrays by round: `dual` and `primal`, between which the least objective lies; `gap`, the
-        round's estimate of the duality gap; and the `solver_calls` and `seconds` so far.
-    fit_report_ : Bunch
-        `solver_calls`, `cache_hits`, the `C` in use, `dual`, `gap` (an upper bound), `timed_out`,
-        and `converged` or `certified`, which both say that the gap is within `tol`.
-
-    Examples
-    --------
-    >>> from svmcache.structured import Chain, StructuredSVM
-    >>> X, y = [[[1, 0], [0, 1], [0, 1]]] * 4, [["a", "b", "b"]] * 4
-    >>> StructuredSVM(Chain()).fit(X, y).score(X, y)
-    1.0
-    """
-
-    C: float | str = parameter(
-        "auto",
-        StrOptions({"auto"}),
-        Interval(Real, 1 / LARGEST_VALUE, LARGEST_VALUE, closed="both"),
-    )
-    tol: float = parameter(0.01, POSITIVE)
-
-    def _learner(self, task: Task) -> Learner:
-        usual = self.model._usual_c
-        C = usual / max(task.mean_square(), usual) if self.C == "auto" else float(self.C)
-        return lambda training: DualDescent(training, C, float(self.tol)).run(self.max_iter)
-
-    def _unfinished(self) -> str | None:
-        report = self.fit_report_
-        if report.converged or report.timed_out:
-            return super()._unfinished()
-        return (
-            f"stopped at max_iter={self.max_iter} with a duality gap of up to {report.gap:.3g} on "
-            f"a dual value of {report.dual:.3g}. Lower C or raise max_iter."
-        )
-
-
-@declared("svmcache.structured")
-class StructuredPerceptron(StructuredEstimator):
-    """The averaged structured perceptron.
-
-    Parameters
-    ----------
-    model : Chain, MultiLabel or ProgramModel
-        What the examples and outputs are, and how inference is done.
-    max_iter : int, default=20
-        The most epochs. Training ends sooner after an exact epoch without a mistake.
-    epsilon : float, default=0.0
-        The tolerance at which a cached answer is taken as optimal. At 0, an example passes without
-        an update only if its gold output is proved optimal. More applies only in epochs whose first
-        examples, solved exactly, show that the cache finds most mistakes, and never in the last.
-    max_time, rescale, amortize, cache_size, random_state, n_jobs, verbose
-        As in `StructuredSVM`.
-
-    Attributes
-    ----------
-    coef_ : ndarray
-        The averaged feature weights. Each model documents their shape and its other attributes.
-    scale_ : ndarray of shape (n_features,)
-        What `rescale` divided each feature by.
-    n_iter_ : int
-        Epochs run.
-    history_ : Bunch
-        Arrays by epoch: its `mistakes`, and the `solver_calls` and `seconds` so far.
-    fit_report_ : Bunch
-        `solver_calls`, `cache_hits`, `mistakes` (in the last epoch), `timed_out` and `converged`
-        (that epoch was exact and had no mistake).
-
-    Examples
-    --------
-    >>> from svmcache.structured import MultiLabel, StructuredPerceptron
-    >>> X, Y = [[1, 0], [0, 1], [1, 1], [0, 0]], [[1, 0], [0, 1], [1, 1], [0, 0]]
-    >>> StructuredPerceptron(MultiLabel()).fit(X, Y).predict([[3, -2]]).tolist()
-    [[1, 0]]
-    """
-
-    max_iter: int = parameter(20, _COUNT)
-
-    def _learner(self, task: Task) -> Learner:
-        return lambda training: run_perceptron(training, self.max_iter)

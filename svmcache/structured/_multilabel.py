@@ -9,9 +9,8 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from scipy.special import entr
 
 from svmcache._engine.rows import Floats, Indices
-from svmcache._estimators.base import StoredEstimator, check_parameters, declared, parameter
+from svmcache._estimators.base import StoredEstimator, check_parameters
 from svmcache._estimators.validation import check_rows
-from svmcache._sklearn import StrOptions
 from svmcache.structured import _core
 from svmcache.structured._feasible import FeasibleSet, solve_milp
 from svmcache.structured._task import (
@@ -30,37 +29,10 @@ FEW_LABELS = 12
 LEAST_DEPENDENCE, LARGEST_TREE = 0.1, 4
 
 
-@declared("svmcache.structured")
-class MultiLabel(StructuredModel, StoredEstimator):
-    """Label sets, with terms for pairs of labels.
+class BaseMultiLabel(StructuredModel, StoredEstimator):
+    """All of `MultiLabel` but its parameter and its docstring."""
 
-    X is a dense or sparse matrix of shape (n_examples, n_features), and y a 0-1 matrix of shape
-    (n_examples, n_labels).
-
-    Parameters
-    ----------
-    pairs : {"auto", "all", "forest", "tree"}, default="auto"
-        Which pairs have a term. "all" needs enumeration or an integer program, which is slow
-        beyond about 20 labels, and takes at most 100. "tree" is the spanning tree of most mutual
-        information in y (Chow and Liu, 1968). "forest" keeps its strong pairs, in trees of up to
-        four labels that are trained apart. On both, exact inference costs a step for each label,
-        and the limit is 2,000 labels. "auto" is "all" up to 12 labels, and else "forest".
-
-    Notes
-    -----
-    The fitted estimator gains `coef_` (n_labels, n_features), `intercept_` and the symmetric
-    `pairwise_`, which scores two labels being on together. With trees, the rows of `edges_` are
-    their (child, parent) pairs, leaves first.
-
-    Examples
-    --------
-    >>> from svmcache.structured import MultiLabel, StructuredSVM
-    >>> X, y = [[1, 0], [0, 1]] * 5, [[1, 1, 0], [0, 0, 1]] * 5
-    >>> StructuredSVM(MultiLabel("tree")).fit(X, y).predict([[1, 0]]).tolist()
-    [[1, 1, 0]]
-    """
-
-    pairs: str = parameter("auto", StrOptions({"auto", "all", "forest", "tree"}), kw_only=False)
+    pairs: str
 
     _added_parameters = ("pairs",)
     _usual_c = 4.0

@@ -1,7 +1,6 @@
 """The protocol by which users state their own task as a 0-1 program."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,65 +23,13 @@ from svmcache.structured._task import (
 )
 
 
-@dataclass(frozen=True)
-class Program:
-    """One example's inference problem: maximise `(features @ w) @ z` over feasible 0-1 vectors z.
-
-    Parameters
-    ----------
-    features : array or sparse matrix of shape (n_variables, n_features)
-        What each variable adds to the feature vector when it is 1.
-    constraints : LinearConstraint, list of them, or None
-        Examples with equal constraints, row for row, share cached solutions.
-    loss : float or array of shape (n_variables,), default=1
-        The cost of getting each variable wrong. Give auxiliary variables 0.
-
-    Examples
-    --------
-    Choose exactly one of three options:
-
-    >>> import numpy as np
-    >>> from scipy.optimize import LinearConstraint
-    >>> from svmcache.structured import Program
-    >>> program = Program(np.eye(3), LinearConstraint(np.ones(3), 1, 1))
-    """
-
-    __module__ = "svmcache.structured"
-
-    features: Any
-    constraints: LinearConstraint | list[LinearConstraint] | None = None
-    loss: ArrayLike = 1.0
-
-
-class ProgramModel(StructuredModel):
-    """The base of user-defined models. Write `program`; the other methods have defaults.
-
-    Attributes
-    ----------
-    local_search : bool or None, default=None
-        Whether cached answers may be improved by moves that only the constraints vouch for. None
-        allows it unless `solve` is overridden, since a solver may enforce more than they state.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from scipy.optimize import LinearConstraint
-    >>> from svmcache.structured import Program, ProgramModel, StructuredSVM
-    >>> class ChooseOne(ProgramModel):
-    ...     def program(self, x):  # a row of features for each option
-    ...         return Program(x, LinearConstraint(np.ones(len(x)), 1, 1))
-    >>> X, y = np.array([[[1.0], [3.0]], [[2.0], [0.0]]]), [[0, 1], [1, 0]]
-    >>> StructuredSVM(ChooseOne()).fit(X, y).score(X, y)
-    1.0
-    """
-
-    __module__ = "svmcache.structured"
+class BaseProgramModel(StructuredModel):
+    """How a `ProgramModel`'s examples become a task."""
 
     local_search: bool | None = None
 
     @abstractmethod
-    def program(self, x: Any) -> Program:
-        """State the 0-1 program of the example x."""
+    def program(self, x: Any) -> Any: ...
 
     def encode(self, x: Any, y: Any) -> ArrayLike:
         """Return the variables' values under the output y. By default y is that vector."""
@@ -137,7 +84,7 @@ class ProgramModel(StructuredModel):
         task = Task(_core.PROGRAM, rows, offsets, 1, 0, solve=solve, feasible=feasible)
         if y is not None:
             task.gold, task.loss = np.concatenate(gold), np.concatenate(losses)
-            by_milp = getattr(self.solve, "__func__", None) is ProgramModel.solve
+            by_milp = getattr(self.solve, "__func__", None) is BaseProgramModel.solve
             task.local_search = by_milp if self.local_search is None else self.local_search
         return task
 
