@@ -235,7 +235,7 @@ def test_a_killed_worker_costs_time_and_not_the_answer(client, monkeypatch):
     X, score, _ = curved(2 * ROWS)
     y = np.digitize(score, [0.5, 1.5])
     seen = kill_a_worker_at(monkeypatch, client, "update", 5)
-    assert_optimal(SVC(C=10).fit(da.from_array(X, 1000), y), X, y)
+    assert_optimal(SVC(shrinking=False).fit(da.from_array(X, 1000), y), X, y)
     assert seen.count("describe") > 1
     client.wait_for_workers(2)
     seen = kill_a_worker_at(monkeypatch, client, "_resume", 4)

@@ -12,14 +12,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 from scipy.optimize import LinearConstraint
 
-from svmcache._estimators.base import (
-    POSITIVE,
-    declared,
-    parameter,
-)
+from svmcache._estimators.base import POSITIVE, declared, parameter
+from svmcache._estimators.docstrings import documented
 from svmcache._sklearn import Interval, StrOptions
 from svmcache.structured._chain import BaseChain
-from svmcache.structured._estimators import COUNT, Learner, StructuredEstimator
+from svmcache.structured._estimators import COUNT, PARAMETERS, Learner, StructuredEstimator
 from svmcache.structured._multilabel import BaseMultiLabel
 from svmcache.structured._program import BaseProgramModel
 from svmcache.structured._task import LARGEST_VALUE, StructuredModel, Task
@@ -157,6 +154,7 @@ class ProgramModel(BaseProgramModel):
         """State the 0-1 program of the example x."""
 
 
+@documented(parameters=PARAMETERS)
 @declared
 class StructuredSVM(StructuredEstimator):
     """A structured SVM with Hamming loss and squared slack, trained by dual coordinate descent.
@@ -172,24 +170,10 @@ class StructuredSVM(StructuredEstimator):
         Stop when the duality gap is at most `tol` times the dual value.
     max_iter : int, default=1000
         The most rounds of inference.
-    max_time : float, default=None
-        Stop after about this many seconds, with a warning and the model so far.
-    rescale : bool, default=True
-        Train as if each feature whose non-zeros have a root mean square above 2 were divided by
-        the next power of two. `coef_` applies to the features as given.
-    amortize : bool, default=True
-        Cache the answers of an integer-program solver. Where inference is cheap, nothing is cached.
     epsilon : float, default=0.0
         The tolerance at which a cached answer is taken as optimal. It applies until such answers
         show no more gap. Training then goes on at 0, and ends on a certified gap.
-    cache_size : float, default=200
-        Megabytes of cached solutions, though each feasible set may always keep one.
-    random_state : int, RandomState or None, default=0
-        Decides the order in which examples are visited.
-    n_jobs : int or None, default=None
-        Threads for prediction with `Chain` and `MultiLabel`. None uses every core.
-    verbose : bool, default=False
-        Show a progress bar.
+    $parameters
 
     Attributes
     ----------
@@ -237,6 +221,7 @@ class StructuredSVM(StructuredEstimator):
         )
 
 
+@documented(parameters=PARAMETERS)
 @declared
 class StructuredPerceptron(StructuredEstimator):
     """The averaged structured perceptron.
@@ -251,8 +236,7 @@ class StructuredPerceptron(StructuredEstimator):
         The tolerance at which a cached answer is taken as optimal. At 0, an example passes without
         an update only if its gold output is proved optimal. More applies only in epochs whose first
         examples, solved exactly, show that the cache finds most mistakes, and never in the last.
-    max_time, rescale, amortize, cache_size, random_state, n_jobs, verbose
-        As in `StructuredSVM`.
+    $parameters
 
     Attributes
     ----------

@@ -34,6 +34,24 @@ from svmcache.structured._training import Figures, TrainingRun, joined
 Learner: TypeAlias = Callable[[TrainingRun], tuple[Weights, Figures]]
 
 COUNT = Interval(Integral, 1, None, closed="left")
+# For the docstrings of both.
+PARAMETERS = """
+max_time : float, default=None
+    Stop after about this many seconds, with a warning and the model so far.
+rescale : bool, default=True
+    Train as if each feature whose non-zeros have a root mean square above 2 were divided by
+    the next power of two. `coef_` applies to the features as given.
+amortize : bool, default=True
+    Cache the answers of an integer-program solver. Where inference is cheap, nothing is cached.
+cache_size : float, default=200
+    Megabytes of cached solutions, though each feasible set may always keep one.
+random_state : int, RandomState or None, default=0
+    Decides the order in which examples are visited.
+n_jobs : int or None, default=None
+    Threads for prediction with `Chain` and `MultiLabel`. None uses every core.
+verbose : bool, default=False
+    Show a progress bar.
+"""
 
 
 @declared

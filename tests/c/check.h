@@ -47,6 +47,7 @@ void test_predict(void);
 void test_probability(void);
 void test_faults(void);
 void test_rounds(void);
+void test_shard(void);
 void test_linear(void);
 void test_linear_svm(void);
 void test_structured(void);

@@ -43,11 +43,11 @@ int main(int count, char **arguments)
     const struct {
         const char *name;
         void (*run)(void);
-    } suites[] = {{"cache", test_cache},          {"fit", test_fit},
-                  {"predict", test_predict},      {"probability", test_probability},
-                  {"faults", test_faults},        {"rounds", test_rounds},
-                  {"linear", test_linear},        {"structured", test_structured},
-                  {"linear_svm", test_linear_svm}};
+    } suites[] = {{"cache", test_cache},           {"fit", test_fit},
+                  {"predict", test_predict},       {"probability", test_probability},
+                  {"faults", test_faults},         {"rounds", test_rounds},
+                  {"linear", test_linear},         {"structured", test_structured},
+                  {"linear_svm", test_linear_svm}, {"shard", test_shard}};
     int ran = 0;
     for (int suite = 0; suite < LENGTH(suites); suite++) {
         bool wanted = count == 1;

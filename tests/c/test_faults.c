@@ -196,6 +196,45 @@ static void huge_column(void)
     }
 }
 
+static svmc_error train_on_baseline(void *t) { return train(t, &(svmc_runtime){SVMC_BASELINE, 1}); }
+
+/* Paths that only larger problems take, and rows that are multiplied as integers. */
+static void special_paths(void)
+{
+    describe("screening");
+    dataset tall = make_dataset(8000, 3, 2, 1);
+    training *t = make_training(&tall, make_kernel(KERNEL_RBF, &tall), NULL, DENSE, SVMC_ONE_CLASS);
+    t->settings.nu = 0.17;
+    t->settings.max_steps = 1000000; /* which rules it out */
+    CHECK(train_alone(t) == SVMC_OK);
+    svmc_report plain = *t->reports;
+    t->settings.max_steps = -1;
+    refuse_each_allocation_of(train_alone, t);
+    check_feasible(t);
+    CHECK(t->reports->status == SVMC_CONVERGED);
+    CHECK_AT_MOST(t->reports->kernel_evaluations, 0.8 * plain.kernel_evaluations);
+    CHECK_AT_MOST(fabs(t->reports->objective / plain.objective - 1), 1e-5);
+
+    describe("shared class blocks");
+    t = pose(make_dataset(900, 100, 5, 1), KERNEL_RBF, SVMC_C_SVC);
+    t->settings.C = 0.1;
+    refuse_each_allocation_of(train_on_baseline, t);
+    check_optimal(t);
+    CHECK(t->reports[0].kernel_evaluations == 180 * 180);
+
+    for (int dense = 0; dense < 2; dense++) {
+        dataset data = make_dataset(150, dense ? 301 : 1400, 2, dense ? 1 : 0.23);
+        for (int64_t cell = 0; cell < data.rows * data.columns; cell++)
+            data.values[cell] = dense ? rint(400 * data.values[cell]) / 8 : data.values[cell] != 0;
+        t = pose(data, KERNEL_RBF, SVMC_C_SVC);
+        FOR_EACH_ISA (isa) {
+            describe("integral rows: dense %d, instruction set %d", dense, isa);
+            CHECK(train(t, &(svmc_runtime){isa, 2}) == SVMC_OK);
+            check_optimal(t);
+        }
+    }
+}
+
 static void predictions(void)
 {
     for (int sparse = 0; sparse < 2; sparse++) {
@@ -231,5 +270,6 @@ void test_faults(void)
     fits();
     a_failing_kernel_interrupts();
     huge_column();
+    special_paths();
     predictions();
 }

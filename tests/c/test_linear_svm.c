@@ -97,12 +97,32 @@ static void widen_indices(svmc_rows *X)
 
 static int interrupt(void *context) { return --*(int *)context <= 0; }
 
+static int combine_alone(void *calls, bool largest, double *values, int64_t count, double *more,
+                         int64_t more_count)
+{
+    ++*(int *)calls;
+    return 0;
+}
+
+/* As the only one of several solvers. Python's tests have real peers. */
+static void check_as_a_peer(const dataset *data, int form, int container, double C, bool is_free,
+                            double objective)
+{
+    int calls = 0;
+    svm_case c = make_case(data, form, container, C, is_free);
+    c.svm.peers = &(svmc_peers){true, combine_alone, &calls};
+    CHECK_AT_MOST(fabs(checked_objective(&c) - objective), 2 * c.svm.tol * objective);
+    CHECK(calls > 0);
+}
+
 static void check_form(const dataset *data, int form, int container, double C, bool is_free)
 {
     svm_case c = make_case(data, form, container, C, is_free);
     size_t bytes = (size_t)((data->columns + 1) * c.svm.count) * sizeof(double);
     double objective = checked_objective(&c),
            *first = memcpy(suite_memory(bytes), c.weights, bytes);
+    if (C <= 1)
+        check_as_a_peer(data, form, container, C, is_free, objective);
     c.runtime.threads = 3;
     if (container >= CSR)
         widen_indices(&c.svm.X);
