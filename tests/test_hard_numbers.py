@@ -213,6 +213,13 @@ def test_many_repeated_rows(cls):
     assert (weights[model.support_] > 0).all()
 
 
+@pytest.mark.parametrize(("rows", "seed"), [(1000, 0), (1000, 1), (2500, 2)])
+def test_the_two_edges_of_a_tube_of_no_width_share_the_tolerance(rows, seed):
+    X = np.random.RandomState(seed).randn(rows, 2)
+    y = 3.0 * (X[:, 0] > 1)
+    assert_optimal(NuSVR(kernel="laplacian", nu=0.1).fit(X, y), X, y)
+
+
 def test_a_tube_of_no_width_resumes_where_it_was():
     model = NuSVR(nu=0.9, C=100, gamma=3, warm_start=True).fit(X, SCORE)
     assert abs(model.dual_coef_).sum() < 0.5 * 0.9 * 100 * 200

@@ -96,6 +96,9 @@ static bool margin_collapsed(const solver *s)
 /* The violation must be small beside the margin too, which is the scale of the decision values. */
 static double wanted_violation(const solver *s)
 {
+    /* In a tube of no width the two groups bound one intercept, so their violations add up. */
+    if (s->settings->formulation == SVMC_NU_SVR && fabs(margin(s)) < s->wanted.tolerance)
+        return s->wanted.tolerance / 2;
     double least = s->wanted.least_margin;
     return fmin(s->wanted.tolerance, least > 0 ? 0.01 * fmax(margin(s), least) : INFINITY);
 }
