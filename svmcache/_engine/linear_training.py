@@ -11,13 +11,9 @@ from svmcache._engine import linear_core
 from svmcache._engine.progress import progress
 from svmcache._engine.rows import Floats, Rows, take
 
-_SAMPLE_RATIO, _FEWEST_ROWS, _AMPLE_ROWS, _ROWS_FOR_A_COLUMN, _SAMPLE_GAP = (
-    8,
-    1500,
-    30_000,
-    10,
-    0.03,
-)
+_SAMPLE_RATIO, _SAMPLE_GAP = 8, 0.03
+_FEWEST_ROWS, _AMPLE_ROWS, _ROWS_FOR_A_COLUMN = 1500, 30_000, 10
+_MOST_FETCHED_VALUES = 2**23  # from the workers of a cluster
 _GAP = "at a relative duality gap of {gap:.3g}"
 _WARNINGS = {
     "max_iter": "Solver terminated early (max_iter={max_iter}), " + _GAP + ". Raise max_iter.",
@@ -72,13 +68,17 @@ def warning_for(report: dict[str, Any], settings: LinearSettings) -> str | None:
     return text and text.format(gap=report["duality_gap"], **settings._asdict())
 
 
-def start_from_sample(problems: LinearProblems, settings: LinearSettings) -> Floats | None:
+def start_from_sample(
+    problems: LinearProblems, settings: LinearSettings, is_remote: bool
+) -> Floats | None:
     """For many rows of few columns, the rough solution for a sample that stands for them all.
 
     It spares Newton's method its first steps, in which every row is in the Hessian.
     """
     n_rows, width = problems.X.shape
     count = min(n_rows // _SAMPLE_RATIO, max(_AMPLE_ROWS, 20 * _ROWS_FOR_A_COLUMN * width))
+    if is_remote:
+        count = min(count, _MOST_FETCHED_VALUES // width)
     if count < max(_FEWEST_ROWS, _ROWS_FOR_A_COLUMN * width) or math.isfinite(settings.max_time):
         return None
     # One row from each run, at a place that no period in the labels can follow.

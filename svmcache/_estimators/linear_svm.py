@@ -110,8 +110,8 @@ class LinearSVM(LinearModel):
         )
         problems, settings = self._problems(X, y, sample_weight, settings)
         start = self._start(problems.n_models, columns, constant)
-        if start is None and solve is linear_core.fit:
-            start = start_from_sample(problems, settings)
+        if start is None:
+            start = start_from_sample(problems, settings, solve is not linear_core.fit)
         fit = train_linear(problems, settings, start, type(self).__name__, solve)
         report = fit.report()
         if report["status"] == "not_finite" or (
