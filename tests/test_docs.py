@@ -27,6 +27,13 @@ def test_the_pytorch_example_runs():
     assert run_python("-c", code + "\nprint(len(optimizer.state))") == "2\n"
 
 
+def test_the_cluster_example_runs():
+    pytest.importorskip("distributed")
+    status, accuracy = run_python("-c", code_of(ROOT / "docs" / "cluster.md", "py")).split()
+    assert status == "converged"
+    assert float(accuracy) > 0.95
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
