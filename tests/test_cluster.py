@@ -1,9 +1,11 @@
 """Fits on Dask arrays, on a real cluster of processes."""
 
+import contextvars
 import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -163,9 +165,8 @@ def test_predictions_are_lazy(client, model, container):
                 expected.dtype,
             )
             found = client.compute(lazy).result()
-            assert_array_equal(found, expected) if name == "predict" and "SVC" in str(
-                model
-            ) else assert_allclose(found, expected)
+            check = assert_allclose if expected.dtype.kind == "f" else assert_array_equal
+            check(found, expected)
     with pytest.raises(ValueError, match="features"):
         model.predict(da.zeros((5, 7)))
 
@@ -244,6 +245,20 @@ def test_a_killed_worker_costs_time_and_not_the_answer(client, monkeypatch):
     )
     assert seen.count("describe") > 1
     assert not leftovers(client)
+
+
+def test_rows_can_be_placed_by_a_thread_that_has_no_client(client):
+    """As after a loss, which any of the solver's threads may be the first to see."""
+    from svmcache._cluster.workers import DaskRows
+
+    X = curved(100)[0]
+
+    def fetch():
+        with DaskRows(da.from_array(X, 30), client, None) as rows:
+            return rows[np.arange(100)]
+
+    with ThreadPoolExecutor(1) as pool:
+        assert_array_equal(pool.submit(contextvars.Context().run, fetch).result(), X)
 
 
 def test_rows_that_cannot_be_computed_again(client, monkeypatch):

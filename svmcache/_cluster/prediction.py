@@ -3,12 +3,14 @@
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from dask.array.utils import meta_from_array
 
 
-def _predict(chunk: Any, estimator: Any, method: str, empty: Any) -> Any:
+def _predict(chunks: list[Any], estimator: Any, method: str, empty: Any) -> Any:
+    (chunk,) = chunks
     rows = chunk.tocsr() if hasattr(chunk, "tocsr") else chunk
     return getattr(estimator, method)(rows) if chunk.shape[0] else empty
 
@@ -19,12 +21,15 @@ def by_chunk(estimator: Any, method: str, X: Any) -> Any:
     row = np.zeros((1, estimator.n_features_in_ if np.isnan(X.shape[1]) else X.shape[1]))
     is_sparse = hasattr(meta_from_array(X), "tocsr")
     empty = getattr(estimator, method)(sp.csr_array(row) if is_sparse else row)[:0]
-    return X.map_blocks(
+    # map_blocks would join the column chunks, though there is one, and older Dask cannot join CSR.
+    return da.blockwise(
         _predict,
-        dask.delayed(estimator, traverse=False),
-        method,
-        dask.delayed(empty),
-        chunks=(X.chunks[0], *empty.shape[1:]),
-        drop_axis=1 if empty.ndim == 1 else [],
+        "ik"[: empty.ndim],
+        *(X, "ij"),
+        estimator=dask.delayed(estimator, traverse=False),
+        method=method,
+        empty=dask.delayed(empty),
+        new_axes=dict(zip("k", empty.shape[1:], strict=False)),
+        concatenate=False,
         meta=empty,
     )

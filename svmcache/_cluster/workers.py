@@ -190,7 +190,8 @@ class DaskRows:
         with self._idle:
             self._idle.wait_for(lambda: self._is_placed or not self._working)
             if not self._is_placed:
-                self._place()
+                with self._client.as_current():  # an actor binds to its thread's client
+                    self._place()
                 self._is_placed = True
             self._working += 1
         try:

@@ -169,7 +169,7 @@ def on_columns(X: Rows, columns: Indices | None, order: int) -> Rows:
         return X
     X = to_csr(X)
     places = columns.searchsorted(X.indices)
-    known = np.append(columns, -1)[places] == X.indices
+    known = np.append(columns, [-1])[places] == X.indices
     kept = keep_entries(X, known, places, len(columns) + 1)
     powers = abs(X.data[~known].astype(np.float64)) ** order
     rest, ends = (
