@@ -206,7 +206,7 @@ static bool choose_centre(layout *f, scope *memory, const svmc_matrix *matrix, i
     }
     /* The centre comes from a sample of rows, and must not fill a sparse matrix that it misjudges.
      */
-    if (!f->centred_count || (f->sparse && f->centred_count * matrix->rows > 4 * nonzeros)) {
+    if (!f->centred_count || f->centred_count * matrix->rows > 4 * nonzeros) {
         memset(f->centre, 0, (size_t)f->features * sizeof *f->centre);
         f->centred_count = 0;
     }
@@ -268,18 +268,16 @@ bool svmc_pack_sample(packed_rows *p, layout *f, scope *memory, pool *threads,
         svmc_pool_fail(threads, SVMC_NO_MEMORY);
         return false;
     }
-    double row_nonzeros = (double)nonzeros / (double)MAX(matrix->rows, 1);
-    f->sparse = svmc_prefers_sparse(matrix, nonzeros);
-    f->mean_terms = f->sparse ? row_nonzeros : (double)f->features;
     /* With this scale a distance's inner value is the sum of the terms less half of each norm. */
     double factor = kernel->gamma * (distance ? 2 * M_LOG2E : 1);
     double scale = !(f->flags & SVMC_USES_GAMMA) ? 1 : f->term == PRODUCT ? sqrt(factor) : factor;
 
     for (bool may_be_integral = true;; may_be_integral = false) {
         bool centres = f->flags & IS_SHIFT_INVARIANT ? !f->subtracts : is_linear(f) && may_shift;
-        if (choose_centre(f, memory, matrix, nonzeros, centres)) {
+        if (choose_centre(f, memory, matrix, nonzeros, centres) &&
+            svmc_choose_sparsity(f, memory, matrix, nonzeros)) {
             choose_scales(f, matrix, f->subtracts ? 1 : scale, may_be_integral);
-            svmc_choose_panels(f, memory, threads->runtime.isa, matrix, nonzeros, all_rows);
+            svmc_choose_panels(f, threads->runtime.isa, matrix, all_rows);
         }
         if (!pool_survives(threads, memory) || !svmc_pack_more_rows(p, f, memory, threads, matrix))
             return false;

@@ -123,9 +123,9 @@ void svmc_matrix_profile(pool *threads, const svmc_matrix *matrix, svmc_profile 
 void svmc_matrix_centre(const svmc_matrix *matrix, double *centre);
 
 /* layout.c */
-bool svmc_prefers_sparse(const svmc_matrix *matrix, int64_t nonzeros);
+/* Sets `sparse` and `mean_terms`, once the centre is known. False when memory runs out. */
+bool svmc_choose_sparsity(layout *f, scope *memory, const svmc_matrix *matrix, int64_t nonzeros);
 /* The scale at which a sample of the centred rows is integral, or zero. */
 double svmc_lattice_scale(const layout *f, const svmc_matrix *matrix);
-/* Chooses the lines and the strip, and sets the cost. False when memory runs out. */
-bool svmc_choose_panels(layout *f, scope *memory, svmc_isa isa, const svmc_matrix *matrix,
-                        int64_t nonzeros, int64_t all_rows);
+/* Chooses the lines and the strip, and sets the cost. */
+void svmc_choose_panels(layout *f, svmc_isa isa, const svmc_matrix *matrix, int64_t all_rows);

@@ -1,4 +1,4 @@
-"""Rows of bits and of pixels are multiplied as integers, with the answers of any other rows."""
+"""Rows that are packed as integers, or as sparse once centred, give the answers of any others."""
 
 import numpy as np
 import pytest
@@ -16,6 +16,8 @@ BITS[7] = 1
 ROWS = {
     "bits": BITS,
     "bits but for one value": np.where(np.arange(BITS.size).reshape(BITS.shape) == 901, 0.5, BITS),
+    "mostly ones": 1 - BITS,
+    "standardised bits": (BITS - BITS.mean(axis=0)) / (BITS.std(axis=0) + 0.1),
     "pixels": RNG.integers(0, 256, (300, 515)) / 255,
     "pixels but for one value": np.append(0.123, RNG.integers(0, 256, 300 * 301 - 1)).reshape(
         300, -1
