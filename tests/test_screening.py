@@ -29,3 +29,10 @@ def test_small_clusters_that_the_sample_misjudges():
     weights = rng.choice([0, 0.1, 1, 30], len(X), p=[0.05, 0.3, 0.64, 0.01])
     assert_optimal(SVC(gamma=0.1).fit(X, y), X, y)
     assert_optimal(SVC(gamma=0.1).fit(X, y, weights), X, y, weights)
+
+
+def test_a_large_C_on_a_band_that_must_be_checked_early():
+    X, _, y = curved(10_000, 4, noise=1)
+    model = SVC(C=300).fit(X, y)
+    assert_optimal(model, X, y)
+    assert_array_equal(SVC(C=300, n_jobs=1).fit(X, y).dual_coef_, model.dual_coef_)

@@ -74,17 +74,5 @@ static inline double error_scale_of(const dual *d, int64_t id)
 {
     return d->data->error_scales[d->data_row[id]];
 }
-/* How far a row with this gradient is from the margin, given each group's bias. */
-static inline double distance_from_bias(const dual *d, int64_t id, double gradient,
-                                        const double *bias)
-{
-    double distance = INFINITY;
-    for (int side = 0; side < 2; side++)
-        if (has_side(d, id, side))
-            distance =
-                MIN(distance, fabs(gradient + side_offset(d, side) - bias[group_of(d, side)]));
-    return distance;
-}
-
 /* Linear kernel: writes `sign` times the weight vector. */
 void svmc_dual_weights(const dual *d, pool *threads, double sign, double *weights);

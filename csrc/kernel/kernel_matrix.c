@@ -286,8 +286,8 @@ double svmc_kernel_update(kernel_matrix *K, const int32_t *ids, const double *ch
     else
         svmc_rows_add(&K->rows, t, K->by.gradient);
     K->shrinking.rows_added += t->count;
-    K->status.work +=
-        (double)((K->status.mode == WEIGHT_VECTOR ? 8 : t->count) * K->status.active) *
-        current_cost(K);
+    K->status.work += (double)((K->status.mode == WEIGHT_VECTOR ? WEIGHT_VECTOR_ROWS : t->count) *
+                               K->status.active) *
+                      current_cost(K);
     return (before + terms_times_gradient(K)) / 2;
 }

@@ -92,29 +92,9 @@ static bool bounded_gradients(kernel_matrix *K, const int32_t *ids, int64_t coun
     return true;
 }
 
-/* Whether most of a sample of the rows from position `first` on would have to be refined. */
-static bool most_need_refining(kernel_matrix *K, int64_t first)
-{
-    enum { SAMPLE = TILE };
-    const dual *d = K->problem;
-    int32_t ids[SAMPLE], near = 0;
-    double gradients[SAMPLE];
-    for (int at = 0; at < SAMPLE; at++)
-        ids[at] = K->by.id[first + at * (d->count - first) / SAMPLE];
-    bounded_gradients(K, ids, SAMPLE, INFINITY, gradients);
-    for (int at = 0; at < SAMPLE; at++)
-        near += distance_from_bias(d, ids[at], gradients[at], K->scan.found.bias) <
-                error_scale_of(d, ids[at]) * K->some_values[at];
-    return 2 * near > SAMPLE;
-}
-
 bool svmc_first_gradients(kernel_matrix *K, int64_t first, double deadline)
 {
     const dual *d = K->problem;
-    if (first < d->count && most_need_refining(K, first)) {
-        memset(K->some_flags, 1, (size_t)d->count);
-        return refine_flagged(K, deadline) >= 0;
-    }
     if (!bounded_gradients(K, K->by.id + first, d->count - first, deadline, K->by.gradient + first))
         return false;
     for (int64_t position = first; position < d->count; position++)

@@ -80,8 +80,8 @@ static bool pays_to_shrink(kernel_matrix *K)
 
 double svmc_kernel_unshrink_cost(const kernel_matrix *K)
 {
-    const dual *d = K->problem;
-    return is_linear(d->data->layout) ? 0 : free_rows(K) * (double)d->count * current_cost(K);
+    double rows = K->status.mode == WEIGHT_VECTOR ? WEIGHT_VECTOR_ROWS : free_rows(K);
+    return (double)K->problem->count * (100 + rows * current_cost(K));
 }
 
 bool svmc_kernel_shrink(kernel_matrix *K, const kkt *ends)

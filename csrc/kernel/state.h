@@ -5,6 +5,10 @@
 
 #include "kernel/kernel_rows.h"
 
+enum {
+    WEIGHT_VECTOR_ROWS = 8
+}; /* a pass with a weight vector costs as much as so many kernel rows */
+
 /* Active rows have the first positions. `offset` turns a row's gradient into that of its variable
  * that can rise, or fall. It is infinite where there is none, and from `active` to a whole tile. */
 typedef struct {

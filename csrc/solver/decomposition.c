@@ -3,9 +3,11 @@
 
 /* A solve that needs more pair steps than both of these is called stalled. */
 static const double MOST_STEPS = 3e7, MOST_STEPS_A_ROW = 5000;
-/* All rows are looked at early, this far from the tolerance, if that is a small share of the work.
- */
-static const double PREVIEW = 10, PREVIEW_SHARE = 0.05, FAR_OUT = 30;
+/* All rows are checked whenever the rounds on a part of them have cost this many checks. Else a
+ * hard problem would be solved to the end on the wrong rows, and then again. */
+static const double CHECKS_WORTH_OF_ROUNDS = 4;
+/* In tolerances: a violation that is far from converged, and one that soon will be. */
+static const double FAR_OUT = 30, NEARLY_DONE = 10;
 /* Of a gradient, as a share of the tolerance: the true violation is then within 1.4 times that. */
 static const double ALLOWED_ERROR = 0.2;
 static const double POLISH = 1e-5, STALE_START = 30;
@@ -67,6 +69,15 @@ bool svmc_solver_restart(solver *s, bool single)
         s->state.objective = svmc_dual_objective(s);
     s->state.screened = false;
     return in_time;
+}
+
+double svmc_restart_cycles(const solver *s, bool single)
+{
+    double vectors = 0;
+    for (int64_t id = 0; id < s->dual.count; id++)
+        vectors += coefficient(&s->dual, id) != 0;
+    return (is_linear(layout_of(s)) ? 1 : vectors) * (double)s->dual.count *
+           value_cost(layout_of(s), single);
 }
 
 /* As in LIBSVM, the mean gradient of the free variables, where there are any. */
@@ -168,21 +179,24 @@ static bool converge(solver *s)
 static bool check_all_rows(solver *s)
 {
     solve_state *state = &s->state;
-    state->previewed = true;
     state->next_shrink = 0;
     kkt band = s->kkt;
+    bool is_early = s->kkt.violation > reachable_violation(s);
     bool screened = state->screened, shrunk = s->kernel_status->active < s->dual.count;
     if (shrunk) {
         if (!svmc_kernel_unshrink(s->kernel, s->deadline) || !solver_healthy(s))
             return end_as(s, SVMC_MAX_TIME);
         scan(s);
+        state->whole_at = total_work(s);
     }
     if (screened) {
         state->screened = false;
         state->objective = svmc_dual_objective(s);
     }
-    /* Rows that come back far out are solved for first, or all would have to be refined twice. */
-    if (shrunk && s->kkt.violation > FAR_OUT * reachable_violation(s)) {
+    /* Refining waits while rows come back far out, or while it would be most of the work, since it
+     * may have to be repeated. */
+    if (shrunk && (s->kkt.violation > FAR_OUT * reachable_violation(s) ||
+                   (is_early && total_work(s) < 2 * svmc_restart_cycles(s, false)))) {
         for (int group = 0; group < s->dual.groups; group++)
             band.top[group] += state->band_reach, band.bottom[group] -= state->band_reach;
         if (screened)
@@ -212,6 +226,27 @@ static bool check_all_rows(solver *s)
     return state->corrections <= MOST_CORRECTIONS || give_up(s, SVMC_PRECISION_LIMIT);
 }
 
+/* Whether to look at all rows before the active ones have converged. */
+static bool is_check_due(solver *s)
+{
+    solve_state *state = &s->state;
+    double work = total_work(s);
+    if (s->kernel_status->active == s->dual.count) {
+        state->whole_at = work;
+        return false;
+    }
+    if (work < state->next_check)
+        return false;
+    /* `work` counts a cached value as if it were computed, which overstates it by up to `readings`.
+     */
+    double wait = CHECKS_WORTH_OF_ROUNDS * readings(layout_of(s), s->kernel_status->single) *
+                  svmc_kernel_unshrink_cost(s->kernel);
+    if (state->screened)
+        wait += svmc_restart_cycles(s, true);
+    state->next_check = work + wait / 10; /* finding that out costs a pass over the rows */
+    return work - state->whole_at >= wait;
+}
+
 /* Changes to float64, turns to Newton's method, shrinks, or runs a round. */
 static bool advance(solver *s, double tolerance)
 {
@@ -229,7 +264,9 @@ static bool advance(solver *s, double tolerance)
         state->next_noise = 2 * work;
         state->noise = svmc_kernel_noise(s->kernel);
     }
-    if (work >= state->next_fallback && state->steps > 0 && work >= svmc_fallback_cost(s)) {
+    double patience = s->kkt.violation < NEARLY_DONE * tolerance ? 2 : 1;
+    if (work >= state->next_fallback && state->steps > 0 &&
+        work >= patience * svmc_fallback_cost(s)) {
         state->next_fallback = 3 * work;
         return go_on_if(s, svmc_newton_fallback(s, wanted_violation(s)));
     }
@@ -291,14 +328,9 @@ bool svmc_solver_iterate(solver *s)
     double tolerance = reachable_violation(s);
     if (is_polishing(s) && (state->steps || s->kkt.violation > tolerance))
         tolerance *= POLISH;
-    if (s->kkt.violation <= tolerance)
+
+    if (s->kkt.violation <= tolerance || is_check_due(s))
         return check_all_rows(s);
-    if (!state->previewed && !state->screened && s->kernel_status->active < s->dual.count &&
-        s->kkt.violation <= PREVIEW * tolerance) {
-        state->previewed = true;
-        if (svmc_kernel_unshrink_cost(s->kernel) < PREVIEW_SHARE * total_work(s))
-            return check_all_rows(s);
-    }
     if (state->steps >= state->max_steps)
         return give_up(s, SVMC_MAX_ITER);
     /* Even a problem whose time has gone gets one round. */

@@ -102,16 +102,6 @@ static int64_t factorise(solver *s, kernel_rows *K, double *factor, int64_t most
     return 0;
 }
 
-/* Of computing every row's gradient again, which follows Newton's method. */
-static double restart_cycles(const solver *s)
-{
-    double vectors = 0;
-    for (int64_t id = 0; id < s->dual.count; id++)
-        vectors += coefficient(&s->dual, id) != 0;
-    return (is_linear(layout_of(s)) ? 1 : vectors) * (double)s->dual.count *
-           value_cost(layout_of(s), false);
-}
-
 /* Solves for the active rows. False if they have no factor that is worth finding. */
 static bool solve_on_factor(solver *s, scope *memory, double tolerance)
 {
@@ -119,7 +109,7 @@ static bool solve_on_factor(solver *s, scope *memory, double tolerance)
      * of columns gets far less. */
     double spent = WHOLE_STEP_CYCLES * (double)s->state.steps,
            room = FACTOR_BYTES + s->settings->cache_bytes / 16;
-    if (spent < restart_cycles(s) / 4)
+    if (spent < svmc_restart_cycles(s, false) / 4) /* a restart follows it */
         return false;
     int64_t count = s->kernel_status->active;
     int64_t most = (int64_t)MIN(MIN(count, SVMC_MOST_PRIMAL_FEATURES), room / 8 / (double)count);

@@ -4,7 +4,9 @@
  * of all rows finds any wrong guess, so one costs time and nothing else. */
 #include "solver/solver.h"
 
-enum { FEWEST_ROWS = 8000, SAMPLE_RATIO = 8, FEWEST_SAMPLE_VECTORS = 150, STEPS_A_ROW = 12 };
+enum { FEWEST_ROWS = 8000, SAMPLE_RATIO = 8, FEWEST_SAMPLE_VECTORS = 150, STEPS_A_ROW = 60 };
+/* Bounds that stood for all the rows would overfit the sample, and take it far more steps. */
+static const double SOFTENING = 0.35;
 static const double SAMPLE_TOLERANCE = 0.1;
 /* The sample's error grows as the root of the share of its support vectors that are free. This
  * many times that error is left on the two sides of the margin together. */
@@ -20,11 +22,12 @@ typedef struct {
 } screening;
 
 /* A row is drawn in proportion to its bound, and its bound grows to stand for those left out. */
-static bool draw_sample(screening *sc, const dual *d)
+static bool draw_sample(screening *sc, const dual *d, double softening)
 {
     dual *sample = &sc->sample;
-    *sample = (dual){d->data, .groups = d->groups, .sums = {d->sums[0], d->sums[1]},
-                     .epsilon = d->epsilon};
+    *sample =
+        (dual){d->data, .groups = d->groups,
+               .sums = {softening * d->sums[0], softening * d->sums[1]}, .epsilon = d->epsilon};
     int64_t n = d->count;
     double step = 0;
     for (int64_t id = 0; id < n; id++)
@@ -46,7 +49,7 @@ static bool draw_sample(screening *sc, const dual *d)
     for (int64_t at = 0; at < n; at++) {
         int32_t id = sc->sample_ids[at];
         sample->data_row[at] = d->data_row[id], sample->sides[at] = d->sides[id];
-        sample->bound[at] = MAX(step, d->bound[id]), sample->linear[at] = d->linear[id];
+        sample->bound[at] = softening * MAX(step, d->bound[id]), sample->linear[at] = d->linear[id];
     }
     svmc_make_feasible(sample);
     return n >= FEWEST_SAMPLE_VECTORS;
@@ -81,7 +84,20 @@ static int64_t plan_band(const dual *sample, int64_t rows)
     double size = BAND_ERRORS * sqrt(free_vectors * vectors) * (double)rows / (double)sample->count;
     size = fmax(size, MAX_WORKING_SET);
     bool pays = vectors >= FEWEST_SAMPLE_VECTORS && free_vectors <= MOST_FREE_SHARE * vectors;
+    /* Cached rows make the rounds cheap, so then the band must leave out most of them. */
+    pays &= readings(sample->data->layout, true) < EXPENSIVE_KERNEL || 2 * size < (double)rows;
     return pays ? (int64_t)size : 0;
+}
+
+/* How far a row with this gradient is from the margin, given each group's bias. */
+static double distance_from_bias(const dual *d, int64_t id, double gradient, const double *bias)
+{
+    double distance = INFINITY;
+    for (int side = 0; side < 2; side++)
+        if (has_side(d, id, side))
+            distance =
+                MIN(distance, fabs(gradient + side_offset(d, side) - bias[group_of(d, side)]));
+    return distance;
 }
 
 /* Lists about `size` rows that are nearest to the margin, and returns how far they reach. */
@@ -178,7 +194,8 @@ bool svmc_screen(solver *s)
         return false;
     screening sc = {0};
     int64_t size = 0;
-    if (draw_sample(&sc, &s->dual)) {
+    bool has_C = s->wanted.least_margin == 0;
+    if (draw_sample(&sc, &s->dual, has_C ? SOFTENING : 1)) {
         dual whole = s->dual;
         working_set *set = &s->set;
         int wanted = set->wanted;

@@ -42,9 +42,10 @@ typedef struct {
     double objective, work; /* work: the cycles of pair steps */
     double band_reach;      /* of screening, on each side of the bias */
     double noise;           /* see svmc_kernel_noise */
-    double next_shrink, next_fallback, next_noise;
+    double whole_at;        /* when every row was last active */
+    double next_check, next_shrink, next_fallback, next_noise;
     int corrections, last_resorts;
-    bool previewed, repaired, ordered, stuck;
+    bool repaired, ordered, stuck;
     bool screened;    /* some rows have no gradient yet, so `objective` lacks a constant */
     bool hit_ceiling; /* a hard margin's coefficient reached its bound */
     svmc_status status;
@@ -94,6 +95,7 @@ void svmc_solver_begin(solver *s);
 bool svmc_solver_iterate(solver *s);
 svmc_status svmc_solver_finish(solver *s);
 bool svmc_solver_restart(solver *s, bool single);
+double svmc_restart_cycles(const solver *s, bool single);
 void svmc_find_bias(solver *s);
 double svmc_dual_objective(solver *s); /* needs every row active */
 

@@ -120,7 +120,7 @@ static int largest_set(const solver *s)
         size = MIN(MAX(rows / 200, MAX_WORKING_SET / 4), MAX_WORKING_SET / 2);
     else if (s->kernel_status->mode == WEIGHT_VECTOR)
         size = 4 * sqrt(rows);
-    else if (readings(layout_of(s), single) > EXPENSIVE_KERNEL &&
+    else if (readings(layout_of(s), single) > LONG_ROW_READINGS &&
              rows * rows * (single ? 4 : 8) < 8 * s->settings->cache_bytes)
         size = MIN(rows / 8, MAX_WORKING_SET / 8);
     return (int)MAX(FIRST_SET, MIN(size, most));
