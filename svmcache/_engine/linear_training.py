@@ -11,7 +11,7 @@ from svmcache._engine import linear_core
 from svmcache._engine.progress import progress
 from svmcache._engine.rows import Floats, Rows, take
 
-_SAMPLE_RATIO, _SAMPLE_GAP = 8, 0.03
+_SAMPLE_RATIO, _SAMPLE_GAP = 8, 0.1
 _FEWEST_ROWS, _AMPLE_ROWS, _ROWS_FOR_A_COLUMN = 1500, 30_000, 10
 _MOST_FETCHED_VALUES = 2**23  # from the workers of a cluster
 _GAP = "at a relative duality gap of {gap:.3g}"
@@ -71,9 +71,10 @@ def warning_for(report: dict[str, Any], settings: LinearSettings) -> str | None:
 def start_from_sample(
     problems: LinearProblems, settings: LinearSettings, is_remote: bool
 ) -> Floats | None:
-    """For many rows of few columns, the rough solution for a sample that stands for them all.
+    """For many rows of few columns, the rough solution for a sample of them.
 
-    It spares Newton's method its first steps, in which every row is in the Hessian.
+    It spares Newton's method its first steps, in which every row is in the Hessian. Costs that
+    stood for all the rows would overfit the sample, which is slower and a worse start.
     """
     n_rows, width = problems.X.shape
     count = min(n_rows // _SAMPLE_RATIO, max(_AMPLE_ROWS, 20 * _ROWS_FOR_A_COLUMN * width))
@@ -85,7 +86,7 @@ def start_from_sample(
     runs = np.arange(count)
     rows = ((runs + runs * 0.6180339887 % 1) * (n_rows / count)).astype(np.intp)
     sample = problems._replace(
-        X=take(problems.X, rows), y=problems.y[rows], costs=problems.costs[rows] * (n_rows / count)
+        X=take(problems.X, rows), y=problems.y[rows], costs=problems.costs[rows]
     )
     weights = np.zeros((width + 1, problems.n_models))
     linear_core.fit(sample, settings._replace(tol=_SAMPLE_GAP), weights, False)
