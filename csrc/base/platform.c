@@ -10,8 +10,6 @@
 #include <process.h>
 #include <windows.h>
 
-#include <cpuid.h> /* after those, which declare a function __cpuid */
-
 #ifndef __clang__
 #error "On Windows, build with clang: GCC does not align the AVX registers that it spills."
 #endif
@@ -150,9 +148,14 @@ void svmc_condition_notify_all(condition *self)
     }
 }
 
+#ifdef __x86_64__
+#include <cpuid.h> /* after Windows' headers, which declare a function __cpuid */
+#endif
+
+/* Not by __builtin_cpu_supports, which finds nothing when zig links it. */
 svmc_isa svmc_best_isa(void)
 {
-#ifdef _WIN32 /* where zig's __builtin_cpu_supports finds nothing */
+#ifdef __x86_64__
     enum { YMM_STATE = 0x06, ZMM_STATE = 0xE6 }; /* the registers that the system must save */
     const unsigned fma = bit_OSXSAVE | bit_AVX | bit_FMA;
     const unsigned avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW;
@@ -164,13 +167,6 @@ svmc_isa svmc_best_isa(void)
     if (!(b & bit_AVX2) || (saved & YMM_STATE) != YMM_STATE)
         return SVMC_BASELINE;
     return (b & avx512) == avx512 && (saved & ZMM_STATE) == ZMM_STATE ? SVMC_AVX512 : SVMC_AVX2;
-#elif defined(__x86_64__)
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
-        return SVMC_BASELINE;
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
-        return SVMC_AVX512;
-    return SVMC_AVX2;
 #else
     return SVMC_BASELINE;
 #endif
