@@ -23,9 +23,9 @@ INLINE void load_features(const packed_rows *p, int64_t row, int64_t first, int6
         for (int64_t k = 0; k < count; k++)
             out[k] = (real)((values[k] - centre[k]) * scale);
     }
-    const real shifter = (real)((real_bits)3 << (MANTISSA_BITS - 1));
+
     for (int64_t k = 0; p->layout->integral && !p->layout->sparse && k < count; k++) {
-        real whole = out[k] + shifter - shifter;
+        real whole = out[k] + ROUNDING_SHIFT - ROUNDING_SHIFT;
         out[k] = (real)fabs(out[k] - whole) <= (real)LATTICE_ROUNDING ? whole : out[k];
     }
 }

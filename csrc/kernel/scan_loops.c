@@ -79,7 +79,7 @@ INLINE bool are_integral(const double *values, int64_t count)
 {
     int64_t misfits = 0;
     for (int64_t at = 0; at < count; at++)
-        misfits += !(fabs(values[at]) <= LARGEST_INTEGRAL) | (values[at] + 0x1.8p52 - 0x1.8p52 != values[at]);
+        misfits += !(fabs(values[at]) <= LARGEST_INTEGRAL) | (values[at] + ROUNDING_SHIFT - ROUNDING_SHIFT != values[at]);
     return !misfits;
 }
 

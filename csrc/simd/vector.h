@@ -61,6 +61,9 @@ typedef int64_t real_bits;
 #define REAL_EPSILON BY_WIDTH(FLT_EPSILON, DBL_EPSILON)
 #define MANTISSA_BITS BY_WIDTH(23, 52)
 
+/* Adding this to a small number, and taking it away again, rounds it to a whole one. */
+#define ROUNDING_SHIFT ((real)((real_bits)3 << (MANTISSA_BITS - 1)))
+
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_bits ivec __attribute__((vector_size(VECTOR_BYTES)));
 typedef BY_WIDTH(uint32_t, uint64_t) unsigned_vec __attribute__((vector_size(VECTOR_BYTES)));
@@ -232,23 +235,26 @@ INLINE void powers_of_two(vec *powers, int count)
 #if VECTOR_BYTES == 64
 #define NEAREST_WHOLE(x) X86(roundscale)(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
 #else
-    const real shifter = (real)((real_bits)3 << (MANTISSA_BITS - 1));
-#define NEAREST_WHOLE(x) ((x) + shifter - shifter)
+#define NEAREST_WHOLE(x) ((x) + ROUNDING_SHIFT - ROUNDING_SHIFT)
 #endif
     UNROLL for (int v = 0; v < count; v++) {
         fractions[v] = powers[v] - NEAREST_WHOLE(powers[v]);
         results[v] = splat(terms[0]);
     }
     UNROLL for (unsigned term = 1; term < sizeof terms / sizeof *terms; term++)
-        UNROLL for (int v = 0; v < count; v++)
+        UNROLL for (int v = 0; v < count; v++) {
             results[v] = multiply_add(results[v], fractions[v], splat(terms[term]));
+#if VECTOR_BYTES > 16 && defined(__clang__) /* which would undo the interleaving */
+            __asm__ volatile("" : "+v"(results[v]));
+#endif
+        }
     UNROLL for (int v = 0; v < count; v++) {
         vec result = multiply_add(results[v], fractions[v], splat(1));
 #if VECTOR_BYTES == 64
         powers[v] = X86(maskz_scalef)(BY_WIDTH(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(powers[v], lowest, _CMP_GT_OQ),
                                       result, NEAREST_WHOLE(powers[v]));
 #else
-        unsigned_vec exponent = (unsigned_vec)(powers[v] + shifter) << MANTISSA_BITS;
+        unsigned_vec exponent = (unsigned_vec)(powers[v] + ROUNDING_SHIFT) << MANTISSA_BITS;
         powers[v] = (vec)(((unsigned_vec)result + exponent) & (unsigned_vec)(powers[v] > lowest));
 #endif
     }
