@@ -4,6 +4,7 @@
 enum {
     BLOCK_ROWS = 6,
     INTEGER_ROWS = 4,                           /* their products need registers too */
+    LONG_ROW = 4 * SLICE_DEPTH,                 /* features, past which rows are prefetched */
     BLOCK_VECTORS = VECTOR_BYTES == 64 ? 4 : 2, /* with BLOCK_ROWS, fills the registers */
 };
 
@@ -75,6 +76,14 @@ INLINE void multiply_rows(const source *left, void *const *out, const slice *s, 
         multiply_block(left, out, s, column, rows, 1, subtract, term);
 }
 
+/* For the block that comes next. A slice of a row is too short for the hardware to fetch ahead. */
+INLINE void prefetch_slices(const source *left, int rows, int64_t first)
+{
+    for (int r = 0; r < rows; r++)
+        UNROLL for (int k = 0; k < SLICE_DEPTH; k += 64 / REAL_BYTES)
+            __builtin_prefetch((const real *)left[r].values + first + k, 0, 2);
+}
+
 INLINE void multiply_slices(const source *left, int count, const real *right, int64_t stride,
                             int64_t depth, int columns, bool add, void *const *out, bool subtract, feature_term term)
 {
@@ -83,8 +92,13 @@ INLINE void multiply_slices(const source *left, int count, const real *right, in
         slice s = {right, stride, first, MIN(SLICE_DEPTH, depth - first), add || first > 0};
         int r = 0;
         int rows = term == PRODUCT ? BLOCK_ROWS : INTEGER_ROWS;
-        for (; (term == PRODUCT || term == INTEGER_PRODUCT) && r + rows <= count; r += rows)
+        for (; (term == PRODUCT || term == INTEGER_PRODUCT) && r + rows <= count; r += rows) {
+            if (depth > LONG_ROW && r + 2 * rows <= count)
+                prefetch_slices(left + r + rows, rows, first);
+            else if (depth > LONG_ROW && first + SLICE_DEPTH < depth)
+                prefetch_slices(left, rows, first + SLICE_DEPTH);
             multiply_rows(left + r, out + r, &s, columns, rows, subtract, term);
+        }
         for (; r + 2 <= count; r += 2)
             multiply_rows(left + r, out + r, &s, columns, 2, subtract, term);
         if (r < count)
@@ -210,14 +224,16 @@ INLINE void multiply_frequent(const source *rows, int count, const panel *column
     }
 }
 
+enum { COUNTED_COLUMNS = MIN(8 * VECTOR_BYTES, BYTE_TILE) };
+
 /* Binary rows: the product is the count of features that both have. A byte holds a count of up to
  * UINT8_MAX, so a longer source takes several turns. */
 INLINE void count_frequent(const source *rows, int count, const panel *columns, int column, bool add, void *const *out)
 {
-    enum { VECTORS = MIN(8, BYTE_TILE / VECTOR_BYTES) };
+    enum { VECTORS = COUNTED_COLUMNS / VECTOR_BYTES };
     const uint8_t *lines = byte_line(columns, column);
     const real scale = (real)columns->data->layout->product_scale;
-    int width = MIN(VECTORS * VECTOR_BYTES, whole_vectors(columns->count) - column);
+    int width = MIN(COUNTED_COLUMNS, whole_vectors(columns->count) - column);
     for (int r = 0; r < count; r++) {
         real *line = (real *)out[r] + column;
         const sparse_value *terms = rows[r].values;
@@ -225,7 +241,7 @@ INLINE void count_frequent(const source *rows, int count, const panel *columns, 
         do {
             bool adds = k || (add && has_rare(rows + r));
             byte_vec counts[VECTORS] = {0};
-            _Alignas(64) uint8_t stored[VECTORS * VECTOR_BYTES];
+            _Alignas(64) uint8_t stored[COUNTED_COLUMNS];
             for (int32_t end = MIN(k + UINT8_MAX, frequent); k < end; k++)
                 UNROLL for (int v = 0; v < VECTORS; v++)
                     counts[v] += ((const byte_vec *)(lines + (int64_t)terms[k].place * (BYTE_TILE / TILE)))[v];
@@ -247,7 +263,7 @@ INLINE void multiply_sparse_with(const source *rows, int count, const panel *col
     if (rare)
         multiply_rare(rows, count, columns, out, term);
     int column = 0, end = whole_vectors(columns->count);
-    for (; columns->data->as_integers && column < end; column += MIN(8 * VECTOR_BYTES, BYTE_TILE))
+    for (; columns->data->as_integers && column < end; column += COUNTED_COLUMNS)
         count_frequent(rows, count, columns, column, rare, out);
     for (; term == PRODUCT && column + 8 * LANES <= end; column += 8 * LANES)
         multiply_frequent(rows, count, columns, column, 8, rare, out, term);

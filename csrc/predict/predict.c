@@ -307,9 +307,10 @@ static void run_panels(predict_job *job, bool single)
         return;
     }
     double row_cycles =
-        4 * (double)p->functions + 0.1 * (double)p->term_count +
+        4 * (double)p->functions +
         (p->directions ? (double)p->layout.features * (1 + (double)p->functions / 16)
-                       : (double)p->model.vectors.rows * value_cost(&p->layout, single));
+                       : 0.1 * (double)p->term_count +
+                             (double)p->model.vectors.rows * value_cost(&p->layout, single));
     /* A small batch is cut finer, so that every thread has some of it. */
     int64_t fair = round_up(divide_up(job->count, svmc_pool_width(job->threads)), single ? 16 : 8);
     int64_t room = MOST_SUMS / p->functions;
