@@ -65,6 +65,8 @@ void svmc_scope_free(scope *owner, void *array)
 
 void svmc_scope_release(scope *owner)
 {
-    while (owner->newest)
-        svmc_scope_free(owner, owner->newest + 1);
+    scope own = *owner;
+    owner->newest = NULL;
+    while (own.newest)
+        svmc_scope_free(&own, own.newest + 1);
 }

@@ -27,6 +27,7 @@ void *svmc_scope_reserve(scope *owner, void *old, int64_t count, size_t item_siz
 /* Zeros whose pages cost nothing until they are used. */
 void *svmc_scope_untouched_zeros(scope *owner, int64_t count, size_t item_size);
 void svmc_scope_free(scope *owner, void *array);
+/* Frees every array, even one that holds the scope itself. */
 void svmc_scope_release(scope *owner);
 
 /* True if `array` now has room for `count` items. */

@@ -32,8 +32,8 @@ const double *svmc_layout_centre(const svmc_layout *l) { return l->layout.centre
 
 void svmc_layout_free(svmc_layout *l)
 {
-    scope own = l ? l->memory : (scope){0};
-    svmc_scope_release(&own);
+    if (l)
+        svmc_scope_release(&l->memory);
 }
 
 static bool pack(packed_rows *p, const layout *f, scope *memory, pool *threads,
@@ -113,8 +113,7 @@ void svmc_columns_free(svmc_columns *c)
     if (!c)
         return;
     svmc_rows_close(&c->rows);
-    scope own = c->memory;
-    svmc_scope_release(&own);
+    svmc_scope_release(&c->memory);
 }
 
 svmc_error svmc_columns_add(const svmc_runtime *runtime, svmc_columns *c, const svmc_matrix *rows,

@@ -1,4 +1,4 @@
-/* Runs tiles over a set of columns, on the threads. Only kernel_rows.c calls this. */
+/* Runs tiles over a set of columns, on the threads. */
 #pragma once
 
 #include "kernel/kernel_rows.h"

@@ -242,8 +242,8 @@ svmc_error svmc_predictor_create(const svmc_runtime *runtime, const svmc_model *
 
 static void unload(loaded_vectors *loaded)
 {
-    scope own = loaded ? loaded->memory : (scope){0};
-    svmc_scope_release(&own);
+    if (loaded)
+        svmc_scope_release(&loaded->memory);
 }
 
 static bool load_panels(const svmc_predictor *p, loaded_vectors *loaded, pool *threads, bool single)
@@ -303,6 +303,5 @@ void svmc_predictor_free(svmc_predictor *p)
         return;
     for (int form = 0; form < 2 * FORM_COUNT; form++)
         unload(p->loaded[form % 2][form / 2]);
-    scope own = p->memory;
-    svmc_scope_release(&own);
+    svmc_scope_release(&p->memory);
 }

@@ -237,6 +237,5 @@ void svmc_support_free(svmc_support *support)
         return;
     for (int worker = 0; worker < MAX_THREADS; worker++)
         svmc_scope_release(&support->by_worker[worker]);
-    scope own = support->memory;
-    svmc_scope_release(&own);
+    svmc_scope_release(&support->memory);
 }

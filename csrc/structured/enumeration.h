@@ -1,4 +1,4 @@
-/* The best subset under label and pair scores; part of loop_bodies.h.
+/* The best subset under label and pair scores; part of structured_loops.c.
  *
  * All subsets of the first few labels are scored at once, as a table. The other labels are added
  * depth first, and a branch that cannot beat the best subset so far is skipped. */

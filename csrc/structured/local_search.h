@@ -4,8 +4,8 @@
 #include "structured.h"
 
 typedef struct {
-    double *totals;  /* scratch for every constraint of every set */
-    int32_t *chosen; /* scratch for the variables of the largest set */
+    double *totals;  /* room for every constraint of every set */
+    int32_t *chosen; /* room for the variables of the largest set */
 } search_scratch;
 
 /* Moves `z` uphill within the feasible set. */

@@ -9,7 +9,7 @@ typedef struct {
     /* scores[label] = the row's product with that label's weights. */
     void (*score_row)(const svmc_matrix *rows, int64_t row, const double *weights, int64_t width,
                       double *scores);
-    /* One step of Viterbi: adds to each score the best way to reach its label. `scores` has scratch
+    /* One step of Viterbi: adds to each score the best way to reach its label. `scores` has room
      * for `width` rounded up to SVMC_SPARE_WEIGHTS. */
     void (*advance)(const double *previous, const double *transitions, int64_t width,
                     double *scores);

@@ -100,7 +100,7 @@ static tangent least_bound(solution_cache *cache, int64_t set, const double *sol
     return least;
 }
 
-/* Bounds the optimum of the coefficients by taking a multiple of each entry off them in which. */
+/* Bounds the optimum of the coefficients by taking a multiple of each entry off them in turn. */
 static double upper_bound(solution_cache *cache, int64_t set, const double *coefficients,
                           const double *const entries[2])
 {

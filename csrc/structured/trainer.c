@@ -35,8 +35,8 @@ svmc_trainer *svmc_trainer_open(const svmc_task *task, svmc_weights weights,
 
 void svmc_trainer_close(svmc_trainer *trainer)
 {
-    scope own = trainer ? trainer->memory : (scope){0};
-    svmc_scope_release(&own);
+    if (trainer)
+        svmc_scope_release(&trainer->memory);
 }
 
 svmc_tally svmc_trainer_tally(const svmc_trainer *trainer) { return trainer->tally; }

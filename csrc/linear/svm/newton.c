@@ -56,7 +56,7 @@ static totals probe(void *context, double step)
 static line line_along_direction(problem *p)
 {
     const design *d = p->d;
-    int64_t penalised = p->fit->svm->l1 ? 0 : d->size - p->fit->svm->free_intercept;
+    int64_t penalised = p->fit->svm->l1 ? 0 : penalised_size(p);
     p->cycles += (row_cycles(d) + 8 * PROBE_CYCLES) * (double)p->in_play;
     return (line){
         p,
@@ -139,8 +139,7 @@ static step_taken follow_direction(problem *p, bool is_exact)
         for (int64_t column = 0; column < d->size; column++)
             p->gradient[column] *= 1 - step.taken;
     else if (!is_l1)
-        d->vector->add_scaled(p->gradient, step.taken, p->direction,
-                              d->size - p->fit->svm->free_intercept);
+        d->vector->add_scaled(p->gradient, step.taken, p->direction, penalised_size(p));
     svmc_problem_move(p, &(move){p->shape, p->shape, step.taken, .unforeseen = is_exact});
     return step;
 }

@@ -172,8 +172,6 @@ bool svmc_problem_shrink(problem *p, double reach)
     return true;
 }
 
-static int64_t penalised_size(const problem *p) { return p->d->size - p->fit->svm->free_intercept; }
-
 double svmc_problem_objective(const problem *p)
 {
     double penalty = 0;

@@ -53,7 +53,7 @@ typedef struct {
     double *weights;
     double *gradient; /* for L1, of the loss alone */
     double *direction;
-    double *predicted;  /* scratch for a gradient */
+    double *predicted;  /* room for a gradient */
     double *checkpoint; /* Newton's method: the weights when all rows were last in play */
     totals sums;        /* of the active rows */
     double held_loss;   /* of the others, when they left */
@@ -76,6 +76,12 @@ typedef struct {
 static inline double penalty_of(const problem *p, int64_t column)
 {
     return column < p->d->size - 1 || !p->fit->svm->free_intercept;
+}
+
+/* The coordinates that have one come first. */
+static inline int64_t penalised_size(const problem *p)
+{
+    return p->d->size - p->fit->svm->free_intercept;
 }
 
 bool svmc_problem_reserve(problem *p);
