@@ -37,8 +37,13 @@ _HOMES = {
     "linear": ["LinearSVC", "LinearSVR", "l1_min_c"],
     "search": ["GridSearchCV", "RandomizedSearchCV", "plot_search"],
     "io": [
-        *("save", "load", "load_model", "read_libsvm_model", "write_libsvm_model"),
-        *("from_sklearn", "to_sklearn"),
+        "save",
+        "load",
+        "load_model",
+        "read_libsvm_model",
+        "write_libsvm_model",
+        "from_sklearn",
+        "to_sklearn",
     ],
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)

@@ -147,11 +147,9 @@ def fill_svm(svm: Any, model: Any, vectors: Any, coefficients: Any) -> None:
     svm._n_support = np.resize(model.counts, max(len(model.counts), 2)).astype(np.int32)
     svm._probA, svm._probB = np.empty((2, 0)) if model.sigmoids is None else model.sigmoids.copy()
     svm._effective_probability = model.sigmoids is not None
-    svm.support_vectors_, svm._dual_coef_, svm._intercept_ = (
-        vectors,
-        coefficients,
-        model.intercepts.copy(),
-    )
+    svm.support_vectors_ = vectors
+    svm._dual_coef_ = coefficients
+    svm._intercept_ = model.intercepts.copy()
     if model.kernel.function is not None:
         svm._BaseLibSVM__Xfit = deepcopy(model.vectors if model.samples is None else model.samples)
 

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.svm import l1_min_c as their_l1_min_c
-from sklearn.utils import Tags, check_array, check_consistent_length, compute_class_weight
+from sklearn.utils import Tags, check_array, check_consistent_length
 
 from svmcache._cluster import lazy_on_dask
 from svmcache._engine.linear_training import LinearProblems, LinearSettings
@@ -17,8 +17,10 @@ from svmcache._estimators.base import NOT_NEGATIVE, POSITIVE, declared, paramete
 from svmcache._estimators.linear import LinearClassifier
 from svmcache._estimators.linear_svm import LinearSVM
 from svmcache._estimators.validation import (
+    balanced_weights,
     check_targets,
     check_weights,
+    class_weights,
     encode_labels,
     require_two_classes,
 )
@@ -158,13 +160,8 @@ class LinearSVC(LinearSVM, LinearClassifier, unpatched.LinearSVC):
         if self.class_weight is None:
             return None
         if self.class_weight == "balanced":
-            totals = np.bincount(labels, weights)
-            shares = len(classes) * totals / totals.sum()
-            return np.divide(1, shares, out=np.zeros(len(classes)), where=totals > 0)
-        by_class = compute_class_weight(self.class_weight, classes=classes, y=classes[labels])
-        if not np.isfinite(by_class).all():
-            raise ValueError("class_weight contains NaN or infinity.")
-        return np.maximum(by_class, 0.0)
+            return balanced_weights(np.bincount(labels, weights))
+        return class_weights(self.class_weight, classes, labels)
 
     def _finish(self, problems: LinearProblems, report: dict[str, Any]) -> None:
         if self.multilabel_:

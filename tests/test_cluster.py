@@ -18,6 +18,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from svmcache import SVC, SVR, LinearSVC, LinearSVR
+from svmcache.momentum import MomentumSVR
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -150,7 +151,9 @@ def test_a_linear_fit_on_chunks_that_are_read_in_place(client):
     assert model.fit(spread(client, X), y).n_iter_ == 0
 
 
-@pytest.mark.parametrize("model", [SVC(probability=True), SVR(), LinearSVC(), LinearSVR()], ids=str)
+@pytest.mark.parametrize(
+    "model", [SVC(probability=True), SVR(), LinearSVC(), LinearSVR(), MomentumSVR()], ids=str
+)
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
 def test_predictions_are_lazy(client, model, container):
     X, score, _ = curved(300)

@@ -21,6 +21,11 @@ def client_for(X: Any) -> Any:
     return None
 
 
+def in_whole_rows(X: Any) -> Any:
+    """A Dask array none of whose chunks splits a row."""
+    return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+
+
 def computed(*arrays: Any) -> tuple[Any, ...]:
     """Bring any Dask collections among these to this process."""
     return sys.modules["dask"].compute(*arrays, traverse=False)

@@ -11,7 +11,7 @@ from svmcache._cluster.kernel_matrix import RemoteKernelMatrix
 from svmcache._cluster.shard import Shard
 from svmcache._cluster.workers import DaskRows
 from svmcache._engine import core
-from svmcache._engine.gamma import mean_distance, squared_spread
+from svmcache._engine.gamma import Profile
 from svmcache._engine.kernels import Kernel, TrainingSet, with_gamma
 from svmcache._engine.reports import Settings
 from svmcache._engine.rows import Floats, Rows, is_sparse
@@ -37,15 +37,15 @@ def _each_chunk(shard: Shard, function: Callable[..., Any], *arguments: Any) -> 
 
 
 def _by_chunk(rows: DaskRows, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-    found = rows.retrying(lambda: rows.call_all(_each_chunk, function, *arguments))
+    found = rows.ask_all(_each_chunk, function, *arguments)
     return [each for results in found.values() for each in results]
 
 
-def _profile(chunk: Rows, kernel: Kernel) -> tuple[int, float, float, float]:
+def _profile(chunk: Rows, kernel: Kernel) -> Profile:
     return core.profile(kernel.matrix(chunk, None), 1)
 
 
-def _merged_profile(rows: DaskRows, kernel: Kernel) -> tuple[int, float, float, float]:
+def _merged_profile(rows: DaskRows, kernel: Kernel) -> Profile:
     """What `core.profile` would give for all the rows."""
     counts, shifts, sums, squares = np.array(_by_chunk(rows, _profile, kernel)).T
     shift = shifts[counts.argmax()]
@@ -57,7 +57,7 @@ def _merged_profile(rows: DaskRows, kernel: Kernel) -> tuple[int, float, float, 
 
 def _scales(rows: DaskRows, packing: Packing) -> tuple[Floats, bool]:
     rows.set_up(active_rows.set_up, packing)
-    found = rows.retrying(lambda: rows.call_all(active_rows.row_scales)).values()
+    found = rows.ask_all(active_rows.row_scales).values()
     scales = np.empty((3, packing.n_rows))
     for numbers, own, _ in found:
         scales[:, numbers] = own
@@ -69,21 +69,14 @@ def remote_training_set(rows: DaskRows, kernel: Kernel, settings: Settings) -> T
     n_rows, width = rows.shape
     if width > MAX_FEATURES:
         raise ValueError(f"X has {width:,} features; on a cluster the limit is {MAX_FEATURES:,}.")
-    nonzeros, *moments = _merged_profile(rows, kernel)
-    if not np.isfinite(moments[-1]):
+    nonzeros, *_, squares = profile = _merged_profile(rows, kernel)
+    if not np.isfinite(squares):
         rows.check_finite()
 
-    def spread() -> float:
-        if kernel.name not in ("laplacian", "chi2"):
-            return squared_spread(rows, nonzeros, *moments)
-        return mean_distance(
-            lambda *task: sum(_by_chunk(rows, *task)), n_rows, kernel.name == "chi2"
-        )
-
-    kernel = with_gamma(kernel, width, spread)
+    kernel = with_gamma(kernel, rows.shape, profile, lambda *task: sum(_by_chunk(rows, *task)))
     numbers = np.linspace(0, n_rows - 1, min(n_rows, _SAMPLED_ROWS), dtype=np.intp)
     packing = Packing(kernel, rows[numbers], n_rows, settings.formulation != "one_class")
-    if n_rows > _SAMPLED_ROWS:
+    if n_rows > _SAMPLED_ROWS:  # the layout must suit the longest row and the shortest
         norms = _scales(rows, packing)[0][0]
         numbers[:2] = norms.argmax(), np.where(norms > 0, norms, np.inf).argmin()
         packing = packing._replace(sample=rows[numbers])

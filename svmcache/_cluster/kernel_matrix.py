@@ -92,13 +92,8 @@ class RemoteKernelMatrix:
                 worker: (single, terms, columns[places], places[places < count], left)
                 for worker, places in groups.items()
             }
-            return list(
-                zip(
-                    groups.values(),
-                    self.rows.call(active_rows.add_terms, arguments).values(),
-                    strict=True,
-                )
-            )
+            replies = self.rows.call(active_rows.add_terms, arguments)
+            return [(places, replies[worker]) for worker, places in groups.items()]
 
         for part in parts:
             terms = Terms(numbers[:0], self.rows[numbers[part]], weights[part])
@@ -139,13 +134,11 @@ class RemoteKernelMatrix:
         problem.positions = self.rows.split(problem.numbers)
         arguments = {
             worker: (
-                *(
-                    owner,
-                    problem.settings,
-                    problem.numbers[own],
-                    problem.first_gradient[own],
-                    problem.offsets[:, own],
-                ),
+                owner,
+                problem.settings,
+                problem.numbers[own],
+                problem.first_gradient[own],
+                problem.offsets[:, own],
                 None if last is None or kept is None else last.share(worker, kept[own])[1],
             )
             for worker, own in problem.positions.items()
@@ -165,10 +158,8 @@ class RemoteKernelMatrix:
             return (work(),)
 
         while not (result := self.rows.retrying(attempt)):
-            numbers, weights = (
-                np.array(list(problem.changes)),
-                np.array(list(problem.changes.values())),
-            )
+            numbers = np.array(list(problem.changes))
+            weights = np.array(list(problem.changes.values()))
             self.add_terms(
                 False, numbers, weights, problem.numbers, 0, np.inf, problem.first_gradient
             )
@@ -209,8 +200,12 @@ class RemoteKernelMatrix:
             for worker, own in problem.positions.items():
                 positions, places = problem.share(worker, moved)
                 arguments[worker] = (
-                    *(owner, terms, places, problem.offsets[:, positions]),
-                    *(problem.share(worker, each)[1] for each in (problem.block, sampled)),
+                    owner,
+                    terms,
+                    places,
+                    problem.offsets[:, positions],
+                    problem.share(worker, problem.block)[1],
+                    problem.share(worker, sampled)[1],
                     max(int(quota * len(own)), _FEWEST_CANDIDATES),
                 )
             return self.rows.call(active_rows.update, arguments)
@@ -222,10 +217,8 @@ class RemoteKernelMatrix:
         numbers_held, rows_held = [problem.held], [] if problem.rows is None else [problem.rows]
         for worker, (of_block, places, values, rows, own_counts) in replies.items():
             positions = problem.positions[worker][places]
-            gradient[problem.share(worker, problem.block)[0]], gradient[positions] = (
-                of_block,
-                values,
-            )
+            gradient[problem.share(worker, problem.block)[0]] = of_block
+            gradient[positions] = values
             numbers_held.append(problem.numbers[positions])
             rows_held.append(rows)
             counts[:2], counts[2] = own_counts[:2], counts[2] + own_counts[2]
@@ -247,7 +240,7 @@ class RemoteKernelMatrix:
     def forget_problems(self) -> None:
         """After a solve. This frees the workers' caches."""
         self._problems.clear()
-        self.rows.retrying(lambda: self.rows.call_all(active_rows.unload))
+        self.rows.ask_all(active_rows.unload)
 
 
 def _places_among(last: _Problem, problem: _Problem) -> Indices | None:

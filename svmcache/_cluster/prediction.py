@@ -8,6 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 from dask.array.utils import meta_from_array
 
+from svmcache._cluster import in_whole_rows
+
 
 def _predict(chunks: list[Any], estimator: Any, method: str, empty: Any) -> Any:
     (chunk,) = chunks
@@ -16,7 +18,7 @@ def _predict(chunks: list[Any], estimator: Any, method: str, empty: Any) -> Any:
 
 
 def by_chunk(estimator: Any, method: str, X: Any) -> Any:
-    X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+    X = in_whole_rows(X)
     # One row gives the answer's type and width, and brings out any error at once.
     row = np.zeros((1, estimator.n_features_in_ if np.isnan(X.shape[1]) else X.shape[1]))
     is_sparse = hasattr(meta_from_array(X), "tocsr")
@@ -25,7 +27,8 @@ def by_chunk(estimator: Any, method: str, X: Any) -> Any:
     return da.blockwise(
         _predict,
         "ik"[: empty.ndim],
-        *(X, "ij"),
+        X,
+        "ij",
         estimator=dask.delayed(estimator, traverse=False),
         method=method,
         empty=dask.delayed(empty),

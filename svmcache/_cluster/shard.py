@@ -31,9 +31,8 @@ def _as_rows(chunk: Any) -> Rows:
         raise ValueError("Complex data not supported")
     dtype = np.float32 if chunk.dtype == np.float32 else np.float64
     if not is_sparse(chunk):
-        return np.require(
-            chunk, dtype, ["C", "A"]
-        )  # one that came over the network may be unaligned
+        # One that came over the network may be unaligned.
+        return np.require(chunk, dtype, ["C", "A"])
     chunk = bridge.canonical(chunk)
     indices, indptr = np.require(chunk.indices, None, "A"), np.require(chunk.indptr, None, "A")
     return Csr(np.require(chunk.data, dtype, "A"), indices, indptr, chunk.shape)

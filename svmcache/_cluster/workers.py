@@ -13,6 +13,7 @@ import numpy as np
 from dask.core import flatten
 from distributed import KilledWorker, futures_of
 
+from svmcache._cluster import in_whole_rows
 from svmcache._cluster.shard import Shard
 from svmcache._engine.bridge import ISA_NAMES
 from svmcache._engine.kernels import check_finite
@@ -48,7 +49,7 @@ class DaskRows:
         if X.ndim != 2:
             raise ValueError(f"Expected 2D array, got {X.ndim}D array instead.")
         self._client, self._most_threads = client, most_threads
-        X = client.persist(X.rechunk({1: -1}) if X.numblocks[1] > 1 else X)
+        X = client.persist(in_whole_rows(X))
         by_key = {future.key: future for future in futures_of(X)}
         self._chunks = [by_key[key] for key in flatten(X.__dask_keys__())]
         self._actors: list[Any] = []
@@ -58,11 +59,11 @@ class DaskRows:
         self._setup: tuple[Any, ...] = ()
         self.shape: tuple[int, int] = (0, 0)
         self.generation = 0
-        self.is_abandoned: Callable[[], bool] = bool  # whether a wait should end
+        self.is_abandoned: Callable[[], bool] | None = None  # whether a wait should end
 
     def __enter__(self) -> Self:
         try:
-            self.retrying(bool)
+            self.retrying(lambda: None)  # which places the rows
         except BaseException:
             self.__exit__()
             raise
@@ -133,7 +134,7 @@ class DaskRows:
 
     def _wait(self, future: Any, worker: int) -> Any:
         roll_call = time.monotonic() + _ROLL_CALL_SECONDS
-        while not self.is_abandoned():
+        while not (self.is_abandoned and self.is_abandoned()):
             try:
                 return future.result(_WAKE_SECONDS)
             except TimeoutError:
@@ -166,10 +167,14 @@ class DaskRows:
     def call_all(self, function: Callable[..., _Result], *arguments: Any) -> dict[int, _Result]:
         return self.call(function, dict.fromkeys(self.workers, arguments))
 
+    def ask_all(self, function: Callable[..., _Result], *arguments: Any) -> dict[int, _Result]:
+        """`call_all`, again if a worker is lost."""
+        return self.retrying(lambda: self.call_all(function, *arguments))
+
     def set_up(self, function: Callable[..., Any], *arguments: Any) -> None:
         """Run this on every worker now, and again after any loss."""
         self._setup = function, *arguments
-        self.retrying(lambda: self.call_all(*self._setup))
+        self.ask_all(*self._setup)
 
     def retrying(self, work: Callable[[], _Result]) -> _Result:
         """Do work that calls the workers, and if one is lost do it again on those that remain."""
@@ -236,7 +241,7 @@ class DaskRows:
         return merge_rows(list(parts), list(places))
 
     def check_finite(self) -> None:
-        self.retrying(lambda: self.call_all(_check_finite))
+        self.ask_all(_check_finite)
 
 
 def _same(rows: Rows, threads: int) -> Rows:

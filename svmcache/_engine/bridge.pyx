@@ -13,6 +13,7 @@ from svmcache._engine.rows import to_csr, to_scipy
 # Ctrl-C to threads other than the main one.
 STOP = ContextVar("stop", default=None)
 
+MALFORMED = "The sparse matrix is malformed: its indices do not fit its shape."
 ISA_NAMES = ("baseline", "avx2", "avx512")
 
 
@@ -65,7 +66,7 @@ cdef class Matrix:
         if X.indptr.shape == (self.c.rows + 1,) and X.indptr[0] == 0:
             form = svmc_check_csr(&self.c, min(values.size, indices.size))
         if form == SVMC_CSR_MALFORMED:
-            raise ValueError("The sparse matrix is malformed: its indices do not fit its shape.")
+            raise ValueError(MALFORMED)
         return form
 
 

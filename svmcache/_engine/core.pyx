@@ -273,7 +273,7 @@ cdef class Solver(Call):
         finally:
             self.on_poll = None
             if self.data.remote:
-                self.data.X.is_abandoned = bool
+                self.data.X.is_abandoned = None
             svmc_support_free(support)
 
         cdef int16_t[::1] line_of = np.empty(total, np.int16)

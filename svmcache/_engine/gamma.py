@@ -7,15 +7,17 @@ import numpy as np
 
 from svmcache._engine.rows import Floats, Rows, batches, is_sparse
 
+Profile = tuple[int, float, float, float]  # as `core.profile` gives it
 
-def squared_spread(X: Rows, nonzeros: int, shift: float, total: float, squares: float) -> float:
+
+def _squared_spread(
+    shape: tuple[int, int], nonzeros: int, shift: float, total: float, squares: float
+) -> float:
     """scikit-learn's: the width times the variance of all values, from their `core.profile`."""
     # The zeros are merged in as a group of their own, which cancels nothing.
-    cells, offset = X.shape[0] * X.shape[1], total / max(nonzeros, 1)
+    cells, offset = shape[0] * shape[1], total / max(nonzeros, 1)
     mean, share = shift + offset, nonzeros / cells
-    return X.shape[1] * (
-        max(squares - total * offset, 0) / cells + share * (1 - share) * mean * mean
-    )
+    return shape[1] * (max(squares - total * offset, 0) / cells + share * (1 - share) * mean * mean)
 
 
 def _nonzero_entries(X: Rows) -> Iterator[tuple[Floats, Rows]]:
@@ -47,13 +49,19 @@ def _distance_sum(X: Rows, means: Floats, chi_squared: bool) -> float:
     return total
 
 
-def mean_distance(summed: Callable[..., Any], n_rows: int, chi_squared: bool) -> float:
-    """From the mean row: the sum of absolute differences, or the chi-squared distance.
-
-    `summed(function, *arguments)` adds up `function(rows, *arguments)` over the parts of the rows.
-    """
+def _mean_distance(summed: Callable[..., Any], n_rows: int, chi_squared: bool) -> float:
+    """From the mean row: the sum of absolute differences, or the chi-squared distance."""
     means, counts = summed(_column_sums, n_rows)
     total = summed(_distance_sum, means, chi_squared)
     total += ((n_rows - counts) * abs(means)).sum()  # the zeros, for either distance
     # Equal rows leave only the rounding of their mean.
     return total / n_rows if total > 1e-13 * n_rows * abs(means).sum() else 0.0
+
+
+def spread(
+    kernel_name: str, shape: tuple[int, int], profile: Profile, summed: Callable[..., Any]
+) -> float:
+    """`summed(function, *arguments)` sums `function(rows, *arguments)` over parts of the rows."""
+    if kernel_name in ("laplacian", "chi2"):
+        return _mean_distance(summed, shape[0], kernel_name == "chi2")
+    return _squared_spread(shape, *profile)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from svmcache._engine import core
 from svmcache._engine.bridge import Matrix
-from svmcache._engine.gamma import mean_distance, squared_spread
+from svmcache._engine.gamma import Profile, spread
 from svmcache._engine.rows import (
     Floats,
     Indices,
@@ -127,35 +127,32 @@ def training_set(X: Any, kernel: Kernel, threads: int, cache_bytes: float) -> Tr
         X = _symmetric(X, threads)
         return TrainingSet(X, kernel, weights, Matrix(X))
     matrix = Matrix(X)
-    nonzeros, *moments = core.profile(matrix, threads)
-    if not math.isfinite(moments[-1]):
+    nonzeros, *_, squares = profile = core.profile(matrix, threads)
+    if not math.isfinite(squares):
         check_finite(X)
     columns = kernel_columns(X, nonzeros)
     if columns is not None or kernel.name in core.NO_NEGATIVES:
         matrix = kernel.matrix(X, columns)
 
-    def spread() -> float:
-        if kernel.name not in ("laplacian", "chi2"):
-            return squared_spread(X, nonzeros, *moments)
-        rows = on_columns(X, columns, 1)
-        return mean_distance(
-            lambda task, *more: task(rows, *more), len(weights), kernel.name == "chi2"
-        )
+    def summed(function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(on_columns(X, columns, 1), *arguments)
 
-    return TrainingSet(X, with_gamma(kernel, X.shape[1], spread), weights, matrix, nonzeros)
+    return TrainingSet(X, with_gamma(kernel, X.shape, profile, summed), weights, matrix, nonzeros)
 
 
-def with_gamma(kernel: Kernel, width: int, spread: Callable[[], float]) -> Kernel:
+def with_gamma(
+    kernel: Kernel, shape: tuple[int, int], profile: Profile, summed: Callable[..., Any]
+) -> Kernel:
     """The kernel with a number in place of "scale" or "auto"."""
     gamma: Any = kernel.gamma
     if gamma == "scale":
-        gamma = 1 / found if (found := spread()) else 1.0
+        gamma = 1 / found if (found := spread(kernel.name, shape, profile, summed)) else 1.0
         if not 0 < gamma < math.inf:
             raise ValueError(
                 f"{NOT_FINITE}: the variance of X is out of float64's range, so gamma='scale' has "
                 "no value. Rescale X, for example with MaxAbsScaler."
             )
-    return kernel._replace(gamma=1 / width if gamma == "auto" else float(gamma))
+    return kernel._replace(gamma=1 / shape[1] if gamma == "auto" else float(gamma))
 
 
 class NotFiniteError(ValueError):

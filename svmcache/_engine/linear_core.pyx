@@ -8,6 +8,8 @@ from svmcache._engine.bridge cimport SVMC_BAD_ARGUMENT, Call, hold, require
 from svmcache._engine.bridge cimport svmc_error, svmc_isa, svmc_matrix, svmc_runtime
 
 
+from svmcache._engine.bridge import MALFORMED
+
 cdef extern from "linear_svm.h" nogil:
     ctypedef bint c_bool "bool"
     ctypedef struct svmc_loss:
@@ -52,7 +54,6 @@ REPORT = np.dtype(
     [("status", "i8"), ("passes", "i8"), ("newton_steps", "i8"), ("objective", "f8"), ("gap", "f8")]
 )
 assert REPORT.itemsize == sizeof(svmc_svm_report)
-_MALFORMED = "The sparse matrix is malformed: its indices do not fit its shape."
 
 
 cdef int64_t view(X, svmc_rows *rows, list arrays) except -1:
@@ -66,7 +67,7 @@ cdef int64_t view(X, svmc_rows *rows, list arrays) except -1:
     if dense:
         return values.size
     if X.indptr.shape != (rows.matrix.rows + 1,):
-        raise ValueError(_MALFORMED)
+        raise ValueError(MALFORMED)
     rows.wide_indices = X.indices.itemsize > 4
     rows.matrix.indptr = <const int64_t *>hold(arrays, X.indptr, np.int64)
     rows.matrix.indices = <const int32_t *>hold(
@@ -86,7 +87,7 @@ def repeats_an_index(X, threads):
         error = svmc_check_rows(&call.c, &rows, stored, &form)
     call.check(error)
     if form == SVMC_ROWS_MALFORMED:
-        raise ValueError(_MALFORMED)
+        raise ValueError(MALFORMED)
     return form == SVMC_ROWS_REPEAT
 
 
@@ -104,7 +105,7 @@ def sparse_scores(X, coef, threads):
     with nogil:
         error = svmc_sparse_scores(&call.c, &rows, stored, weights, count, by_column, &out[0, 0])
     if error == SVMC_BAD_ARGUMENT:
-        raise ValueError(_MALFORMED)
+        raise ValueError(MALFORMED)
     call.check(error)
     return scores
 

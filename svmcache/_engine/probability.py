@@ -57,10 +57,8 @@ def _fold_settings(settings: Settings, fit: Fit, diagonal_excess: float) -> Sett
     """The tolerance and C under which the folds of a C-SVC stand in for its `fit`."""
     model = fit.model
     lines, columns = model.coefficients.nonzero()
-    values, own = (
-        model.coefficients[lines, columns],
-        np.arange(len(model.counts)).repeat(model.counts)[columns],
-    )
+    values = model.coefficients[lines, columns]
+    own = np.arange(len(model.counts)).repeat(model.counts)[columns]
     pairs = pair_number(len(model.counts), own, lines + (lines >= own))
     sums = np.bincount(pairs, abs(values), len(fit.problems))
     norms = 2 * (sums + fit.problems["objective"])  # |w|^2

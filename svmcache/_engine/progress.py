@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol
 
-_TITLES = {
-    **{"c_svc": "SVC", "nu_svc": "NuSVC", "one_class": "OneClassSVM"},
-    **{"epsilon_svr": "SVR", "nu_svr": "NuSVR"},
-}
+from svmcache._engine.reports import ESTIMATOR_NAMES, Settings
+
 # No rate and no time left: the share done is only a guess.
 _SOLVER_LAYOUT = "{l_bar}{bar}| [{elapsed}{postfix}]"
 
@@ -61,8 +59,8 @@ def _solver_bar(title: str, n_problems: int) -> Iterator[Callable[[dict[str, Any
         yield watch
 
 
-def solver_progress(settings: Any, n_problems: int) -> AbstractContextManager[Any]:
+def solver_progress(settings: Settings, n_problems: int) -> AbstractContextManager[Any]:
     """Yield the function that shows the solver's progress, or None when not verbose."""
     if not settings.verbose:
         return nullcontext()
-    return _solver_bar(_TITLES[settings.formulation], n_problems)
+    return _solver_bar(ESTIMATOR_NAMES[settings.formulation], n_problems)

@@ -10,6 +10,14 @@ from svmcache._engine import core
 from svmcache._engine.kernels import NOT_FINITE
 from svmcache._engine.model import KernelModel, class_pairs
 
+ESTIMATOR_NAMES = {
+    "c_svc": "SVC",
+    "nu_svc": "NuSVC",
+    "one_class": "OneClassSVM",
+    "epsilon_svr": "SVR",
+    "nu_svr": "NuSVR",
+}
+
 _SCALE = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
 _WARNINGS = {
     "max_iter": "Solver terminated early (max_iter={max_iter}).  " + _SCALE,

@@ -172,10 +172,8 @@ def on_columns(X: Rows, columns: Indices | None, order: int) -> Rows:
     known = np.append(columns, [-1])[places] == X.indices
     kept = keep_entries(X, known, places, len(columns) + 1)
     powers = abs(X.data[~known].astype(np.float64)) ** order
-    rest, ends = (
-        np.bincount(row_of_entries(X)[~known], powers, len(X)) ** (1 / order),
-        kept.indptr[1:],
-    )
+    rest = np.bincount(row_of_entries(X)[~known], powers, len(X)) ** (1 / order)
+    ends = kept.indptr[1:]
     data = np.insert(kept.data.astype(np.float64), ends, rest)
     indices = np.insert(kept.indices, ends, len(columns))
     return Csr(data, indices, kept.indptr + np.arange(len(X) + 1), kept.shape)

@@ -14,22 +14,28 @@ from svmcache._engine import core
 from svmcache._engine.bridge import canonical
 from svmcache._engine.kernels import Kernel
 from svmcache._engine.model import KernelModel
+from svmcache._engine.reports import ESTIMATOR_NAMES
 from svmcache._engine.rows import count_rows, is_sparse, to_dense
 
 FORMAT = 2
-FORMULATIONS = {
-    **{"SVC": "c_svc", "NuSVC": "nu_svc", "OneClassSVM": "one_class"},
-    **{"SVR": "epsilon_svr", "NuSVR": "nu_svr", "LibsvmSVC": "c_svc", "LibsvmNuSVC": "nu_svc"},
+# By the name of the estimator's class.
+FORMULATION_OF = {name: formulation for formulation, name in ESTIMATOR_NAMES.items()} | {
+    "LibsvmSVC": "c_svc",
+    "LibsvmNuSVC": "nu_svc",
 }
 MODEL_ATTRIBUTES = (
-    *("support_", "n_support_", "support_vectors_", "dual_coef_", "intercept_", "kernel_"),
-    *("n_features_in_", "feature_names_in_", "classes_", "probA_", "probB_"),
-)
+    "support_", "n_support_", "support_vectors_", "dual_coef_", "intercept_", "kernel_",
+    "n_features_in_", "feature_names_in_", "classes_", "probA_", "probB_",
+)  # fmt: skip
 MODEL_FIELDS = ("C", "vote_order", "weights", "samples", "sigma", "density_marks")
 # Format 1 stored private attributes under their own names.
 _STORED_NAMES = {
-    **{"_state": "iterates", "_updates": "update_counts", "_center": "center"},
-    **{"_columns": "columns", "_scales": "scales", "_seed": "seed"},
+    "_state": "iterates",
+    "_updates": "update_counts",
+    "_center": "center",
+    "_columns": "columns",
+    "_scales": "scales",
+    "_seed": "seed",
 }
 
 
@@ -99,10 +105,8 @@ def model_from(formulation: str, fitted: dict[str, Any], name: str) -> KernelMod
     require(kernel.function or (isinstance(width, Integral) and int(width) > 0), "it has no width")
     classes = np.asarray(fitted.get("classes_")) if formulation.endswith("svc") else None
     require(classes is None or (classes.ndim == 1 and len(classes)), "classes_ is not a list")
-    n_classes, n_vectors = (
-        1 if classes is None else len(classes),
-        np.size(fitted.get("support_", ())),
-    )
+    n_classes = 1 if classes is None else len(classes)
+    n_vectors = np.size(fitted.get("support_", ()))
     n_lines = max(
         np.size(fitted.get("intercept_", ())) if formulation.endswith("svr") else n_classes - 1, 1
     )
@@ -131,10 +135,8 @@ def model_from(formulation: str, fitted: dict[str, Any], name: str) -> KernelMod
     require(order is None or sorted(order) == list(range(n_classes)), "its order of votes is wrong")
     require(names is None or np.shape(names) == (width,), "feature_names_in_ has the wrong length")
     coefficients = array("dual_coef_", "fiu", n_lines, n_vectors)
-    coefficients, intercepts = (
-        -coefficients if sign < 0 else coefficients,
-        sign * array("intercept_", "fiu", n_functions),
-    )
+    coefficients = -coefficients if sign < 0 else coefficients
+    intercepts = sign * array("intercept_", "fiu", n_functions)
     arrays = support, counts, vectors, coefficients, intercepts, classes, names
     return KernelModel(
         formulation, kernel, None if kernel.function else int(width), *arrays, **fields

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Bunch, Tags, check_random_state, indexable
+from sklearn.utils import Bunch, Tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from svmcache._cluster import client_for, computed, lazy_on_dask
@@ -41,6 +41,7 @@ from svmcache._estimators.validation import (
     check_finite,
     check_rows,
     check_weights,
+    draw_seed,
     rows_on_workers,
 )
 from svmcache._sklearn import Interval, StrOptions
@@ -54,12 +55,8 @@ class _Held(NamedTuple):
     intercepts: bytes  # the one array that users may write to
 
 
-def _draw_seed(random_state: Any) -> int:
-    return int(check_random_state(random_state).randint(2**31))
-
-
 # Seeding one of NumPy's generators outlasts a small fit.
-_remembered_seed = lru_cache(maxsize=16)(_draw_seed)
+_remembered_seed = lru_cache(maxsize=16)(draw_seed)
 
 
 def _samples(X: Any) -> Any:
@@ -210,7 +207,7 @@ class KernelEstimator(StoredEstimator):
         seed = None
         if self.wants_probabilities():
             state = self.random_state
-            seed = (_remembered_seed if isinstance(state, Integral) else _draw_seed)(state)
+            seed = (_remembered_seed if isinstance(state, Integral) else draw_seed)(state)
         fit, warning = train(data, settings, last, seed)
         if warning:
             warnings.warn(warning, ConvergenceWarning, stacklevel=6)
@@ -238,10 +235,8 @@ class KernelEstimator(StoredEstimator):
         )
         self.n_iter_, self.fit_status_, self.fit_report_ = 0, 0, Bunch(status="loaded")
         if model.classes is not None:
-            self.probability, self.class_weight_ = (
-                model.sigmoids is not None,
-                np.ones(len(model.classes)),
-            )
+            self.probability = model.sigmoids is not None
+            self.class_weight_ = np.ones(len(model.classes))
             self.n_iter_ = np.zeros(len(model.intercepts), np.int64)
         return self
 
@@ -282,9 +277,8 @@ class KernelEstimator(StoredEstimator):
             return held.model
         fields = state.get("_model_fields", {})
         if held and not all(map(operator.is_, attributes[:4], held.attributes)):
-            fields = state["_model_fields"] = fields | {
-                "weights": None
-            }  # they stood for other arrays
+            # The weights stood for other arrays.
+            fields = state["_model_fields"] = fields | {"weights": None}
         model = model_from(self.formulation, state | {"model": fields}, type(self).__name__)
         state["_held"] = _Held(model, attributes, intercepts)
         return model

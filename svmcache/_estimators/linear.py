@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from svmcache._cluster import lazy_on_dask
@@ -29,17 +29,17 @@ from svmcache._engine.rows import (
 )
 from svmcache._engine.threads import thread_count
 from svmcache._estimators.base import N_JOBS, StoredEstimator, declared, parameter
-from svmcache._estimators.validation import check_finite, check_rows
+from svmcache._estimators.validation import check_finite, check_rows, draw_seed
 
 # float32 rows are widened to meet the weights, this many values at a time.
 _WIDENED_VALUES = 2**18
 
 
-def draw_seed(random_state: Any) -> int:
+def as_seed(random_state: Any) -> int:
     """Return an integer `random_state` as it is, and draw from any other kind."""
     if isinstance(random_state, int | np.integer):
         return int(random_state)
-    return int(check_random_state(random_state).randint(2**31))
+    return draw_seed(random_state)
 
 
 def positive_labels(n_classes: int) -> Floats:

@@ -71,29 +71,19 @@ class LinearSVM(LinearModel):
         """
         began = time.perf_counter()
         if client := client_for(X):
-            from svmcache._cluster.linear_fit import fit_on_workers
-
             with rows_on_workers(self, X, client) as rows:
                 y, sample_weight = computed(y, sample_weight)
-                self._fit(rows, None, y, sample_weight, fit_on_workers, rows.check_finite)
+                self._fit(rows, None, y, sample_weight, is_remote=True)
         else:
             X = check_rows(self, X, reset=True, finite=False, ordered=False)
             if sp.issparse(X) and linear_core.repeats_an_index(X, thread_count(self.n_jobs)):
                 X = to_scipy(canonical(X))
-            self._fit(
-                *narrowed(X), y, sample_weight, linear_core.fit, lambda: check_finite(self, X)
-            )
+            self._fit(*narrowed(X), y, sample_weight)
         self.fit_report_.seconds = time.perf_counter() - began
         return self
 
     def _fit(
-        self,
-        X: Rows,
-        columns: Indices | None,
-        y: Any,
-        sample_weight: Any,
-        solve: Callable[..., Any],
-        check_values: Callable[[], None],
+        self, X: Rows, columns: Indices | None, y: Any, sample_weight: Any, is_remote: bool = False
     ) -> None:
         """X has only the `columns`, unless they are None."""
         free = self.fit_intercept and not self.penalize_intercept
@@ -111,13 +101,21 @@ class LinearSVM(LinearModel):
         problems, settings = self._problems(X, y, sample_weight, settings)
         start = self._start(problems.n_models, columns, constant)
         if start is None:
-            start = start_from_sample(problems, settings, solve is not linear_core.fit)
+            start = start_from_sample(problems, settings, is_remote)
+        solve: Callable[..., Any] = linear_core.fit
+        if is_remote:
+            from svmcache._cluster.linear_fit import fit_on_workers
+
+            solve = fit_on_workers
         fit = train_linear(problems, settings, start, type(self).__name__, solve)
         report = fit.report()
         if report["status"] == "not_finite" or (
             report["status"] == "precision_limit" and _overflows(X)
         ):
-            check_values()
+            if is_remote:
+                X.check_finite()
+            else:
+                check_finite(self, X)
             raise ValueError(
                 "The objective overflows float64 on this data. Lower C, or rescale the data."
             )

@@ -15,7 +15,13 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.utils import assert_all_finite, check_array, column_or_1d, compute_class_weight
+from sklearn.utils import (
+    assert_all_finite,
+    check_array,
+    check_random_state,
+    column_or_1d,
+    compute_class_weight,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -185,6 +191,10 @@ def require_two_classes(classes: NDArray[Any]) -> None:
         )
 
 
+def draw_seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31))
+
+
 def check_weights(sample_weight: Any, n_rows: int) -> Floats:
     """Return a new array of row weights, in which negative ones count as zero."""
     if sample_weight is None:
@@ -205,6 +215,11 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
     if not (weights > 0).any():
         raise ValueError("Invalid input - all samples have zero or negative weights.")
     return np.maximum(weights, 0.0)
+
+
+def balanced_weights(totals: NDArray[Any]) -> Floats:
+    """Return the weights that even out the classes' `totals`, and 0 for a class without any."""
+    return np.divide(totals.mean(), totals, np.zeros(len(totals)), where=totals > 0)
 
 
 def class_weights(class_weight: Any, classes: NDArray[Any], labels: Indices) -> Floats:

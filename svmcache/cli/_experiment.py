@@ -15,7 +15,7 @@ from svmcache._engine.fitting import train
 from svmcache._engine.kernels import Kernel, training_set
 from svmcache._engine.model import KernelModel, class_pairs
 from svmcache._engine.reports import Fit, Settings
-from svmcache._engine.rows import Floats, Indices, column_range, take, to_dense
+from svmcache._engine.rows import Floats, Indices, column_range, places_by_group, take, to_dense
 from svmcache._engine.threads import thread_count
 from svmcache._engine.training import MAX_CLASSES, largest_nu
 from svmcache.cli._folds import held_out_rows
@@ -132,9 +132,9 @@ class Experiment:
             raise ValueError(f"{self.name}: cross-validation needs at least two rows")
         if n_folds > n_rows:
             warnings.warn(f"{n_folds} folds for {n_rows} rows: leaving one out", stacklevel=1)
-        groups = [np.arange(n_rows)]
+        groups: list[Indices] = [np.arange(n_rows)]
         if self.classes is not None and n_folds < n_rows:
-            groups = [np.flatnonzero(self.y == place) for place in range(len(self.classes))]
+            groups = list(places_by_group(self.y).values())
         folds = held_out_rows(groups, min(n_folds, n_rows), self.options.seed)
         if len(folds) < 2:
             raise ValueError(f"{self.name}: cross-validation needs a class with at least two rows")
@@ -204,10 +204,10 @@ class Experiment:
 class Splits:
     """Training and held-out rows. The former are made on demand: leave-one-out has n of them."""
 
-    def __init__(self, folds: list[NDArray[np.intp]], n_rows: int) -> None:
+    def __init__(self, folds: list[Indices], n_rows: int) -> None:
         self.folds, self._n_rows = folds, n_rows
 
-    def __iter__(self) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    def __iter__(self) -> Iterator[tuple[Indices, Indices]]:
         return ((np.delete(np.arange(self._n_rows), fold), fold) for fold in self.folds)
 
 

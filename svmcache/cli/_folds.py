@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from svmcache._engine.rows import Indices, places_by_group
+
 
 def _random_numbers(seed: int) -> Iterator[int]:
     """Each word is the sum of those 3 and 31 before it, from a start of powers of 16807."""
@@ -22,7 +24,7 @@ def _random_numbers(seed: int) -> Iterator[int]:
         yield words[-1] >> 1
 
 
-def held_out_rows(groups: list[NDArray[Any]], n_folds: int, seed: int) -> list[NDArray[np.intp]]:
+def held_out_rows(groups: list[NDArray[Any]], n_folds: int, seed: int) -> list[Indices]:
     """Shuffle each group of rows and cut it into `n_folds`. Folds that get no row are left out."""
     # Seeds 0 and 2**31 - 1 would start from all zeros.
     numbers = islice(_random_numbers(seed % (2**31 - 1) or 1), 310, None)
@@ -34,5 +36,4 @@ def held_out_rows(groups: list[NDArray[Any]], n_folds: int, seed: int) -> list[N
             rows[place], rows[other] = rows[other], rows[place]
         sizes = np.diff(np.arange(n_folds + 1) * len(rows) // n_folds)
         fold_of[rows] = np.arange(n_folds).repeat(sizes)
-    folds = np.split(fold_of.argsort(kind="stable"), np.bincount(fold_of).cumsum()[:-1])
-    return [fold for fold in folds if len(fold)]
+    return list(places_by_group(fold_of).values())

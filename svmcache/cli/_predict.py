@@ -119,10 +119,8 @@ def _write_probabilities(
     """Returns the predictions. A classifier's is its likeliest class, and not the vote's winner."""
     if model.classes is None:
         decisions = model.scores(X, threads)
-        predicted, inlier = (
-            np.where(decisions >= 0, 1, -1),
-            inlier_probability(decisions, model.density_marks or []),
-        )
+        predicted = np.where(decisions >= 0, 1, -1)
+        inlier = inlier_probability(decisions, model.density_marks or [])
         output.write(b"label normal outlier\n")
         _write_table(output, predicted, inlier, 1 - inlier)
         return predicted

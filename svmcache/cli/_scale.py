@@ -6,13 +6,14 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from svmcache._engine.rows import (
     Csr,
     batches,
     keep_entries,
+    row_of_entries,
+    take,
     without_empty_columns,
 )
 from svmcache.cli._paths import check_output
@@ -75,7 +76,7 @@ def _measure(X: Csr, used: Any, lower: float, upper: float) -> Ranges:
     return Ranges(used[varies].astype(np.int32), features, None)
 
 
-def _scale_stored(name: str, X: Csr, used: Any, ranges: Ranges) -> tuple[Any, NDArray[Any]]:
+def _scale_stored(name: str, X: Csr, used: Any, ranges: Ranges) -> tuple[Csr, NDArray[Any]]:
     """The scaled values, with a column for each feature that has a range, and what zeros become."""
     columns, ranged = ranges.indices.searchsorted(used), np.isin(used, ranges.indices)
     X = keep_entries(X, ranged[X.indices], columns[X.indices], len(ranges.indices))
@@ -88,27 +89,27 @@ def _scale_stored(name: str, X: Csr, used: Any, ranges: Ranges) -> tuple[Any, ND
     finite[columns[~np.isfinite(scaled)]] = False
     if not finite.all():
         raise ValueError(f"{name}: scaling index {ranges.indices[finite.argmin()]} overflows")
-    return sp.csr_array((scaled, columns, X.indptr), shape=X.shape), zeros
+    return Csr(scaled, columns, X.indptr, X.shape), zeros
 
 
-def _blocks(stored: Any, zeros: Any, indices: Any) -> Iterator[tuple[slice, Csr]]:
+def _filled(X: Csr, zeros: NDArray[Any], columns: NDArray[Any]) -> Csr:
+    """X with `zeros[column]` wherever it stores nothing in one of these `columns`."""
+    n_rows, width = X.shape
+    stored = row_of_entries(X) * width + X.indices
+    cells = np.append(stored, np.arange(n_rows)[:, None] * width + columns)
+    values = np.append(X.data, np.tile(zeros[columns], n_rows))
+    cells, first = np.unique(cells, return_index=True)  # so a stored value wins
+    return Csr(
+        values[first], cells % width, cells.searchsorted(np.arange(n_rows + 1) * width), X.shape
+    )
+
+
+def _blocks(stored: Csr, zeros: Any, indices: Any) -> Iterator[tuple[slice, Csr]]:
     """A few rows at a time, since filling in the zeros can make sparse data very large."""
-    n_rows, filled = stored.shape[0], zeros.nonzero()[0]
-    for rows in batches(n_rows, len(filled) + stored.nnz // max(n_rows, 1), _VALUES_AT_ONCE):
-        block = stored[rows]
-        height = block.shape[0]
-        if len(filled) and block.nnz < height * len(zeros):
-            parts = np.tile(zeros[filled], height), np.tile(filled, height)
-            fill = sp.csr_array((*parts, np.arange(height + 1) * len(filled)), shape=block.shape)
-            covered = sp.csr_array((zeros[block.indices], block.indices, block.indptr), block.shape)
-            block = (fill - covered) + block  # exact, since every sum has a zero in it
-        block.eliminate_zeros()
-        yield (
-            rows,
-            Csr(
-                block.data,
-                indices[block.indices],
-                block.indptr,
-                (height, indices.max(initial=0) + 1),
-            ),
-        )
+    n_rows, filled = len(stored), zeros.nonzero()[0]
+    width = indices.max(initial=0) + 1
+    for rows in batches(n_rows, len(filled) + len(stored.data) // max(n_rows, 1), _VALUES_AT_ONCE):
+        block = take(stored, np.arange(rows.start, rows.stop))
+        if len(filled) and len(block.data) < len(block) * len(zeros):
+            block = _filled(block, zeros, filled)
+        yield rows, keep_entries(block, block.data != 0, indices[block.indices], width)

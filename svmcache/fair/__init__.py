@@ -18,8 +18,9 @@ from svmcache._engine.progress import progress
 from svmcache._engine.rows import Floats
 from svmcache._engine.threads import thread_count
 from svmcache._estimators.base import NOT_NEGATIVE, POSITIVE, all_or_nothing, declared, parameter
-from svmcache._estimators.linear import LinearClassifier, draw_seed
+from svmcache._estimators.linear import LinearClassifier, as_seed
 from svmcache._estimators.validation import (
+    balanced_weights,
     check_rows,
     check_weights,
     class_weights,
@@ -200,7 +201,7 @@ class FairSVC(LinearClassifier):
     def _class_factors(self, totals: Any) -> Floats:
         """Return a weight for each class, given the sum of its rows' own weights."""
         if self.class_weight == "balanced":
-            factors = np.divide(totals.mean(), totals, np.zeros(len(totals)), where=totals > 0)
+            factors = balanced_weights(totals)
         else:
             factors = class_weights(self.class_weight, self.classes_, np.arange(len(totals)))
         if np.count_nonzero(factors * totals) < 2:
@@ -274,7 +275,7 @@ class FairSVC(LinearClassifier):
                     eta=eta,
                     alpha=self.alpha,
                     fit_intercept=self.fit_intercept,
-                    seed=draw_seed(self.random_state),
+                    seed=as_seed(self.random_state),
                 )
                 try:
                     models, status = coordinator.federate(

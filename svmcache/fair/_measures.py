@@ -10,7 +10,7 @@ from sklearn import config_context
 from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.utils import Bunch
 
-from svmcache._engine.rows import Floats
+from svmcache._engine.rows import Floats, places_by_group
 from svmcache.fair._sites import encode_groups
 
 
@@ -126,7 +126,7 @@ def _group_score(
         )
     y_true, y_pred = np.asarray(y_true), np.asarray(y_pred)
     members, values = encode_groups(groups, len(y_true))[1], []
-    for rows in np.split(members.argsort(kind="stable"), np.bincount(members).cumsum()[:-1]):
+    for rows in places_by_group(members).values():
         given = {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)[rows]}
         if all(weights.any() for weights in given.values()):
             values.append(sign * metric(y_true[rows], y_pred[rows], **given))

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from svmcache._engine.bridge import canonical
 from svmcache._engine.model import KernelModel
 from svmcache._engine.rows import Csr
-from svmcache._engine.schema import FORMAT, FORMULATIONS, model_from, upgraded
+from svmcache._engine.schema import FORMAT, FORMULATION_OF, model_from, upgraded
 from svmcache.io._files import PathName, whole_file
 from svmcache.io._libsvm import read_model
 from svmcache.io.text import is_archive
@@ -99,8 +99,8 @@ class Decoder:
 
     def estimator(self, module: str, name: str, state: dict[str, Any]) -> Any:
         """The kernel model that it predicts with, or else its name."""
-        if name in FORMULATIONS and state["fitted"]:
-            return model_from(FORMULATIONS[name], state["fitted"], name)
+        if name in FORMULATION_OF and state["fitted"]:
+            return model_from(FORMULATION_OF[name], state["fitted"], name)
         return state["fitted"].get("best_estimator_", name)
 
     def _only(self, kind: type, node: Any) -> Any:

@@ -18,19 +18,19 @@ from svmcache.io._archive import PLAIN_KINDS, Decoder
 # A file can name the estimators that these modules export, these splitters and distributions, and
 # nothing else.
 _MODULES = (
-    *("svmcache", "svmcache.fair", "svmcache.io", "svmcache.momentum", "svmcache.search"),
-    *("svmcache.linear", "svmcache.structured", "svmcache.svm"),
-)
+    "svmcache", "svmcache.fair", "svmcache.io", "svmcache.momentum", "svmcache.search",
+    "svmcache.linear", "svmcache.structured", "svmcache.svm",
+)  # fmt: skip
 _SPLITTERS = (
-    *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
-    *("RepeatedKFold", "RepeatedStratifiedKFold", "PredefinedSplit"),
-    *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit"),
-    *("LeaveOneOut", "LeavePOut", "LeaveOneGroupOut", "LeavePGroupsOut"),
-)
+    "KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit",
+    "RepeatedKFold", "RepeatedStratifiedKFold", "PredefinedSplit",
+    "ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit",
+    "LeaveOneOut", "LeavePOut", "LeaveOneGroupOut", "LeavePGroupsOut",
+)  # fmt: skip
 _DISTRIBUTIONS = (
-    *("uniform", "loguniform", "reciprocal", "randint", "expon", "geom", "poisson"),
-    *("norm", "lognorm", "halfnorm", "truncnorm", "gamma", "beta"),
-)
+    "uniform", "loguniform", "reciprocal", "randint", "expon", "geom", "poisson",
+    "norm", "lognorm", "halfnorm", "truncnorm", "gamma", "beta",
+)  # fmt: skip
 _TWISTER_WORDS = 624
 
 
@@ -149,10 +149,8 @@ class EstimatorDecoder(Decoder):
         kind = _estimator_class(module, name)
         if kind is None:
             raise ValueError(f"{module}.{name} is no estimator of this release.")
-        parameters, names = (
-            signature(kind).parameters.keys(),
-            {*state["parameters"], *state["fitted"]},
-        )
+        parameters = signature(kind).parameters.keys()
+        names = {*state["parameters"], *state["fitted"]}
         if missing := parameters - names - {*kind._added_parameters}:
             raise KeyError(min(missing))
         if hiding := [each for each in names - parameters if hasattr(kind, each)]:

@@ -131,33 +131,25 @@ def _kernel_equivalent(estimator: Any) -> Any:
         raise ValueError("scikit-learn has no classifier of a single class.")
     # scikit-learn predicts from these parameters, which may have been set anew since the fit.
     kernel, sign = model.kernel, -1 if len(model.counts) == 2 else 1
-    theirs.kernel, theirs.degree, theirs.coef0 = (
-        kernel.function or kernel.name,
-        kernel.degree,
-        kernel.coef0,
-    )
+    theirs.kernel = kernel.function or kernel.name
+    theirs.degree = kernel.degree
+    theirs.coef0 = kernel.coef0
     copy_attributes(estimator, theirs, "class_weight_", "fit_status_", "shape_fit_", "offset_")
     theirs.support_ = model.support.astype(np.int32)
     theirs.dual_coef_, theirs.intercept_ = sign * model.coefficients, sign * model.intercepts
     if model.sigmoids is not None:
         turn_on_probability(theirs)
     if kernel.function and model.samples is None:  # it is called on the support vectors alone
-        theirs.support_, theirs.shape_fit_ = (
-            np.arange(len(model.support), dtype=np.int32),
-            model.support.shape,
-        )
+        theirs.support_ = np.arange(len(model.support), dtype=np.int32)
+        theirs.shape_fit_ = model.support.shape
     vectors: Any
-    vectors, coefficients = (
-        model.vectors if kernel.has_features else np.empty((0, 0)),
-        model.coefficients.copy(),
-    )
+    vectors = model.vectors if kernel.has_features else np.empty((0, 0))
+    coefficients = model.coefficients.copy()
     if is_sparse(vectors):
         # scikit-learn's LIBSVM needs 32-bit indices, and reads the coefficients as a dense array.
         parts = vectors.data, vectors.indices.astype(np.int32), vectors.indptr.astype(np.int32)
-        vectors, coefficients = (
-            sp.csr_matrix(parts, vectors.shape),
-            sp.csr_matrix(np.ones_like(coefficients)),
-        )
+        vectors = sp.csr_matrix(parts, vectors.shape)
+        coefficients = sp.csr_matrix(np.ones_like(coefficients))
         coefficients.data = model.coefficients.flatten()
     fill_svm(theirs, model, vectors.copy(), coefficients)
     return theirs

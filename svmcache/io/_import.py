@@ -38,10 +38,11 @@ _OURS = {getattr(unpatched, kind.__name__): kind for kind in _MAKERS}
 def _equivalent(theirs: Any) -> Any:
     kind = _OURS[type(theirs)]
     ours = _MAKERS[kind](kind, theirs) if hasattr(theirs, "intercept_") else kind()
+    known = ours.get_params(deep=False)
     parameters = {
         name: value if callable(value) else deepcopy(value)
         for name, value in theirs.get_params(deep=False).items()
-        if name in ours.get_params(deep=False) and (name, value) != ("probability", "deprecated")
+        if name in known and (name, value) != ("probability", "deprecated")
     }
     request_metadata(ours.set_params(**parameters), metadata_requests(theirs))
     return ours

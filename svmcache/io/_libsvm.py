@@ -34,9 +34,9 @@ _ALMOST_ZERO = 1e-290
 
 # In the order in which LIBSVM needs them.
 _WORDS = (
-    *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho"),
-    *("label", "probA", "probB", "prob_density_marks", "nr_sv"),
-)
+    "svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho",
+    "label", "probA", "probB", "prob_density_marks", "nr_sv",
+)  # fmt: skip
 _LEAST_INTEGER = {"degree": 0, "nr_class": 1, "total_sv": 0, "nr_sv": 0, "label": -(2**31)}
 
 
@@ -156,10 +156,8 @@ def read_model(
                 "index 0. If the data's indices start at 0, pass zero_based=True", lines[row]
             )
         width = max(rows.shape[1] - first, int(n_features or 1))
-        support, vectors = (
-            np.arange(total, dtype=np.int32),
-            column_range(rows, first, first + width),
-        )
+        support = np.arange(total, dtype=np.int32)
+        vectors = column_range(rows, first, first + width)
     else:
         serials = to_dense(column_range(rows, 0, 1)).ravel()
         wrong = (serials != serials.round().clip(1, MAX_INDEX)) | (np.diff(rows.indptr) != 1)

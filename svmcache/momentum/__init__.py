@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from svmcache._cluster import lazy_on_dask
 from svmcache._engine.rows import Indices, Rows
 from svmcache._estimators.base import NOT_NEGATIVE, all_or_nothing, declared, parameter
 from svmcache._estimators.docstrings import documented
@@ -191,6 +192,7 @@ class MomentumSVR(RegressorMixin, MomentumModel):
         self._partial_fit(self._batch(X, y, sample_weight, reset=not hasattr(self, "coef_")))
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """Return one value for each row."""
         return self._scores(X)[:, 0]

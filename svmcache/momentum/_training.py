@@ -15,7 +15,7 @@ from svmcache._engine.progress import progress
 from svmcache._engine.rows import Floats, Indices, Rows
 from svmcache._engine.threads import thread_count
 from svmcache._estimators.base import NOT_NEGATIVE, POSITIVE, declared, parameter
-from svmcache._estimators.linear import LinearModel, draw_seed, narrowed
+from svmcache._estimators.linear import LinearModel, as_seed, narrowed
 from svmcache._estimators.validation import check_finite
 from svmcache._sklearn import Interval, StrOptions
 from svmcache.momentum import _scaling, _steps
@@ -83,9 +83,14 @@ class MomentumModel(LinearModel):
 
     _regression = False
     _stored_names = {
-        **{"iterates": "_state", "update_counts": "_updates", "center": "_center"},
-        **{"columns": "_columns", "scales": "_scales", "seed": "_seed"},
-        **{"spread": "_spread", "drift": "_drift"},
+        "iterates": "_state",
+        "update_counts": "_updates",
+        "center": "_center",
+        "columns": "_columns",
+        "scales": "_scales",
+        "seed": "_seed",
+        "spread": "_spread",
+        "drift": "_drift",
     }
 
     def _start(self, batch: Batch, narrow: bool) -> Batch:
@@ -97,7 +102,7 @@ class MomentumModel(LinearModel):
         self._spread = np.zeros((2, X.shape[1] + 1))
         self._drift = {"start": 0, "since": 0, "evidence": 0.0}
         self._scales = Bunch(**_steps.Scales()._asdict())
-        self._seed = draw_seed(self.random_state)
+        self._seed = as_seed(self.random_state)
         self.t_ = 0
         return batch._replace(X=X)
 
@@ -368,10 +373,8 @@ class MomentumModel(LinearModel):
     def _restore(self) -> None:
         super()._restore()
         if hasattr(self, "coef_"):
-            models, width = (
-                self._model_count(),
-                stored_width(self._columns, self.n_features_in_) + 1,
-            )
+            models = self._model_count()
+            width = stored_width(self._columns, self.n_features_in_) + 1
             if not hasattr(self, "_drift"):  # stored in format 1
                 self._spread = np.zeros((2, width))
                 self._drift = {"start": 0, "since": self.t_, "evidence": 0.0}

@@ -35,10 +35,18 @@ def make_room(X: Rows, held: Columns, *arrays: Floats) -> tuple[Rows, Columns, l
         return X, None, [widened(array, places, n_features + 1) for array in arrays]
     before = held.searchsorted(own)
     new = held.take(before, mode="clip") != own
-    columns = np.insert(held, before[new], own[new])
-    indices = columns.searchsorted(own).astype(np.int32).take(narrow.indices)
+    places = before + new.cumsum() - new  # of its own columns, among those held from now on
+    indices = places.astype(np.int32).take(narrow.indices)
+    added, is_old = places[new], np.ones(len(held) + new.sum() + 1, bool)
+    is_old[added] = False
+    origins = is_old.cumsum() - 1
+    columns = held.take(origins[:-1], mode="clip")
+    columns[added] = own[new]
+    copies = [array.take(origins, axis=-1) for array in arrays]
+    for copy in copies:
+        copy[..., added] = 0
     X = sp.csr_array((narrow.data, indices, narrow.indptr), shape=(X.shape[0], len(columns)))
-    return X, columns, [np.insert(array, before[new], 0, axis=-1) for array in arrays]
+    return X, columns, copies
 
 
 def stored_width(columns: Any, n_features: int) -> int:

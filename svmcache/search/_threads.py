@@ -32,12 +32,10 @@ class _Runner:
     """Whole solves on separate threads never wait for each other, as threads in one solve do."""
 
     def __init__(self, job: Job, threads: int, record: Record, shared_seconds: float = 0) -> None:
-        self._job, self._record, self._threads, self._shared_seconds = (
-            job,
-            record,
-            threads,
-            shared_seconds,
-        )
+        self._job = job
+        self._record = record
+        self._threads = threads
+        self._shared_seconds = shared_seconds
         self._unfinished = len(job.paths) * len(job.folds)
         self._width, self._extra_bytes = 1, 0.0
         self._running: set[Future[None]] = set()

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Bunch, Tags, check_random_state
+from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from svmcache._engine.progress import progress
@@ -26,6 +26,7 @@ from svmcache._estimators.base import (
     declared,
     parameter,
 )
+from svmcache._estimators.validation import draw_seed
 from svmcache._sklearn import Interval
 from svmcache.structured import _core
 from svmcache.structured._task import StructuredModel, Task, Weights
@@ -96,7 +97,7 @@ class StructuredEstimator(StoredEstimator, ABC):
 
     def _train_all(self, task: Task, deadline: float) -> tuple[Weights, Figures]:
         """Train the task, or each tree of a forest in its share of the time, and set `history_`."""
-        random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        random = np.random.default_rng(draw_seed(self.random_state))
         train, histories, reports = self._learner(task), [], []
         trees = task.trees()
         with progress(self.verbose, type(self).__name__, None, " rounds") as show:

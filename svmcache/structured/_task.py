@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmcache._engine.rows import Floats, Indices, Rows, offsets_of
+from svmcache._engine.rows import Floats, Indices, Rows, offsets_of, places_by_group
 from svmcache._estimators.validation import check_rows
 from svmcache.structured._feasible import FeasibleSet
 
@@ -105,7 +105,7 @@ class Task:
         roots = np.arange(self.width)
         for child, parent in self.edges[::-1].tolist():
             roots[child] = roots[parent]
-        return [np.flatnonzero(roots == root) for root in np.unique(roots)]
+        return list(places_by_group(roots).values())
 
     def on_labels(self, labels: Indices) -> tuple["Task", Indices]:
         """Return the task of one tree, and the places of its constant weights among all."""
@@ -117,8 +117,8 @@ class Task:
             width=len(labels),
             n_constants=len(labels) + len(own),
             gold=self.gold.reshape(-1, self.width)[:, labels].ravel(),
-            slack_weight=1
-            / len(labels),  # or tied labels would count as the square of their number
+            # Or tied labels would count as the square of their number.
+            slack_weight=1 / len(labels),
             edges=labels.searchsorted(self.edges[own]),
         )
         return task, np.concatenate([labels, self.width + own])

@@ -112,9 +112,8 @@ class DualDescent:
         self.given_c, self.C, self.tol = C, C * training.task.slack_weight, tol
         self.low, self.high = np.zeros((2, len(self.everyone)))
         self.gap = inf  # a bound at the present weights
-        self.primal = (
-            self.C * np.square(training.task.worst_losses()).sum()
-        )  # the least bound so far
+        # The least bound so far.
+        self.primal = self.C * np.square(training.task.worst_losses()).sum()
 
     def run(self, max_iter: int) -> tuple[Weights, Figures]:
         training = self.training

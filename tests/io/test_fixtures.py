@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import svmcache
-from svmcache._engine.schema import FORMAT, FORMULATIONS
+from svmcache._engine.schema import FORMAT, FORMULATION_OF
 from svmcache._estimators.base import StoredEstimator
 from svmcache.io._encoding import _MODULES
 
@@ -54,7 +54,7 @@ def test_every_format_still_gives_its_answers(path, suffix, read):
 
 
 @pytest.mark.parametrize(
-    "path", [path for path in STORED if path.stem in {*FORMULATIONS, *SEARCHES}], ids=str
+    "path", [path for path in STORED if path.stem in {*FORMULATION_OF, *SEARCHES}], ids=str
 )
 def test_load_model_gives_them_too(path):
     model, rows = svmcache.load_model(path.with_suffix(".npz")), X[::-1, ::-1] * 0.9
