@@ -38,7 +38,8 @@ def test_labels_follow_the_sign_right_at_the_boundary(kernel):
     low, high = X[decisions < 0][:300], X[decisions > 0][:300]
     for _ in range(32):  # far closer than float32 can tell
         middle = (low + high) / 2
-        above = (model.decision_function(middle) > 0)[:, None]
+        # As in scikit-learn, exactly zero goes to the second class.
+        above = (model.decision_function(middle) >= 0)[:, None]
         low, high = np.where(above, low, middle), np.where(above, middle, high)
     assert_array_equal(model.predict(low), 0)
     assert_array_equal(model.predict(high), 1)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from libsvm_tools import libsvm, sample, write_data, write_kernel
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics.pairwise import rbf_kernel
 
 from svmcache import SVC, SVR, GridSearchCV, OneClassSVM, read_libsvm_model, save
 from svmcache.momentum import MomentumSVC
@@ -299,11 +300,11 @@ def test_a_saved_model(run, model, labels, width):
     run("predict test model.npz out")
     assert run.err == ""
     X, T = (np.pad(rows, ((0, 0), (0, 7 - rows.shape[1]))) for rows in (X, T))
-    expected = model.fit(X, y).predict(T)
     if labels:
-        assert Path("out").read_text().split() == list(map(str, expected))
+        assert Path("out").read_text().split() == list(map(str, model.fit(X, y).predict(T)))
     else:
-        assert_allclose(np.loadtxt("out"), expected, 0, 1e-9)
+        K = rbf_kernel(T, X[model.support_], gamma=model.gamma)
+        assert_allclose(np.loadtxt("out"), K @ model.dual_coef_[0] + model.intercept_, 0, 1e-9)
 
 
 def test_a_saved_model_s_probabilities_and_refusals(run):
