@@ -8,8 +8,9 @@ SOURCES := setup.py $(shell find csrc svmcache -name '*.[ch]' -o -name '*.pyx' -
 .PHONY: test table race docs clean
 .NOTPARALLEL:
 
+# The processes already use the cores, so BLAS's threads would only spin.
 test: $(VENV)/has-test $(VENV)/built
-	$(RUN) -m pytest $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 # These keep OpenBLAS from choosing the best code for the processor, which would slow the peers.
 table race: RUN := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN)
