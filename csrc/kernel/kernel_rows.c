@@ -30,7 +30,11 @@ bool svmc_rows_add_uncached(kernel_rows *k, bool single, const terms *t, const i
     }
     sweep p = {.loops = tile_loops_for(k->threads->runtime.isa, single),
                .negligible = t->negligible};
-    int64_t batch = svmc_batch_size(k, single, t->negligible > 0 ? count / 8 : count);
+    /* The columns are packed again for each batch, so with no clock to look at, batches are longer.
+     * Not so where they need memory: for mirrored sums, or for a callable kernel's values. */
+    bool is_unhurried = isinf(deadline) && !t->mirrored && !is_precomputed(k->data->layout);
+    int64_t batch =
+        svmc_batch_size(k, single, t->negligible > 0 || is_unhurried ? count / 8 : count);
     k->other_boxes.strips = 0;
     for (int64_t start = 0; start < t->count; start += p.count) {
         if (start && svmc_monotonic_seconds() > deadline)
