@@ -146,6 +146,21 @@ def test_l1_weights_are_exactly_zero_where_they_should_be(density):
 
 
 @pytest.mark.parametrize("intercept", INTERCEPTS, ids=str)
+@pytest.mark.parametrize("first_column", [None, 3, "years"])
+def test_l1_on_word_counts(intercept, first_column):
+    """Frequent words are close to multiples of the constant, and the first column may be one."""
+    rng = np.random.default_rng(0)
+    X = rng.poisson(5 / np.arange(1, 2001), (600, 2000)).astype(float)
+    scores = X[:, 5:] @ rng.normal(size=(1995, 3)) + rng.normal(size=(600, 3))
+    if first_column:
+        X[:, 0] = rng.integers(2000, 2020, 600) if first_column == "years" else first_column
+    X, y, weights = sp.csr_array(X), scores.argmax(axis=1), rng.choice([0, 1, 3.0], 600)
+    model = LinearSVC(penalty="l1", C=0.1, **intercept).fit(X, y, weights)
+    assert_keeps_its_promise(model, X, y, weights)
+    assert model.fit_report_.n_iter <= 25
+
+
+@pytest.mark.parametrize("intercept", INTERCEPTS, ids=str)
 @pytest.mark.parametrize("classes", [2, 3])
 def test_l1_min_c_is_where_the_first_weight_appears(intercept, classes):
     X, y = sample(61, 5, classes)

@@ -1,43 +1,31 @@
-/* Coordinate descent finds the support, and conjugate gradients solve on it. */
+/* Coordinate descent finds the support, and conjugate gradients solve on it.
+ *
+ * Columns that are not centred all lean on the longest, which is usually the intercept's, and both
+ * methods would crawl. So that column is a pivot: while its coordinate is free, it moves with each
+ * of the others as if they had been made orthogonal to it. */
 #include "linear/svm/column_lasso.h"
 
-#include "linear/svm/problem.h"
 #include "linear/svm/quadratic_lasso.h"
 #include "linear/svm/search.h"
 
-enum { MOST_PRODUCTS = 50, MOST_HALVINGS = 8 };
+enum { SWEEPS_IN_A_ROUND = 4, MOST_PRODUCTS = 50, MOST_HALVINGS = 8 };
+/* A column is left as it is if less than this share of its curvature would remain. */
+static const double LEAST_REMAINDER = 1e-6;
+
+/* A column, as a matrix of one row. */
+#define COLUMN(q, j) \
+    (&(svmc_matrix){1, (q)->rows, (q)->copy->values, false, \
+                    (int64_t[]){(q)->copy->starts[j], (q)->copy->ends[j]}, (q)->copy->positions})
 
 static double column_dot(const column_lasso *q, int64_t j, const double *by_row)
 {
-    svmc_matrix column = {
-        1, q->rows, q->values, false, (int64_t[]){q->starts[j], q->ends[j]}, q->positions};
-    return q->d->vector->row_dot(&column, 0, by_row, 1);
+    return q->d->vector->row_dot(COLUMN(q, j), 0, by_row, 1);
 }
 
 static void add_column(const column_lasso *q, int64_t j, double factor, double *by_row)
 {
-    svmc_matrix column = {
-        1, q->rows, q->values, false, (int64_t[]){q->starts[j], q->ends[j]}, q->positions};
     if (factor != 0)
-        q->d->vector->add_row(&column, 0, factor, by_row, 1);
-}
-
-/* Returns the largest violation that it met. */
-static double sweep(const column_lasso *q, uint64_t *random)
-{
-    double worst = 0;
-    svmc_shuffle(q->order, q->columns, random);
-    for (int64_t visit = 0; visit < q->columns && (visit % 32 || !svmc_pool_poll(q->d->threads));
-         visit++) {
-        int32_t j = q->order[visit];
-        double gradient = q->gradient[j] + column_dot(q, j, q->scores);
-        double next = l1_minimiser(q->x[j], gradient, q->curvatures[j], q->penalties[j]);
-        worst = MAX(worst, l1_violation(q->x[j], gradient, q->penalties[j]));
-        add_column(q, j, next - q->x[j], q->scores);
-        q->moved[j] += next - q->x[j];
-        q->x[j] = next;
-    }
-    return worst;
+        q->d->vector->add_row(COLUMN(q, j), 0, factor, by_row, 1);
 }
 
 static bool is_free(const column_lasso *q, int64_t j)
@@ -45,10 +33,53 @@ static bool is_free(const column_lasso *q, int64_t j)
     return (q->x[j] != 0 || q->penalties[j] == 0) && q->curvatures[j] > 0;
 }
 
+/* How far the pivot falls as coordinate j rises by 1. */
+static double lean_of(const column_lasso *q, int64_t j)
+{
+    double lean = is_free(q, q->pivot) ? q->overlaps[j] / q->curvatures[q->pivot] : 0;
+    return lean * q->overlaps[j] < (1 - LEAST_REMAINDER) * q->curvatures[j] ? lean : 0;
+}
+
+/* Returns the largest violation that it met. */
+static double sweep(const column_lasso *q, uint64_t *random)
+{
+    int32_t pivot = q->pivot;
+    double worst = 0, pending = 0; /* the pivot's move that the scores do not have yet */
+    double pivot_gradient = q->gradient[pivot] + column_dot(q, pivot, q->scores);
+    svmc_shuffle(q->order, q->columns, random);
+    /* A first visit to the pivot, which does not count, undoes what a Newton step left on it. */
+    for (int64_t visit = -1; visit < q->columns && (visit % 32 || !svmc_pool_poll(q->d->threads));
+         visit++) {
+        int32_t j = visit < 0 ? pivot : q->order[visit];
+        double x = q->x[j], overlap = q->overlaps[j], lean = lean_of(q, j);
+        double gradient = q->gradient[j] + column_dot(q, j, q->scores) + pending * overlap;
+        double pivot_slope = pivot_gradient + copysign(q->penalties[pivot], q->x[pivot]);
+        double next = l1_minimiser(x, gradient - lean * pivot_slope,
+                                   q->curvatures[j] - lean * overlap, q->penalties[j]);
+        double fall = lean * (next - x);
+        if (q->penalties[pivot] > 0 && fall != 0 && fall / q->x[pivot] >= 1) { /* past zero */
+            next = l1_minimiser(x, gradient, q->curvatures[j], q->penalties[j]);
+            fall = 0;
+        }
+        if (visit >= 0)
+            worst = MAX(worst, l1_violation(x, gradient, q->penalties[j]));
+        add_column(q, j, next - x, q->scores);
+        q->moved[j] += next - x;
+        q->x[j] = next;
+        pivot_gradient += (next - x) * overlap - fall * q->curvatures[pivot];
+        q->moved[pivot] -= fall;
+        q->x[pivot] -= fall;
+        pending -= fall;
+    }
+    add_column(q, pivot, pending, q->scores);
+    return worst;
+}
+
 typedef struct {
     const column_lasso *q;
     const double *in;
     double *out;
+    bool only_free;
 } product_job;
 
 /* Columns are taken in their shuffled order, which evens out the parts of a pass. */
@@ -64,7 +95,7 @@ static void dot_block(void *argument, int64_t first, int count, totals *sums, do
     const product_job *job = argument;
     for (int64_t at = first; at < first + count; at++) {
         int32_t j = job->q->order[at];
-        job->out[j] = is_free(job->q, j) ? column_dot(job->q, j, job->in) : 0;
+        job->out[j] = !job->only_free || is_free(job->q, j) ? column_dot(job->q, j, job->in) : 0;
     }
 }
 
@@ -77,11 +108,11 @@ static void find_image(const column_lasso *q, const double *vector)
                              q->pass_cycles / 2 / (double)q->columns, q->image, q->rows});
 }
 
-/* out = A' by_row, on the support */
-static void project_back(const column_lasso *q, const double *by_row, double *out)
+/* out = A' by_row, or zero outside the support if `only_free` */
+static void project_back(const column_lasso *q, const double *by_row, bool only_free, double *out)
 {
     svmc_run_pass(q->d->threads, NULL,
-                  (row_pass){dot_block, &(product_job){q, by_row, out}, q->columns,
+                  (row_pass){dot_block, &(product_job){q, by_row, out, only_free}, q->columns,
                              q->pass_cycles / 2 / (double)q->columns});
 }
 
@@ -89,14 +120,19 @@ static void multiply(void *context, const double *vector, double *out)
 {
     const column_lasso *q = context;
     find_image(q, vector);
-    project_back(q, q->image, out);
+    project_back(q, q->image, true, out);
 }
 
 static void precondition(void *context, const double *vector, double *out)
 {
     const column_lasso *q = context;
-    for (int64_t j = 0; j < q->columns; j++)
-        out[j] = is_free(q, j) ? vector[j] / q->curvatures[j] : 0;
+    double fall = 0;
+    for (int64_t j = 0; j < q->columns; j++) {
+        double lean = lean_of(q, j), curvature = q->curvatures[j] - lean * q->overlaps[j];
+        out[j] = is_free(q, j) ? (vector[j] - lean * vector[q->pivot]) / curvature : 0;
+        fall += lean * out[j];
+    }
+    out[q->pivot] -= fall;
 }
 
 /* Takes as much of the Newton step on the support as lowers the objective, stopping each
@@ -105,7 +141,7 @@ static int64_t follow_newton_step(const column_lasso *q, int64_t most)
 {
     const vector_loops *vector = q->d->vector;
     double *slopes = q->work + 3 * q->columns, *step = slopes + q->columns, *change = q->work;
-    project_back(q, q->scores, slopes);
+    project_back(q, q->scores, true, slopes);
     if (pool_failed(q->d->threads))
         return 1;
     for (int64_t j = 0; j < q->columns; j++)
@@ -134,13 +170,30 @@ static int64_t follow_newton_step(const column_lasso *q, int64_t most)
     return passes;
 }
 
-int64_t svmc_solve_column_lasso(const column_lasso *q)
+static void choose_pivot(column_lasso *q)
+{
+    q->curvatures = q->work + 5 * q->columns;
+    q->overlaps = q->curvatures + q->columns;
+    q->pivot = 0;
+    for (int32_t j = 0; j < q->columns; j++) {
+        const double *values = q->copy->values + q->copy->starts[j];
+        q->curvatures[j] = q->d->vector->dot(values, values, q->copy->ends[j] - q->copy->starts[j]);
+        if (q->curvatures[j] > q->curvatures[q->pivot])
+            q->pivot = j;
+    }
+    memset(q->image, 0, (size_t)q->rows * sizeof(double));
+    add_column(q, q->pivot, 1, q->image);
+    project_back(q, q->image, false, q->overlaps);
+}
+
+int64_t svmc_solve_column_lasso(column_lasso *q)
 {
     uint64_t random = 1;
     int64_t passes = 0;
+    choose_pivot(q);
     memset(q->scores, 0, (size_t)q->rows * sizeof(double));
     while (!pool_failed(q->d->threads) && svmc_monotonic_seconds() <= q->deadline) {
-        for (int sweeps = 0; sweeps < (q->most_passes > FEW_SWEEPS ? 2 : FEW_SWEEPS); sweeps++) {
+        for (int sweeps = 0; sweeps < SWEEPS_IN_A_ROUND; sweeps++) {
             passes++;
             if (sweep(q, &random) <= q->tolerance || passes >= q->most_passes)
                 return passes;

@@ -78,7 +78,7 @@ static void add_curved_row(const joint_newton *n, int64_t at)
     const joint_problem *p = n->p;
     const int32_t *free = n->free + n->starts[at];
     int64_t count = n->starts[at + 1] - n->starts[at];
-    int64_t entries = loops_of(p->d)->entries(p->d, n->curved[at], n->columns, n->values);
+    int64_t entries = loops_of(p->d)->entries(p->d, n->curved[at], NULL, n->columns, n->values);
     double whole = p->slope * p->fit->svm->costs[n->curved[at]], share = whole / (double)count;
     for (int64_t entry = 0; n->groups && entry < entries; entry++)
         n->dense[n->columns[entry]] = n->values[entry];

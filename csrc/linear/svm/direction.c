@@ -197,8 +197,9 @@ static void find_diagonal(problem *p)
     for (int64_t at = 0; at < p->active.count; at++) {
         if (at % MOST_BLOCK == 0 && svmc_pool_poll(d->threads))
             return;
-        int64_t count =
-            p->active.curved[at] ? loops_of(d)->entries(d, p->active.rows[at], columns, values) : 0;
+        int64_t count = p->active.curved[at]
+                            ? loops_of(d)->entries(d, p->active.rows[at], NULL, columns, values)
+                            : 0;
         double factor = DIAGONAL_SHARE * p->shape.slope * fabs(p->active.cost[at]);
         for (int64_t entry = 0; entry < count; entry++)
             diagonal[columns[entry]] += factor * values[entry] * values[entry];

@@ -142,16 +142,7 @@ static void add_outer_product(batch *b, int64_t row, double factor, const int32_
         !is_few(b, 1 + b->loops->copy(&d->X, row, 0, d->X.columns, line))) {
         set_real(b, line, d->X.columns, d->constant);
     } else {
-        int64_t count = loops_of(d)->entries(d, row, b->columns, b->values);
-        if (places) {
-            int64_t all = count;
-            count = 0;
-            for (int64_t at = 0; at < all; at++) {
-                b->values[count] = b->values[at];
-                b->columns[count] = places[b->columns[at]];
-                count += b->columns[count] >= 0;
-            }
-        }
+        int64_t count = loops_of(d)->entries(d, row, places, b->columns, b->values);
         if (is_few(b, count)) {
             scatter(b, count, factor);
             return;

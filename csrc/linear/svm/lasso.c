@@ -7,10 +7,9 @@
 #include <stdlib.h>
 
 #include "linear/svm/column_lasso.h"
-#include "linear/svm/problem.h"
 #include "linear/svm/quadratic_lasso.h"
 
-enum { FEWEST_NEWCOMERS = 200, MOST_PASSES = 1000, ENTRY_BYTES = 12 };
+enum { FEWEST_NEWCOMERS = 200, GROWTH = 3, FEW_SWEEPS = 3, MOST_PASSES = 1000 };
 static const double INNER_ACCURACY = 0.1; /* of the largest violation */
 
 typedef struct {
@@ -23,16 +22,9 @@ struct lasso {
     int64_t last_support;
     bool is_growing; /* violators were left out, so this model need not be solved well */
     candidate *chosen;
-    int32_t *places, *order;
-    double *x, *moved, *gradient, *penalties, *curvatures, *work;
-    int64_t *lengths; /* by column: its non-zeros in all rows */
-    /* The working set's columns on the curved rows, each row times the root of its curvature. */
-    int64_t *starts, *ends;
-    int32_t *positions;
-    double *values, *scores;
-    /* One row's non-zeros. */
-    int32_t *row_columns;
-    double *row_values;
+    int32_t *columns, *places, *order;
+    double *x, *moved, *gradient, *penalties, *work, *scores;
+    column_copy copy;
 };
 
 static bool reserve(problem *p)
@@ -44,26 +36,7 @@ static bool reserve(problem *p)
     if (!RESERVE_ZEROS(memory, p->lasso, 1))
         return false;
     struct lasso *l = p->lasso;
-    return RESERVE(memory, l->chosen, size) && RESERVE(memory, l->places, size) &&
-           RESERVE(memory, l->row_columns, p->d->longest) &&
-           RESERVE(memory, l->row_values, p->d->longest);
-}
-
-static bool count_lengths(problem *p)
-{
-    struct lasso *l = p->lasso;
-    const design *d = p->d;
-    if (l->lengths)
-        return true;
-    if (!RESERVE_ZEROS(&p->memory, l->lengths, d->size))
-        return false;
-    for (int64_t row = 0; row < d->X.rows; row++) {
-        if (row % MOST_BLOCK == 0 && svmc_pool_poll(d->threads))
-            return false;
-        for (int64_t at = loops_of(d)->entries(d, row, l->row_columns, l->row_values); at > 0; at--)
-            l->lengths[l->row_columns[at - 1]]++;
-    }
-    return true;
+    return RESERVE(memory, l->chosen, size) && RESERVE(memory, l->places, size);
 }
 
 static int by_column(const void *left, const void *right)
@@ -90,10 +63,13 @@ static void choose_columns(problem *p, int64_t most, double most_entries)
         if (violation > 0 || p->weights[column] != 0)
             l->chosen[count++] = (candidate){violation, column};
     }
-    if (!p->report.newton_steps)
+    if (!p->report.newton_steps) { /* the copy may be of another problem, with other costs */
         l->last_support = -1;
+        l->copy.slope = 0;
+    }
     qsort(l->chosen, (size_t)count, sizeof *l->chosen, by_violation);
-    int64_t newcomers = MIN(MAX(FEWEST_NEWCOMERS, support), 10 + (int64_t)p->sums.count / 6);
+    int64_t newcomers =
+        MIN(MAX(FEWEST_NEWCOMERS, GROWTH * support), 10 + (int64_t)p->sums.count / 6);
     if (support < most)
         newcomers = MIN(newcomers, most - support);
     l->count = 0;
@@ -101,7 +77,7 @@ static void choose_columns(problem *p, int64_t most, double most_entries)
         int32_t column = l->chosen[at].column;
         if (p->weights[column] == 0 && newcomers-- <= 0)
             continue;
-        most_entries -= (double)l->lengths[column];
+        most_entries -= (double)l->copy.lengths[column];
         if (most_entries < 0 && l->count)
             break;
         l->chosen[l->count++] = l->chosen[at];
@@ -120,57 +96,18 @@ static double gather(problem *p)
     double worst = 0;
     if (!(RESERVE(memory, l->x, l->count) && RESERVE_ZEROS(memory, l->moved, l->count) &&
           RESERVE(memory, l->gradient, l->count) && RESERVE(memory, l->penalties, l->count) &&
-          RESERVE(memory, l->work, 5 * l->count) && RESERVE(memory, l->order, l->count)))
+          RESERVE(memory, l->work, 7 * l->count) && RESERVE(memory, l->order, l->count) &&
+          RESERVE(memory, l->columns, l->count)))
         return 0;
-    memset(l->places, -1, (size_t)p->d->size * sizeof *l->places);
     for (int32_t at = 0; at < l->count; at++) {
-        int32_t column = l->chosen[at].column;
-        l->places[column] = l->order[at] = at;
+        int32_t column = l->columns[at] = l->chosen[at].column;
+        l->order[at] = at;
         l->x[at] = p->weights[column];
         l->gradient[at] = p->gradient[column];
         l->penalties[at] = penalty_of(p, column);
         worst = MAX(worst, l1_violation(l->x[at], l->gradient[at], l->penalties[at]));
     }
     return worst;
-}
-
-static bool copy_columns(problem *p)
-{
-    struct lasso *l = p->lasso;
-    const active_rows *a = &p->active;
-    scope *memory = &p->memory;
-    if (!(RESERVE(memory, l->starts, l->count) && RESERVE(memory, l->ends, l->count) &&
-          RESERVE_ZEROS(memory, l->curvatures, l->count)))
-        return false;
-    int64_t total = 0;
-    for (int64_t at = 0; at < l->count; at++) {
-        l->starts[at] = l->ends[at] = total;
-        total += l->lengths[l->chosen[at].column];
-    }
-    if (!(RESERVE(memory, l->positions, total) && RESERVE(memory, l->values, total)))
-        return false;
-    for (int32_t at = 0; at < a->count; at++) {
-        if (at % MOST_BLOCK == 0 && svmc_pool_poll(p->d->threads))
-            return false;
-        if (!a->curved[at])
-            continue;
-        int64_t count = loops_of(p->d)->entries(p->d, a->rows[at], l->row_columns, l->row_values),
-                kept = 0;
-        for (int64_t entry = 0; entry < count; entry++) {
-            l->row_values[kept] = l->row_values[entry];
-            l->row_columns[kept] = l->places[l->row_columns[entry]];
-            kept += l->row_columns[kept] >= 0;
-        }
-        double root = sqrt(p->shape.slope * fabs(a->cost[at]));
-        for (int64_t entry = 0; entry < kept; entry++) {
-            int32_t place = l->row_columns[entry];
-            double value = root * l->row_values[entry];
-            l->positions[l->ends[place]] = at;
-            l->values[l->ends[place]++] = value;
-            l->curvatures[place] += value * value;
-        }
-    }
-    return true;
 }
 
 /* Whether a Hessian has room for the support, which at the optimum is no larger than the number of
@@ -187,36 +124,34 @@ static bool descend_on_columns(problem *p, double tolerance)
     struct lasso *l = p->lasso;
     double entries = 0, size = (double)l->count, rows = MAX(p->sums.count, 1);
     for (int64_t at = 0; at < l->count; at++)
-        entries += (double)(l->ends[at] - l->starts[at]);
+        entries += (double)(l->copy.ends[at] - l->copy.starts[at]);
     double pass_cycles = 4 * entries + 40 * size;
     double hessian_cycles =
         4 * factor_cycles(MIN(size, rows)) + rows * outer_product_cycles(size, entries / rows);
     bool has_remedy = support_fits(p);
     int64_t most =
         has_remedy ? (int64_t)MIN(30 + hessian_cycles / pass_cycles, MOST_PASSES) : MOST_PASSES;
-    if (!RESERVE(&p->memory, l->scores, p->active.count))
+    if (!RESERVE(&p->memory, l->scores, l->copy.row_count))
         return true;
-    int64_t passes = svmc_solve_column_lasso(&(column_lasso){p->d,
-                                                             &p->passes,
-                                                             l->count,
-                                                             p->active.count,
-                                                             l->starts,
-                                                             l->ends,
-                                                             l->positions,
-                                                             l->values,
-                                                             l->curvatures,
-                                                             l->penalties,
-                                                             l->gradient,
-                                                             l->x,
-                                                             l->moved,
-                                                             l->order,
-                                                             l->work,
-                                                             p->active.rate,
-                                                             l->scores,
-                                                             tolerance,
-                                                             l->is_growing ? FEW_SWEEPS : most,
-                                                             pass_cycles,
-                                                             p->fit->deadline});
+    int64_t passes = svmc_solve_column_lasso(&(column_lasso){
+        .d = p->d,
+        .passes = &p->passes,
+        .copy = &l->copy,
+        .columns = l->count,
+        .rows = l->copy.row_count,
+        .penalties = l->penalties,
+        .gradient = l->gradient,
+        .x = l->x,
+        .moved = l->moved,
+        .order = l->order,
+        .work = l->work,
+        .scores = l->scores,
+        .image = p->active.rate,
+        .tolerance = tolerance,
+        .most_passes = l->is_growing ? FEW_SWEEPS : most,
+        .pass_cycles = pass_cycles,
+        .deadline = p->fit->deadline,
+    });
     p->cycles += (double)passes * pass_cycles;
     return passes < most || !has_remedy;
 }
@@ -224,15 +159,19 @@ static bool descend_on_columns(problem *p, double tolerance)
 static void form_working_hessian(problem *p)
 {
     const active_rows *a = &p->active;
-    if (!reserve_triangle(&p->hessian, &p->memory, p->lasso->count))
+    struct lasso *l = p->lasso;
+    if (!reserve_triangle(&p->hessian, &p->memory, l->count))
         return;
+    memset(l->places, -1, (size_t)p->d->size * sizeof *l->places);
+    for (int32_t at = 0; at < l->count; at++)
+        l->places[l->columns[at]] = at;
     for (int64_t at = 0; at < a->count; at++)
         a->rate[at] = a->curved[at] * fabs(a->cost[at]);
-    svmc_add_outer_products(p->d, &p->batches,
-                            (outer_products){a->rows, a->rate, a->count, (int64_t)p->sums.count,
-                                             false, p->lasso->places},
-                            &p->hessian);
-    p->cycles += factor_cycles((double)p->lasso->count);
+    svmc_add_outer_products(
+        p->d, &p->batches,
+        (outer_products){a->rows, a->rate, a->count, (int64_t)p->sums.count, false, l->places},
+        &p->hessian);
+    p->cycles += factor_cycles((double)l->count);
 }
 
 static void solve_with_hessian(problem *p, double tolerance)
@@ -253,7 +192,7 @@ static void solve_with_hessian(problem *p, double tolerance)
 void svmc_lasso_direction(problem *p)
 {
     bool takes_all = svmc_first_method(p->fit) != BY_DIAGONAL;
-    if (!reserve(p) || (!takes_all && !count_lengths(p)))
+    if (!reserve(p) || (!takes_all && !svmc_measure_columns(p, &p->lasso->copy)))
         return;
     struct lasso *l = p->lasso;
     if (p->d->peers && p->method == BY_DIAGONAL) /* which would need whole columns */
@@ -279,14 +218,11 @@ void svmc_lasso_direction(problem *p)
         solve_with_hessian(p, tolerance / 10);
         if (!support_fits(p))
             p->method = BY_DIAGONAL;
-    } else if (copy_columns(p) && !descend_on_columns(p, tolerance)) {
+    } else if (svmc_copy_columns(p, &l->copy, l->columns, l->count, l->places) &&
+               !descend_on_columns(p, tolerance)) {
         p->method = BY_HESSIAN;
-        svmc_scope_free(&p->memory, l->values);
-        svmc_scope_free(&p->memory, l->positions);
-        l->values = NULL;
-        l->positions = NULL;
+        svmc_drop_columns(p, &l->copy);
     }
     for (int64_t at = 0; at < l->count; at++)
-        p->direction[l->chosen[at].column] =
-            l->x[at] == 0 ? -p->weights[l->chosen[at].column] : l->moved[at];
+        p->direction[l->columns[at]] = l->x[at] == 0 ? -p->weights[l->columns[at]] : l->moved[at];
 }

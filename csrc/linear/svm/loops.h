@@ -58,8 +58,10 @@ typedef struct {
     void (*add)(const design *d, const int32_t *rows, int count, const double *factors,
                 double *sum);
     double (*square)(const design *d, int64_t row); /* without the constant */
-    /* Lists a row's non-zeros. Needs room for `longest` of them. */
-    int64_t (*entries)(const design *d, int64_t row, int32_t *columns, double *values);
+    /* Lists a row's non-zeros. Needs room for `longest` of them. Unless `places` is NULL, it
+     * renumbers the columns, and leaves out those whose place is -1. */
+    int64_t (*entries)(const design *d, int64_t row, const int32_t *places, int32_t *columns,
+                       double *values);
     /* For weights stored column by column, `stride` to a column. */
     void (*class_dots)(const design *d, int64_t row, const double *weights, int64_t stride,
                        double *out);

@@ -96,25 +96,28 @@ INLINE double square_of(storage form, const design *d, int64_t row)
 
 static double square(const design *d, int64_t row) { return FOR_STORAGE(&d->X, square_of, d, row); }
 
-INLINE int64_t entries_of(storage form, const design *d, int64_t row, int32_t *columns,
-                          double *values)
+INLINE int64_t entries_of(storage form, const design *d, int64_t row, const int32_t *places,
+                          int32_t *columns, double *values)
 {
     row_view x = design_row(form, d, row);
     int64_t count = 0;
     for (int64_t at = 0; at < x.length; at++) {
+        int32_t column = (int32_t)column_at(form, x, at), place = places ? places[column] : column;
         double value = value_at(form, x, at);
-        columns[count] = (int32_t)column_at(form, x, at);
+        columns[count] = place;
         values[count] = value;
-        count += value != 0;
+        count += (value != 0) & (!places || place >= 0);
     }
-    columns[count] = (int32_t)(d->size - 1);
+    columns[count] = places ? places[d->size - 1] : (int32_t)(d->size - 1);
     values[count] = d->constant;
-    return count + (d->constant != 0);
+    return count + (d->constant != 0 && columns[count] >= 0);
 }
 
-static int64_t entries(const design *d, int64_t row, int32_t *columns, double *values)
+static int64_t entries(const design *d, int64_t row, const int32_t *places, int32_t *columns,
+                       double *values)
 {
-    return FOR_STORAGE(&d->X, entries_of, d, row, columns, values);
+    return places ? FOR_STORAGE(&d->X, entries_of, d, row, places, columns, values)
+                  : FOR_STORAGE(&d->X, entries_of, d, row, NULL, columns, values);
 }
 
 /* `vectors` is a constant at every call. */
