@@ -78,6 +78,9 @@ static bool descent_may_win(const fit_state *fit)
     const svmc_svm *svm = fit->svm;
     double stiffness = fit->mean_cost * fit->mean_square;
     double passes = (svm->loss.squared ? 6 : 20) + 2 * stiffness;
+    /* A rough solution takes fewer. For dense rows, Hessians are cheap enough to win even then. */
+    if (fit->d.X.indptr)
+        passes *= clipped(log(svm->tol) / log(1e-4), 0.1, 1);
     /* Where it costs next to nothing, Newton's method wins by ending far inside tol. */
     if (svm->l1 || svm->peers || (!svm->crammer_singer && fit->newton_cycles < 3e5))
         return false;
