@@ -28,6 +28,8 @@ WORKLOADS = {
     },
     "million": LARGE["million"],
     "covtype-7": LARGE["covtype-7"],
+    "fashion-full": LARGE["fashion-full"],
+    "60 classes": Workload(generated(60_000, 30, n_informative=20, n_classes=60), "dense"),
     "linear": Workload(generated(5_000_000, 50), "dense", "LinearSVC"),
 }
 CHUNKS = 8
@@ -59,11 +61,11 @@ def recorded() -> Iterator[Traffic]:
     traffic, call, lock = Traffic(), DaskRows.call, threading.Lock()
     in_flight, since = 0, 0.0
 
-    def record(rows: DaskRows, function: Any, arguments: dict[int, Any]) -> Any:
+    def record(rows: DaskRows, function: Any, arguments: dict[int, Any], *rest: Any) -> Any:
         nonlocal in_flight, since
         with lock:
             since, in_flight = since if in_flight else time.perf_counter(), in_flight + 1
-        results = call(rows, function, arguments)
+        results = call(rows, function, arguments, *rest)
         size = size_of((arguments, results))
         terms = [each for each in next(iter(arguments.values())) if hasattr(each, "recurs")]
         common = size / len(arguments) if function.__name__ == "_resume" else size_of(terms)
@@ -150,6 +152,8 @@ def main() -> None:
                 f"{local.seconds / two:.2f}",
             ]
         )
+        if not traffic.rounds:  # every pair of classes was solved whole
+            continue
         counts.append(
             [
                 name,

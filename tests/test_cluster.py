@@ -17,7 +17,7 @@ from samples import ESTIMATORS, assert_optimal, curved, problem_for, values
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from svmcache import SVC, SVR, LinearSVC, LinearSVR
+from svmcache import SVC, SVR, LinearSVC, LinearSVR, NuSVC
 from svmcache.momentum import MomentumSVR
 
 da = pytest.importorskip("dask.array")
@@ -59,6 +59,11 @@ def spread(client, X, sizes=(0.3, 0, 0.45, 0.25)):
     )
 
 
+def solve_whole_up_to(monkeypatch, values):
+    """Larger pairs of classes are spread over the workers."""
+    monkeypatch.setattr("svmcache._cluster.pairs._MOST_VALUES", values)
+
+
 def leftovers(client):
     """Actors, threads of solvers and tasks that are still on the cluster after a short wait."""
     for _ in range(100):
@@ -72,7 +77,9 @@ def leftovers(client):
         tasks = client.run_on_scheduler(
             lambda dask_scheduler: [str(key) for key in dask_scheduler.tasks]
         )
-        found = sum(on_workers.values()) + sum("Shard" in key for key in tasks)
+        found = sum(on_workers.values()) + sum(
+            key.startswith(("Shard", "pick", "Gathered")) for key in tasks
+        )
         if not found:
             return 0
         time.sleep(0.05)
@@ -100,8 +107,43 @@ def test_kernels_on_shifted_rows(client, kernel):
     assert model.kernel_.gamma == pytest.approx(clone(model).fit(X, y).kernel_.gamma)
 
 
+@pytest.mark.parametrize("cls", [SVC, NuSVC])
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("most_rows", [600, 3000])
+def test_small_pairs_of_classes_are_solved_whole(
+    client, monkeypatch, capsys, cls, kernel, most_rows
+):
+    """With 600 rows to a task, the large class's pairs are spread. One class has no weight."""
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.arange(9).repeat([150, 100, 100, 550, 100, 120, 100, 110, 130]))
+    X, weights = 50 + rng.normal(size=(len(y), 4)) + 4 * rng.normal(size=(9, 4))[y], 1.0 * (y != 4)
+    solve_whole_up_to(monkeypatch, most_rows * 104)
+    seen = kill_a_worker_at(monkeypatch, client, None, 0)
+    options = {"nu": 0.3} if cls is NuSVC else {}
+    model = cls(kernel=kernel, warm_start=True, decision_function_shape="ovo", **options)
+    local = clone(model).fit(X, y, weights)
+    model.set_params(verbose=True).fit(spread(client, X), y, weights)
+    assert "36/36" in capsys.readouterr().err and seen.count("_solve_task") > 2
+    assert model.fit_report_.objective == pytest.approx(local.fit_report_.objective, rel=1e-4)
+    assert_allclose(model.decision_function(X), local.decision_function(X), rtol=0.02, atol=0.02)
+    cold = model.fit_report_.n_iter
+    assert model.fit(spread(client, X), y, weights).fit_report_.n_iter <= cold / 10
+    assert not leftovers(client)
+
+
+def test_a_warm_start_that_knows_none_of_a_tasks_rows(client):
+    X, score, _ = curved(600)
+    y = np.r_[np.arange(60) % 6, np.digitize(score[60:], [0, 0.5, 1, 1.5, 2])]
+    model = SVC(warm_start=True).fit(X[:60], y[:60])
+    y[:60] = 0
+    assert_optimal(model.fit(spread(client, X), y), X, y)
+
+
+@pytest.mark.parametrize("whole", [False, True])
 @pytest.mark.parametrize("bits", [False, True])
-def test_sparse_chunks_of_one_class_each_with_probabilities(client, bits):
+def test_sparse_chunks_of_one_class_each_with_probabilities(client, monkeypatch, bits, whole):
+    if not whole:
+        solve_whole_up_to(monkeypatch, 1)
     X, score, _ = curved(ROWS, 60, density=0.1)
     order = score.argsort()
     X = sp.csr_array(X[order] > 0 if bits else X[order], dtype=np.float32)
@@ -219,17 +261,30 @@ def test_max_time_and_ctrl_c(client, model, capsys):
     assert client.compute(rows[-1]).result().tolist() == X[-1].tolist()
 
 
+def test_ctrl_c_ends_the_pairs_that_workers_are_solving(client):
+    X = curved(150_000, 20)[0]
+    rows, y = spread(client, X), np.random.default_rng(0).integers(4, size=len(X))
+    threading.Timer(1.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        SVC(C=1000).fit(rows, y)  # which would take hours
+    assert not leftovers(client)
+    assert SVC().fit(spread(client, X[:90]), y[:90]).fit_report_.status == "converged"
+
+
 def kill_a_worker_at(monkeypatch, client, name, count):
-    """Kill a worker when a function of this name is about to be sent for the `count`-th time."""
+    """Kill a worker when a function of this name is about to be sent for the `count`-th time.
+
+    Return the list of the names sent, which grows.
+    """
     from svmcache._cluster.workers import DaskRows
 
     call, seen, pids = DaskRows.call, [], client.run(os.getpid)
 
-    def deadly(self, function, arguments):
+    def deadly(self, function, *arguments):
         seen.append(function.__name__)
         if function.__name__ == name and seen.count(name) == count:
             os.kill(pids[self._addresses[-1]], signal.SIGKILL)
-        return call(self, function, arguments)
+        return call(self, function, *arguments)
 
     monkeypatch.setattr(DaskRows, "call", deadly)
     return seen
@@ -238,6 +293,10 @@ def kill_a_worker_at(monkeypatch, client, name, count):
 def test_a_killed_worker_costs_time_and_not_the_answer(client, monkeypatch):
     X, score, _ = curved(2 * ROWS)
     y = np.digitize(score, [0.5, 1.5])
+    kill_a_worker_at(monkeypatch, client, "_solve_task", 2)
+    assert_optimal(SVC().fit(da.from_array(X, 1000), y), X, y)
+    client.wait_for_workers(2)
+    solve_whole_up_to(monkeypatch, 1)
     seen = kill_a_worker_at(monkeypatch, client, "update", 5)
     assert_optimal(SVC(shrinking=False).fit(da.from_array(X, 1000), y), X, y)
     assert seen.count("describe") > 1
@@ -264,9 +323,10 @@ def test_rows_can_be_placed_by_a_thread_that_has_no_client(client):
         assert_array_equal(pool.submit(contextvars.Context().run, fetch).result(), X)
 
 
-def test_rows_that_cannot_be_computed_again(client, monkeypatch):
-    X, _, y = curved(ROWS)
-    kill_a_worker_at(monkeypatch, client, "_on_rows", 4)
+@pytest.mark.parametrize(("n_classes", "call"), [(2, "_on_rows"), (6, "_solve_task")])
+def test_rows_that_cannot_be_computed_again(client, monkeypatch, n_classes, call):
+    X, y = curved(ROWS)[0], np.arange(ROWS) % n_classes
+    kill_a_worker_at(monkeypatch, client, call, 4)
     with pytest.raises(ConnectionError, match="cannot be computed again"):
         SVC().fit(spread(client, X), y)
     assert not leftovers(client)

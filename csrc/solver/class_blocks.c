@@ -24,13 +24,17 @@ class_blocks svmc_plan_class_blocks(const svmc_problems *problems, const svmc_se
     /* Classes with near numbers are often alike, so the probes are pairs of distant ones. */
     double classes = class_count(problems), largest = 0, bytes = 0;
     class_blocks plan = {.probes = {(int64_t)(0.6 * classes), (int64_t)(2 * classes) - 4}};
-    int64_t listed = -1; /* each class first appears after all the earlier ones */
+    /* A class is new if it lies after all so far on its side. One on the first side that is not
+     * before the second side's lowest has been counted there. */
+    int64_t listed[2] = {-1, -1};
     for (const int64_t *span = problems->spans; span < problems->spans + 4 * problems->count;
          span += 4) {
         largest = fmax(largest, (double)(span[1] - span[0] + span[3] - span[2]));
-        for (const int64_t *own = span; own < span + 4; own += 2)
-            if (own[0] > listed)
-                listed = own[0], bytes += 4 * pow((double)(own[1] - own[0]), 2);
+        for (int side = 0; side < 2; side++) {
+            const int64_t *own = span + 2 * side;
+            if (own[0] > listed[side] && (side || own[0] < problems->spans[2]))
+                listed[side] = own[0], bytes += 4 * pow((double)(own[1] - own[0]), 2);
+        }
     }
     plan.pair_bytes = 4 * largest * (largest + 2 * 64);
     if (largest * largest * value_cost(f, true) >= FEWEST_CYCLES &&

@@ -1,7 +1,7 @@
 """Answers the solver's requests (csrc/include/shard.h) from the workers that hold the rows."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from svmcache._cluster import active_rows
 from svmcache._cluster.active_rows import ActiveRows, Packing, Terms
+from svmcache._cluster.pairs import solve_small_pairs
 from svmcache._cluster.workers import DaskRows
 from svmcache._engine import core
 from svmcache._engine.bridge import Matrix
@@ -236,6 +237,9 @@ class RemoteKernelMatrix:
             )
             for worker, own in problem.positions.items():
                 gradient[own] = parts[worker]
+
+    def solve_small_pairs(self, *problems: Any) -> Iterator[core.Solved]:
+        return solve_small_pairs(self._row_values, *problems)
 
     def forget_problems(self) -> None:
         """After a solve. This frees the workers' caches."""

@@ -38,6 +38,15 @@ def _as_rows(chunk: Any) -> Rows:
     return Csr(np.require(chunk.data, dtype, "A"), indices, indptr, chunk.shape)
 
 
+def pick(chunks: list[Any], rows: list[Indices], sparse: bool) -> Rows:
+    """These rows of each chunk, of which only they are converted."""
+    parts = [
+        _as_rows((chunk.tocsr() if hasattr(chunk, "tocsr") else chunk)[own])
+        for chunk, own in zip(chunks, rows, strict=True)
+    ]
+    return merge_rows([to_csr(part) for part in parts] if sparse else parts)
+
+
 class Shard:
     """The coordinator passes `run` a function, which gets this object as its first argument.
 
@@ -103,3 +112,10 @@ class Shard:
             for at, places in groups.items()
         ]
         return merge_rows(parts or [take(self.chunks[0], numbers)], list(groups.values()))
+
+
+class Gathered(Shard):
+    """One chunk, made of what `pick` gave on several workers. It lives for one call."""
+
+    def __init__(self, parts: list[Rows], places: list[Indices], threads: int) -> None:
+        super().__init__([merge_rows(parts, places)], threads)

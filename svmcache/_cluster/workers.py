@@ -11,10 +11,10 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 from dask.core import flatten
-from distributed import KilledWorker, futures_of
+from distributed import Actor, KilledWorker, futures_of
 
 from svmcache._cluster import in_whole_rows
-from svmcache._cluster.shard import Shard
+from svmcache._cluster.shard import Gathered, Shard, pick
 from svmcache._engine.bridge import ISA_NAMES
 from svmcache._engine.kernels import check_finite
 from svmcache._engine.rows import Indices, Rows, merge_rows, offsets_of, places_by_group
@@ -70,16 +70,17 @@ class DaskRows:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._dismiss()
+        self._dismiss(self._actors, self._futures)
         while self._chunks:
             self._chunks.pop().release()
 
-    def _dismiss(self) -> None:
-        for actor in self._actors:
+    def _dismiss(self, actors: list[Any], futures: list[Any]) -> None:
+        for actor in actors:
             with suppress(Exception):  # its worker may be gone
                 actor.stop().result(_WAKE_SECONDS)
-        self._client.cancel(self._futures)
-        self._actors, self._futures = [], []
+        self._client.cancel(futures)
+        actors.clear()
+        futures.clear()
 
     def _holders(self) -> list[str]:
         """Wait for the chunks, and choose a worker for each."""
@@ -97,17 +98,16 @@ class DaskRows:
             time.sleep(_WAKE_SECONDS)  # Dask is computing a lost chunk again
 
     def _place(self) -> None:
-        self._dismiss()
+        self._dismiss(self._actors, self._futures)
         holders, threads = np.array(self._holders()), self._client.nthreads()
         addresses, owners = np.unique(holders, return_inverse=True)
         self._addresses, groups = addresses.tolist(), places_by_group(owners)
-        for worker, address in enumerate(self._addresses):
+        most = self._most_threads or math.inf
+        self._threads = [min(threads.get(address, 1), most) for address in self._addresses]
+        for worker, count in enumerate(self._threads):
             chunks = [self._chunks[at] for at in groups[worker]]
-            count = min(threads.get(address, 1), self._most_threads or math.inf)
-            self._futures.append(
-                self._client.submit(Shard, chunks, count, actor=True, workers=[address], pure=False)
-            )
-        self._actors = [self._wait(future, worker) for worker, future in enumerate(self._futures)]
+            self._futures.append(self._submit(worker, Shard, chunks, count, actor=True))
+        self._actors = [self._actor(*each) for each in enumerate(self._futures)]
         found = self.call(Shard.describe, dict.fromkeys(groups, ()))
         shapes = np.empty((len(owners), 2), np.int64)
         for worker, places in groups.items():
@@ -124,7 +124,7 @@ class DaskRows:
             )
         self.isa = min(ISA_NAMES.index(each[2]) for each in found.values())
         self.workers = np.unique(owners[shapes[:, 0] > 0]).tolist()  # those that have rows
-        sparse = any(each[1] for each in found.values())
+        self._is_sparse = sparse = any(each[1] for each in found.values())
         self.call(
             Shard.number_rows, {worker: (starts[groups[worker]], sparse) for worker in self.workers}
         )
@@ -132,34 +132,58 @@ class DaskRows:
             self.call_all(*self._setup)
         self.generation += 1
 
-    def _wait(self, future: Any, worker: int) -> Any:
+    def _submit(self, worker: int, *task: Any, actor: bool = False) -> Any:
+        return self._client.submit(
+            *task, actor=actor, workers=[self._addresses[worker]], pure=False
+        )
+
+    def _actor(self, worker: int, future: Any) -> Any:
+        """As `future.result()`, whose time limit would also cancel other threads' calls of it."""
+
+        def finish(seconds: float) -> None:
+            if error := future.exception(seconds):
+                raise error
+
+        self._wait(finish)
+        with self._client.as_current():  # an actor binds to its thread's client
+            return Actor(Shard, self._addresses[worker], future.key)
+
+    def _wait(self, result_within: Callable[[float], Any]) -> Any:
         roll_call = time.monotonic() + _ROLL_CALL_SECONDS
         while not (self.is_abandoned and self.is_abandoned()):
             try:
-                return future.result(_WAKE_SECONDS)
+                return result_within(_WAKE_SECONDS)
             except TimeoutError:
                 if time.monotonic() > roll_call:
                     roll_call = time.monotonic() + _ROLL_CALL_SECONDS
-                    if self._addresses[worker] not in self._client.nthreads():
+                    if not self._client.nthreads().keys() >= set(self._addresses):
                         raise WorkerLostError from None
             except (OSError, KeyError, CancelledError, KilledWorker) as error:
                 raise WorkerLostError from error
         raise CancelledError
 
     def call(
-        self, function: Callable[..., _Result], arguments: dict[int, tuple[Any, ...]]
+        self,
+        function: Callable[..., _Result],
+        arguments: dict[int, tuple[Any, ...]],
+        actor: Any = None,
     ) -> dict[int, _Result]:
-        """Run `function(shard, *arguments[worker])` on those workers side by side."""
+        """Run `function(shard, *arguments[worker])` on those workers side by side.
+
+        The shard is the worker's own, or else the `actor`.
+        """
         try:
             futures = {
-                worker: self._actors[worker].run(pickle.dumps((function, each), protocol=5))
+                worker: (actor or self._actors[worker]).run(
+                    pickle.dumps((function, each), protocol=5)
+                )
                 for worker, each in arguments.items()
             }
         except (RuntimeError, IndexError) as error:
             raise WorkerLostError from error
         results = {}
         for worker, future in futures.items():
-            results[worker], failure = pickle.loads(self._wait(future, worker))
+            results[worker], failure = pickle.loads(self._wait(future.result))
             if failure:
                 raise failure
         return results
@@ -195,8 +219,7 @@ class DaskRows:
         with self._idle:
             self._idle.wait_for(lambda: self._is_placed or not self._working)
             if not self._is_placed:
-                with self._client.as_current():  # an actor binds to its thread's client
-                    self._place()
+                self._place()
                 self._is_placed = True
             self._working += 1
         try:
@@ -235,6 +258,36 @@ class DaskRows:
             return list(zip(groups.values(), self.call(_on_rows, arguments).values(), strict=True))
 
         return self.retrying(work)
+
+    def on_one_worker(
+        self, slot: int, numbers: Indices, function: Callable[..., _Result], *arguments: Any
+    ) -> _Result:
+        """Run `function(shard, *arguments)` on a copy of the rows with these rising `numbers`.
+
+        They go from worker to worker. Each `slot` has its own worker, while there are enough.
+        """
+
+        def work() -> _Result:
+            worker, groups = self.workers[slot % len(self.workers)], self.split(numbers)
+            actors: list[Any] = []
+            futures = [self._pick(holder, numbers[own]) for holder, own in groups.items()]
+            try:
+                task = Gathered, futures.copy(), list(groups.values()), self._threads[worker]
+                futures.append(self._submit(worker, *task, actor=True))
+                actors.append(self._actor(worker, futures[-1]))
+                return self.call(function, {worker: arguments}, actors[0])[worker]
+            finally:
+                self._dismiss(actors, futures)
+
+        return self.retrying(work)
+
+    def _pick(self, worker: int, numbers: Indices) -> Any:
+        """A future of these rows, all of which that worker holds."""
+        groups = places_by_group(self._starts.searchsorted(numbers, "right") - 1)
+        rows = [numbers[places] - self._starts[at] for at, places in groups.items()]
+        return self._submit(
+            worker, pick, [self._chunks[at] for at in groups], rows, self._is_sparse
+        )
 
     def __getitem__(self, numbers: Indices) -> Rows:
         places, parts = zip(*self.map(_same, numbers), strict=True)

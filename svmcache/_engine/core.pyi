@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +21,23 @@ def fit_sigmoids(values: Floats, starts: Indices, prior_rows: float, threads: in
 def couple(logits: Floats, n_classes: int, threads: int) -> Floats: ...
 def one_vs_rest(decisions: Floats, n_classes: int) -> Floats: ...
 
+class Solved(NamedTuple):
+    numbers: Indices
+    records: NDArray[np.void]
+    lines: Indices
+    rows: Indices
+    values: Floats
+    weights: dict[int, Floats]
+    counts: tuple[int, int, int]
+
 class Solver:
+    wanted: NDArray[np.bool_]
     problems: NDArray[np.void]
     primal_weights: dict[int, Floats]
     def __init__(self, data: Any, settings: Any, *problems: Any) -> None: ...
     def run(self, end: int, seconds: float, watch: Callable[[Any], None] | None) -> None: ...
+    def solved(self) -> Solved: ...
+    def adopt(self, solved: Solved, watch: Callable[[Any], None] | None) -> None: ...
     def take_support(self) -> tuple[Indices, Indices, Floats]: ...
 
 class Predictor:

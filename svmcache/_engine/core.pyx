@@ -1,5 +1,7 @@
 """The solver and the predictor: arrays in, arrays out, the GIL released, no policy."""
 
+from collections import namedtuple
+
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -166,10 +168,15 @@ cdef int evaluate_block(void *context, const int32_t *rows, int64_t row_count, c
     return 0
 
 
+# Some problems' numbers and records; their coefficients, each with its line and row; any primal weights by
+# number; and the counts of hits, misses and kernel values.
+Solved = namedtuple("Solved", "numbers records lines rows values weights counts", module=__name__)
+
+
 cdef class Solver(Call):
     """Solves the pairs of classes, or the targets, a batch at a time.
 
-    `starts` says where each class of `members` is.
+    `starts` says where each class of `members` is. The mask `wanted` marks the problems to solve; None is all.
     """
 
     cdef svmc_problems shared
@@ -179,12 +186,12 @@ cdef class Solver(Call):
     cdef object data, watch
     cdef list arrays, parts
     cdef const int64_t[::1] starts
-    cdef int64_t classes, lines, done, first, second  # the next pair
+    cdef int64_t classes, lines, done, adopted, first, second  # the next pair
     cdef bint may_keep_weights
-    cdef readonly object problems, primal_weights
+    cdef readonly object problems, primal_weights, wanted
     cdef readonly int64_t cache_hits, cache_misses, kernel_evaluations
 
-    def __init__(self, data, settings, members, starts, start, may_keep_weights):
+    def __init__(self, data, settings, members, starts, start, may_keep_weights, wanted):
         Call.__init__(self, settings.threads)
         self.settings = svmc_settings(
             FORMULATIONS.index(settings.formulation), settings.C, settings.nu, settings.epsilon,
@@ -197,6 +204,8 @@ cdef class Solver(Call):
         require(self.lines < 2**15 and (targets is None or self.classes == 1), "classes and targets")
         self.problems = np.zeros(svmc_functions(self.classes, self.lines), RECORD)
         self.primal_weights = {}
+        self.wanted = np.ones(len(self.problems), np.bool_) if wanted is None else wanted
+        require(self.wanted.shape == self.problems.shape, "problems and their mask")
         cdef svmc_problems *p = &self.shared
         p.kernel, p.nonzeros, p.matrix.rows = kernel_from(data.kernel), data.nonzeros, len(data.weights)
         if data.remote:
@@ -220,7 +229,27 @@ cdef class Solver(Call):
         return self.exception is not None
 
     def show_progress(self):
-        self.watch(dict(self.progress, problems_done=self.done + self.progress.problems_done))
+        done = self.done + self.adopted + self.progress.problems_done
+        self.watch(dict(self.progress, problems_done=done))
+
+    def solved(self):
+        """What `adopt` takes."""
+        numbers = np.flatnonzero(self.wanted)
+        return Solved(numbers, self.problems[numbers], *map(np.concatenate, zip(*self.parts)), self.primal_weights,
+                      (self.cache_hits, self.cache_misses, self.kernel_evaluations))
+
+    def adopt(self, solved, watch):
+        """Take some problems' solutions from another solver, before any `run`."""
+        self.problems[solved.numbers], self.wanted[solved.numbers] = solved.records, False
+        self.parts.append((solved.lines, solved.rows, solved.values))
+        self.primal_weights.update(solved.weights)
+        self.cache_hits += solved.counts[0]
+        self.cache_misses += solved.counts[1]
+        self.kernel_evaluations += solved.counts[2]
+        self.adopted += len(solved.numbers)
+        if watch:
+            self.watch = watch
+            self.show_progress()
 
     def run(self, int64_t end, double seconds, watch):
         """Solve the problems up to number `end`."""
@@ -229,6 +258,7 @@ cdef class Solver(Call):
         cdef int64_t[::1] numbers = np.empty(end - self.done, np.int64)
         cdef int64_t[::1] spans = np.empty(4 * numbers.shape[0], np.int64)
         cdef int32_t[::1] lines = np.empty(2 * numbers.shape[0], np.int32)
+        cdef const unsigned char[::1] wanted = self.wanted.view(np.uint8)
         cdef svmc_problems p = self.shared
         cdef int64_t number, at, side, own, total = 0
         for number in range(self.done, end):
@@ -241,9 +271,10 @@ cdef class Solver(Call):
             has_first = spans[4 * p.count] < spans[4 * p.count + 1]
             has_second = spans[4 * p.count + 2] < spans[4 * p.count + 3]
             # A class without weight loses every one of its pairs, by a constant.
-            records[number].intercept = has_first - has_second
-            numbers[p.count] = number
-            p.count += has_first and (has_second or self.classes == 1)
+            if wanted[number]:
+                records[number].intercept = has_first - has_second
+                numbers[p.count] = number
+                p.count += has_first and (has_second or self.classes == 1)
             self.second += 1
             if self.classes == 1:
                 self.second = 1
@@ -293,6 +324,7 @@ cdef class Solver(Call):
             total += r.support_count
         self.parts.append((line_of, rows, values))
         if watch:
+            self.adopted -= np.count_nonzero(~self.wanted[self.done : end])
             self.progress.problems_done = np.count_nonzero(self.problems["status"][self.done : end] == 0)
             self.show_progress()
         self.done = end

@@ -41,11 +41,12 @@ def _solver_bar(title: str, n_problems: int) -> Iterator[Callable[[dict[str, Any
 
     def watch(now: dict[str, Any]) -> None:
         nonlocal worst, done
-        if now["tolerance"] > 0:
+        done, figures = max(done, now["problems_done"]), {}
+        if now["tolerance"] > 0:  # a solve has begun
             left = math.log(max(now["violation"] / now["tolerance"], 1))
             worst = max(worst, left)
             done = max(done, now["problems_done"] + (1 - left / worst if worst else 0))
-        figures = {"violation": f"{now['violation']:.2g}", "tol": f"{now['tolerance']:.2g}"}
+            figures = {"violation": f"{now['violation']:.2g}", "tol": f"{now['tolerance']:.2g}"}
         if n_problems > 1:
             figures = {"solved": f"{now['problems_done']:,}/{n_problems:,}"} | figures
         else:

@@ -2,7 +2,9 @@
 
 import math
 import time
+from contextlib import closing
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,8 +72,13 @@ def rows_by_class(data: TrainingSet) -> tuple[NDArray[np.int32], Indices]:
     return members.take(labels.argsort(kind="stable")), starts
 
 
-def _start_from(last: KernelModel, data: TrainingSet, C: float) -> tuple[Floats, Indices]:
-    """The coefficients to start from, and each row's column among them. Rows match by position.
+class Start(NamedTuple):
+    coefficients: Floats
+    columns: Indices  # each row's column among them, or -1
+
+
+def _start_from(last: KernelModel, data: TrainingSet, C: float) -> Start:
+    """The coefficients to start from. Rows match by position.
 
     When C changes, coefficients at their bound tend to stay there. The others are left alone:
     scaling them too scales the whole decision function, which is a worse start than zero.
@@ -82,24 +89,39 @@ def _start_from(last: KernelModel, data: TrainingSet, C: float) -> tuple[Floats,
     if last.C and last.C != C and 0 < C / last.C <= _FURTHEST_C:
         bounds = min(last.C, 1e100) * data.weights.take(last.support, mode="clip") * (1 - 1e-9)
         coefficients = np.where(abs(coefficients) >= bounds, C / last.C, 1) * coefficients
-    return coefficients, columns
+    return Start(coefficients, columns)
+
+
+def _may_keep_weights(data: TrainingSet) -> bool:
+    width = data.X.shape[1] if data.kernel.name == "linear" else math.inf
+    return width <= core.MOST_PRIMAL_FEATURES and width * data.n_problems <= _MOST_WEIGHTS
+
+
+def run_solver(
+    data: TrainingSet, settings: Settings, start: Start | None, wanted: Any = None
+) -> core.Solver:
+    """Solve all the problems, or those that the mask `wanted` marks."""
+    deadline, total = time.monotonic() + settings.max_time, data.n_problems
+    may_keep_weights = _may_keep_weights(data) and not data.remote
+    solver = core.Solver(data, settings, *rows_by_class(data), start, may_keep_weights, wanted)
+    with solver_progress(settings, total) as watch:
+        # Only a single solver can pass the time that one problem leaves on to the others.
+        if data.remote and data.classes is not None and total > 1 and math.isinf(deadline):
+            with closing(data.remote.solve_small_pairs(data, settings, start)) as results:
+                for solved in results:
+                    solver.adopt(solved, watch)
+        for batch in batches(total, 1, _PROBLEMS_AT_ONCE):
+            share = (batch.stop - batch.start) / (total - batch.start)
+            solver.run(batch.stop, (deadline - time.monotonic()) * share, watch)
+    return solver
 
 
 def solve(data: TrainingSet, settings: Settings, last: KernelModel | None = None) -> Fit:
     """Start from the `last` model, if it has as many classes or targets."""
-    deadline = time.monotonic() + settings.max_time
-    members, starts = rows_by_class(data)
-    n_classes = len(starts) - 1
-    total = data.n_problems
-    resumes = last and (len(last.counts), len(last.intercepts)) == (n_classes, total)
+    n_classes = 1 if data.classes is None else len(data.classes)
+    resumes = last and (len(last.counts), len(last.intercepts)) == (n_classes, data.n_problems)
     start = _start_from(last, data, settings.C) if last and resumes else None
-    width = data.X.shape[1] if data.kernel.name == "linear" and not data.remote else math.inf
-    may_keep_weights = width <= core.MOST_PRIMAL_FEATURES and width * total <= _MOST_WEIGHTS
-    solver = core.Solver(data, settings, members, starts, start, may_keep_weights)
-    with solver_progress(settings, total) as watch:
-        for batch in batches(total, 1, _PROBLEMS_AT_ONCE):
-            share = (batch.stop - batch.start) / (total - batch.start)
-            solver.run(batch.stop, (deadline - time.monotonic()) * share, watch)
+    solver = run_solver(data, settings, start)
     support, counts, coefficients = solver.take_support()
     has_C = settings.formulation not in ("nu_svc", "one_class")
     vectors = np.empty((0, 0))
@@ -121,10 +143,10 @@ def solve(data: TrainingSet, settings: Settings, last: KernelModel | None = None
         data.classes,
         C=float(settings.C) if has_C else None,
     )
-    if data.remote and data.kernel.name == "linear":  # whose rows were centred
+    if data.remote and data.kernel.name == "linear":  # whose spread rows were centred
         shifts = to_dense(model.linear_weights()) @ data.remote.layout.centre
-        model = replace(model, intercepts=intercepts - shifts)
-    if solver.primal_weights:
+        model = replace(model, intercepts=intercepts - shifts * solver.wanted)
+    if solver.primal_weights and _may_keep_weights(data):
         weights = np.array(to_dense(model.linear_weights()))
         for function, row in solver.primal_weights.items():
             weights[function] = row
