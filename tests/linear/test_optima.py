@@ -146,18 +146,28 @@ def test_l1_weights_are_exactly_zero_where_they_should_be(density):
 
 
 @pytest.mark.parametrize("intercept", INTERCEPTS, ids=str)
-@pytest.mark.parametrize("first_column", [None, 3, "years"])
+@pytest.mark.parametrize("first_column", [None, (3, 4), (2000, 2020), (2_000_000, 2_020_000)])
 def test_l1_on_word_counts(intercept, first_column):
     """Frequent words are close to multiples of the constant, and the first column may be one."""
     rng = np.random.default_rng(0)
     X = rng.poisson(5 / np.arange(1, 2001), (600, 2000)).astype(float)
     scores = X[:, 5:] @ rng.normal(size=(1995, 3)) + rng.normal(size=(600, 3))
     if first_column:
-        X[:, 0] = rng.integers(2000, 2020, 600) if first_column == "years" else first_column
+        X[:, 0] = rng.integers(*first_column, 600)
     X, y, weights = sp.csr_array(X), scores.argmax(axis=1), rng.choice([0, 1, 3.0], 600)
     model = LinearSVC(penalty="l1", C=0.1, **intercept).fit(X, y, weights)
     assert_keeps_its_promise(model, X, y, weights)
     assert model.fit_report_.n_iter <= 25
+
+
+@pytest.mark.parametrize("intercept", INTERCEPTS, ids=str)
+def test_l1_where_the_rows_are_separated(intercept):
+    """The solve starts with a heavier penalty, of which nothing may remain."""
+    X, y = sample(300, 2000, 3, 0.02)
+    X = sp.csr_array(X)
+    model = LinearSVC(penalty="l1", C=100, **intercept).fit(X, y)
+    assert_keeps_its_promise(model, X, y)
+    assert model.score(X, y) == 1
 
 
 @pytest.mark.parametrize("intercept", INTERCEPTS, ids=str)

@@ -8,7 +8,7 @@
 #include "linear/svm/quadratic_lasso.h"
 #include "linear/svm/search.h"
 
-enum { SWEEPS_IN_A_ROUND = 4, MOST_PRODUCTS = 50, MOST_HALVINGS = 8 };
+enum { SWEEPS_IN_A_ROUND = 4, MOST_PRODUCTS = 20, MOST_HALVINGS = 8 };
 /* A column is left as it is if less than this share of its curvature would remain. */
 static const double LEAST_REMAINDER = 1e-6;
 
@@ -57,9 +57,9 @@ static double sweep(const column_lasso *q, uint64_t *random)
         double next = l1_minimiser(x, gradient - lean * pivot_slope,
                                    q->curvatures[j] - lean * overlap, q->penalties[j]);
         double fall = lean * (next - x);
-        if (q->penalties[pivot] > 0 && fall != 0 && fall / q->x[pivot] >= 1) { /* past zero */
-            next = l1_minimiser(x, gradient, q->curvatures[j], q->penalties[j]);
-            fall = 0;
+        if (q->penalties[pivot] > 0 && fall != 0 && fall / q->x[pivot] >= 1) {
+            fall = q->x[pivot]; /* which stops at zero */
+            next = x + fall / lean;
         }
         if (visit >= 0)
             worst = MAX(worst, l1_violation(x, gradient, q->penalties[j]));
@@ -72,7 +72,7 @@ static double sweep(const column_lasso *q, uint64_t *random)
         pending -= fall;
     }
     add_column(q, pivot, pending, q->scores);
-    return worst;
+    return MAX(worst, l1_violation(q->x[pivot], pivot_gradient, q->penalties[pivot]));
 }
 
 typedef struct {

@@ -9,8 +9,14 @@
 #include "linear/svm/column_lasso.h"
 #include "linear/svm/quadratic_lasso.h"
 
-enum { FEWEST_NEWCOMERS = 200, GROWTH = 3, FEW_SWEEPS = 3, MOST_PASSES = 1000 };
+enum { FEWEST_NEWCOMERS = 200, GROWTH = 3, FIRST_VIOLATORS = 400, MOST_PASSES = 1000 };
 static const double INNER_ACCURACY = 0.1; /* of the largest violation */
+/* The penalty falls quickly while the support is this share of the curved rows. After that it falls
+ * slowly, and only when a step has gained less than this share of the objective. */
+static const double SMALL_SUPPORT = 0.125, STAGE_ACCURACY = 0.01;
+static const double QUICK_FALL = 10, SLOW_FALL = 2;
+/* Of the first factor on the penalty. A problem that needs a lighter one is easy without it. */
+static const double LIGHTEST_START = 30, HEAVIEST_START = 1e6;
 
 typedef struct {
     double violation;
@@ -18,9 +24,8 @@ typedef struct {
 } candidate;
 
 struct lasso {
-    int64_t count; /* of columns in the working set */
-    int64_t last_support;
-    bool is_growing; /* violators were left out, so this model need not be solved well */
+    int64_t count;   /* of columns in the working set */
+    int64_t support; /* the weights that were not zero when it was chosen */
     candidate *chosen;
     int32_t *columns, *places, *order;
     double *x, *moved, *gradient, *penalties, *work, *scores;
@@ -50,24 +55,49 @@ static int by_violation(const void *left, const void *right)
     return a != b ? (a < b) - (a > b) : by_column(left, right);
 }
 
+/* Lists the support and the violators, worst first, and returns their number. */
+static int64_t rank_columns(problem *p)
+{
+    struct lasso *l = p->lasso;
+    int64_t count = 0;
+    for (int32_t column = 0; column < p->d->size; column++) {
+        double violation =
+            l1_violation(p->weights[column], p->gradient[column], penalty_of(p, column));
+        if (violation > 0 || p->weights[column] != 0)
+            l->chosen[count++] = (candidate){violation, column};
+    }
+    qsort(l->chosen, (size_t)count, sizeof *l->chosen, by_violation);
+    return count;
+}
+
+/* Continuation. A solve from zero starts with a heavier penalty, and lightens it step by step. Else
+ * the support of a nearly separable problem would outgrow the curved rows, where steps crawl. */
+static void set_penalty(problem *p)
+{
+    const struct lasso *l = p->lasso;
+    double loss = p->sums.loss + p->held_loss;
+    if (!p->report.newton_steps && !l->support) {
+        int64_t first = MIN(FIRST_VIOLATORS, 10 + (int64_t)p->sums.count / 20);
+        if (rank_columns(p) > first && l->chosen[first].violation > LIGHTEST_START)
+            p->penalty = MIN(1 + l->chosen[first].violation, HEAVIEST_START);
+    } else if ((double)l->support < SMALL_SUPPORT * p->sums.count) {
+        p->penalty = MAX(p->penalty / QUICK_FALL, 1);
+    } else if (p->decrement <
+               STAGE_ACCURACY * (loss + p->penalty * (svmc_problem_objective(p) - loss))) {
+        p->penalty = MAX(p->penalty / SLOW_FALL, 1);
+    }
+}
+
 /* Lists the support and the worst violators. If they exceed `most` columns or `most_entries`
  * non-zeros, the worst of both kinds are taken, and the others wait for a later step. */
 static void choose_columns(problem *p, int64_t most, double most_entries)
 {
     struct lasso *l = p->lasso;
-    int64_t count = 0, support = 0;
-    for (int32_t column = 0; column < p->d->size; column++) {
-        double violation =
-            l1_violation(p->weights[column], p->gradient[column], penalty_of(p, column));
-        support += p->weights[column] != 0;
-        if (violation > 0 || p->weights[column] != 0)
-            l->chosen[count++] = (candidate){violation, column};
-    }
-    if (!p->report.newton_steps) { /* the copy may be of another problem, with other costs */
-        l->last_support = -1;
-        l->copy.slope = 0;
-    }
-    qsort(l->chosen, (size_t)count, sizeof *l->chosen, by_violation);
+    l->support = 0;
+    for (int32_t column = 0; column < p->d->size; column++)
+        l->support += p->weights[column] != 0;
+    set_penalty(p);
+    int64_t count = rank_columns(p), support = l->support;
     int64_t newcomers =
         MIN(MAX(FEWEST_NEWCOMERS, GROWTH * support), 10 + (int64_t)p->sums.count / 6);
     if (support < most)
@@ -82,9 +112,6 @@ static void choose_columns(problem *p, int64_t most, double most_entries)
             break;
         l->chosen[l->count++] = l->chosen[at];
     }
-    l->is_growing = newcomers < 0 && support < p->sums.count / 4 &&
-                    support > l->last_support + l->last_support / 10;
-    l->last_support = support;
     qsort(l->chosen, (size_t)l->count, sizeof *l->chosen, by_column);
 }
 
@@ -114,7 +141,7 @@ static double gather(problem *p)
  * curved rows. */
 static bool support_fits(const problem *p)
 {
-    return 1.2 * MIN((double)p->lasso->last_support, p->sums.count) <
+    return 1.2 * MIN((double)p->lasso->support, p->sums.count) <
            (double)largest_order(p->fit, HESSIAN_CELL_BYTES);
 }
 
@@ -148,7 +175,7 @@ static bool descend_on_columns(problem *p, double tolerance)
         .scores = l->scores,
         .image = p->active.rate,
         .tolerance = tolerance,
-        .most_passes = l->is_growing ? FEW_SWEEPS : most,
+        .most_passes = most,
         .pass_cycles = pass_cycles,
         .deadline = p->fit->deadline,
     });
@@ -195,6 +222,8 @@ void svmc_lasso_direction(problem *p)
     if (!reserve(p) || (!takes_all && !svmc_measure_columns(p, &p->lasso->copy)))
         return;
     struct lasso *l = p->lasso;
+    if (!p->report.newton_steps) /* any copy is of another problem, with other costs */
+        l->copy.slope = 0;
     if (p->d->peers && p->method == BY_DIAGONAL) /* which would need whole columns */
         p->method = BY_HESSIAN;
     if (takes_all) {

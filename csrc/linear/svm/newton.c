@@ -258,6 +258,7 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
     for (double reach = FIRST_REACH * (2 - p->shape.squared), movement = 0;;) {
         step_taken step = follow_direction(p, find_direction(p));
         p->report.newton_steps++;
+        p->decrement = step.decrement;
         if (!pool_survives(p->d->threads, &p->memory))
             return;
         movement = MAX(step.movement, movement * MOVEMENT_DECAY);

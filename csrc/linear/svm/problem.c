@@ -59,6 +59,7 @@ void svmc_problem_start(problem *p, int64_t model)
                       loss->squared,
                       loss->regression};
     p->lower_bound = 0;
+    p->penalty = 1;
     p->hessian_is_valid = false;
     memset(p->active.anchor, 0, (size_t)p->d->X.rows * sizeof(double));
     memset(p->counted, 0, (size_t)p->d->X.rows);

@@ -68,6 +68,8 @@ typedef struct {
     double room;   /* how much further scores may move before rows out of play could matter */
     double cycles; /* spent since all rows were last evaluated */
     struct lasso *lasso;
+    double penalty; /* the factor on the penalty that steps suppose: 1, unless lasso.c raises it */
+    double decrement; /* of the last step */
 } problem;
 
 /* ---- problem.c ---- */
@@ -75,7 +77,7 @@ typedef struct {
 /* The weight of a coordinate in the penalty. */
 static inline double penalty_of(const problem *p, int64_t column)
 {
-    return column < p->d->size - 1 || !p->fit->svm->free_intercept;
+    return column < p->d->size - 1 || !p->fit->svm->free_intercept ? p->penalty : 0;
 }
 
 /* The coordinates that have one come first. */
