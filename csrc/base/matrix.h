@@ -3,6 +3,12 @@
 
 #include "runtime.h"
 
+/* The two halves of svmc_check_csr. The second needs sound offsets, and reads rows `first` to
+ * `end` - 1, whose indices have 64 bits if `wide`. */
+bool svmc_has_sound_offsets(const svmc_matrix *matrix, int64_t stored);
+svmc_csr_form svmc_check_indices(const svmc_matrix *matrix, bool wide, bool checks_order,
+                                 int64_t first, int64_t end);
+
 static inline double matrix_value(const svmc_matrix *matrix, int64_t at)
 {
     return matrix->single ? ((const float *)matrix->values)[at]

@@ -63,7 +63,7 @@ cdef class Matrix:
         self.c.indptr = <const int64_t *>hold(self.arrays, X.indptr, np.int64)
         self.c.indices = <const int32_t *>hold(self.arrays, indices, np.int32)
         form = SVMC_CSR_MALFORMED
-        if X.indptr.shape == (self.c.rows + 1,) and X.indptr[0] == 0:
+        if X.indptr.shape == (self.c.rows + 1,):
             form = svmc_check_csr(&self.c, min(values.size, indices.size))
         if form == SVMC_CSR_MALFORMED:
             raise ValueError(MALFORMED)

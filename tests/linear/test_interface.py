@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 import svmcache
 from svmcache import LinearSVC
+from svmcache._engine import bridge, linear_core
 
 each_form = pytest.mark.parametrize("form", FORMS)
 X, Y = sample(120, 6)
@@ -123,6 +124,18 @@ def test_malformed_sparse_rows_are_refused(dtype):
                 model.fit(rows, Y)
             with pytest.raises(ValueError, match="malformed"):
                 model.predict(rows)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_the_order_of_indices_is_judged_within_each_row(dtype):
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        rows = [rng.integers(6, size=size) for size in rng.integers(3, size=5)]
+        indices, indptr = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+        matrix = with_indices(sp.csr_array((np.ones(len(indices)), indices, indptr), (5, 6)), dtype)
+        repeats = any(len(set(row)) < len(row) for row in rows)
+        assert linear_core.repeats_an_index(matrix, 1) == repeats
+        assert_array_equal(bridge.canonical(matrix).indices, np.hstack(list(map(np.unique, rows))))
 
 
 @pytest.mark.parametrize(

@@ -73,8 +73,6 @@ typedef struct {
     /* One sparse row against `count` models, without the constant. */
     void (*scores)(const design *d, int64_t row, const double *weights, int64_t count,
                    bool by_column, double *out);
-    /* Whether all of a row's indices are in range, and whether they rise. */
-    bool (*in_range)(const design *d, int64_t row, bool *rising);
     /* Adds the loss, the slack and the count of curved rows after the move. `changes` gets the
      * change in each cost * dual. */
     void (*move)(const active_rows *a, int64_t first, int count, const move *m, double *changes,

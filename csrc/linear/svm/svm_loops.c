@@ -213,28 +213,6 @@ static void scores(const design *d, int64_t row, const double *weights, int64_t 
         scores_of((storage){1, 0}, d, row, weights, count, by_column, out);
 }
 
-#define SCAN_INDICES(type, start) \
-    do { \
-        const type *indices = (const type *)(const void *)(start); \
-        for (int64_t at = first; at < end; at++) \
-            outside |= indices[at] >= (type)d->X.columns; \
-        for (int64_t at = first + 1; rising && at < end; at++) \
-            falls |= indices[at] <= indices[at - 1]; \
-    } while (0)
-
-static bool in_range(const design *d, int64_t row, bool *rising)
-{
-    int64_t first = d->X.indptr[row], end = d->X.indptr[row + 1];
-    int outside = 0, falls = 0;
-    if (d->wide)
-        SCAN_INDICES(uint64_t, d->X.indices - (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__));
-    else
-        SCAN_INDICES(uint32_t, d->X.indices);
-    if (rising)
-        *rising = !falls;
-    return !outside;
-}
-
 INLINE vec only(ivec mask, vec value) { return (vec)(mask & (ivec)value); }
 INLINE vec times_sign_of(vec value, vec sign)
 {
@@ -412,4 +390,4 @@ static void descend(const design *d, const active_rows *a, int64_t first, int64_
 }
 
 DEFINE_LOOPS(svm_loops, svm) = {dots,   add,      square,    entries, class_dots, class_add, project,
-                                scores, in_range, move_rows, probe,   descend};
+                                scores, move_rows, probe,   descend};
