@@ -15,6 +15,7 @@ from clusters import local_cluster
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import ESTIMATORS, assert_optimal, curved, problem_for, values
 from sklearn.base import clone
+from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from svmcache import SVC, SVR, LinearSVC, LinearSVR, NuSVC
@@ -129,6 +130,16 @@ def test_small_pairs_of_classes_are_solved_whole(
     cold = model.fit_report_.n_iter
     assert model.fit(spread(client, X), y, weights).fit_report_.n_iter <= cold / 10
     assert not leftovers(client)
+
+
+def test_a_linear_kernel_on_raw_columns_keeps_its_weights(client):
+    X, y = load_wine(return_X_y=True)
+    X[:, -1] *= 1e5
+    model = SVC(kernel="linear", C=100, decision_function_shape="ovo")
+    local = clone(model).fit(X, y)
+    assert local.to_model().weights is not None
+    model.fit(spread(client, X), y)
+    assert_allclose(model.decision_function(X), local.decision_function(X), atol=0.02)
 
 
 def test_a_warm_start_that_knows_none_of_a_tasks_rows(client):

@@ -64,7 +64,11 @@ def _solve_task(
 
 
 def solve_small_pairs(
-    row_values: int, data: TrainingSet, settings: Settings, start: Start | None
+    row_values: int,
+    data: TrainingSet,
+    settings: Settings,
+    start: Start | None,
+    may_keep_weights: bool,
 ) -> Iterator[Solved]:
     """Yield each task's pairs as it ends, in the numbering of the whole fit."""
     assert data.labels is not None
@@ -91,11 +95,10 @@ def solve_small_pairs(
             own_start = Start(np.ascontiguousarray(values), columns)
         first, second = class_pairs(len(classes))
         wanted = (first < task.split) & (second >= task.split) | (task.split == 0)
+        arguments = data.kernel, fields, settings, own_start, may_keep_weights, wanted
         slot = free_slots.get()
         try:
-            found = data.X.on_one_worker(
-                slot, rows, _solve_task, data.kernel, fields, settings, own_start, wanted
-            )
+            found = data.X.on_one_worker(slot, rows, _solve_task, *arguments)
         finally:
             free_slots.put(slot)
         numbers = pair_number(len(starts) - 1, classes[first], classes[second])

@@ -92,22 +92,22 @@ def _start_from(last: KernelModel, data: TrainingSet, C: float) -> Start:
     return Start(coefficients, columns)
 
 
-def _may_keep_weights(data: TrainingSet) -> bool:
-    width = data.X.shape[1] if data.kernel.name == "linear" else math.inf
-    return width <= core.MOST_PRIMAL_FEATURES and width * data.n_problems <= _MOST_WEIGHTS
-
-
 def run_solver(
-    data: TrainingSet, settings: Settings, start: Start | None, wanted: Any = None
+    data: TrainingSet,
+    settings: Settings,
+    start: Start | None,
+    may_keep_weights: bool,
+    wanted: Any = None,
 ) -> core.Solver:
     """Solve all the problems, or those that the mask `wanted` marks."""
     deadline, total = time.monotonic() + settings.max_time, data.n_problems
-    may_keep_weights = _may_keep_weights(data) and not data.remote
-    solver = core.Solver(data, settings, *rows_by_class(data), start, may_keep_weights, wanted)
+    keeps = may_keep_weights and not data.remote
+    solver = core.Solver(data, settings, *rows_by_class(data), start, keeps, wanted)
     with solver_progress(settings, total) as watch:
         # Only a single solver can pass the time that one problem leaves on to the others.
         if data.remote and data.classes is not None and total > 1 and math.isinf(deadline):
-            with closing(data.remote.solve_small_pairs(data, settings, start)) as results:
+            results = data.remote.solve_small_pairs(data, settings, start, may_keep_weights)
+            with closing(results):
                 for solved in results:
                     solver.adopt(solved, watch)
         for batch in batches(total, 1, _PROBLEMS_AT_ONCE):
@@ -121,7 +121,9 @@ def solve(data: TrainingSet, settings: Settings, last: KernelModel | None = None
     n_classes = 1 if data.classes is None else len(data.classes)
     resumes = last and (len(last.counts), len(last.intercepts)) == (n_classes, data.n_problems)
     start = _start_from(last, data, settings.C) if last and resumes else None
-    solver = run_solver(data, settings, start)
+    width = data.X.shape[1] if data.kernel.name == "linear" else math.inf
+    weights_fit = width <= core.MOST_PRIMAL_FEATURES and width * data.n_problems <= _MOST_WEIGHTS
+    solver = run_solver(data, settings, start, weights_fit)
     support, counts, coefficients = solver.take_support()
     has_C = settings.formulation not in ("nu_svc", "one_class")
     vectors = np.empty((0, 0))
@@ -146,7 +148,7 @@ def solve(data: TrainingSet, settings: Settings, last: KernelModel | None = None
     if data.remote and data.kernel.name == "linear":  # whose spread rows were centred
         shifts = to_dense(model.linear_weights()) @ data.remote.layout.centre
         model = replace(model, intercepts=intercepts - shifts * solver.wanted)
-    if solver.primal_weights and _may_keep_weights(data):
+    if solver.primal_weights:
         weights = np.array(to_dense(model.linear_weights()))
         for function, row in solver.primal_weights.items():
             weights[function] = row
