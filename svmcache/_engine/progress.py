@@ -41,14 +41,15 @@ def _solver_bar(title: str, n_problems: int) -> Iterator[Callable[[dict[str, Any
 
     def watch(now: dict[str, Any]) -> None:
         nonlocal worst, done
-        done, figures = max(done, now["problems_done"]), {}
-        if now["tolerance"] > 0:  # a solve has begun
+        done = max(done, now["problems_done"])
+        if has_begun := now["tolerance"] > 0:
             left = math.log(max(now["violation"] / now["tolerance"], 1))
             worst = max(worst, left)
             done = max(done, now["problems_done"] + (1 - left / worst if worst else 0))
-            figures = {"violation": f"{now['violation']:.2g}", "tol": f"{now['tolerance']:.2g}"}
-        if n_problems > 1:
-            figures = {"solved": f"{now['problems_done']:,}/{n_problems:,}"} | figures
+        figures = {"violation": f"{now['violation']:.2g}", "tol": f"{now['tolerance']:.2g}"}
+        if n_problems > 1:  # on a cluster, other solvers may be solving them all
+            solved = {"solved": f"{now['problems_done']:,}/{n_problems:,}"}
+            figures = solved | figures if has_begun else solved
         else:
             figures["active_rows"] = f"{now['active_rows']:,}"
         if hits := now["cache_hits"]:
