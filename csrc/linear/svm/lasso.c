@@ -80,6 +80,8 @@ static void set_penalty(problem *p)
         int64_t first = MIN(FIRST_VIOLATORS, 10 + (int64_t)p->sums.count / 20);
         if (rank_columns(p) > first && l->chosen[first].violation > LIGHTEST_START)
             p->penalty = MIN(1 + l->chosen[first].violation, HEAVIEST_START);
+    } else if (p->penalty == 1) {
+        return;
     } else if ((double)l->support < SMALL_SUPPORT * p->sums.count) {
         p->penalty = MAX(p->penalty / QUICK_FALL, 1);
     } else if (p->decrement <
