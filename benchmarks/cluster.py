@@ -33,6 +33,7 @@ WORKLOADS = {
     "linear": Workload(generated(5_000_000, 50), "dense", "LinearSVC"),
 }
 CHUNKS = 8
+REPEATS, LONG_FIT_SECONDS = 5, 15  # a longer local fit runs once
 # What the projection assumes: a network of 10 Gbit/s, and workers of one thread.
 BYTES_A_SECOND, PROJECTED_WORKERS = 1.25e9, (8, 64)
 
@@ -117,6 +118,18 @@ def on_cluster(model: Any, X: Any, y: Any, workers: int) -> tuple[float, Traffic
             return seconds_of(lambda: model.fit(rows, y)), traffic, trip
 
 
+def run_each(name: str, model: Any, X: Any, y: Any) -> list[tuple[Any, ...]]:
+    """On one thread, on one worker and on two. Each result begins with its seconds."""
+    local = clone(model).set_params(n_jobs=1).fit(X, y).fit_report_
+    runs: list[tuple[Any, ...]] = [(local.seconds,)]
+    for workers in (1, 2):
+        runs.append(on_cluster(model, X, y, workers))
+        report = model.fit_report_
+        if report.status != "converged" or abs(report.objective / local.objective - 1) > 1e-4:
+            raise SystemExit(f"{name}: the cluster gave {report}, and one machine {local}.")
+    return runs
+
+
 def projected(seconds: float, traffic: Traffic, trip: float, workers: int) -> float:
     """From a fit on one worker: only the workers' share of the time is divided."""
     parallel = traffic.waiting - traffic.trips * trip
@@ -136,20 +149,19 @@ def main() -> None:
         workload = WORKLOADS[name]
         X, y = workload.load(options.data)
         model = getattr(svmcache, workload.estimator)(**workload.params)
-        local = clone(model).set_params(n_jobs=1).fit(X, y).fit_report_
-        runs = []
-        for workers in (1, 2):
-            runs.append(on_cluster(model, X, y, workers))
-            report = model.fit_report_
-            if report.status != "converged" or abs(report.objective / local.objective - 1) > 1e-4:
-                raise SystemExit(f"{name}: the cluster gave {report}, and one machine {local}.")
-        (one, alone, trip), (two, traffic, _) = runs
+        repeats = [run_each(name, model, X, y)]
+        while len(repeats) < REPEATS and repeats[0][0][0] < LONG_FIT_SECONDS:
+            repeats.append(run_each(name, model, X, y))
+        (local,), (one, alone, trip), (two, traffic, _) = (
+            sorted(runs, key=lambda run: run[0])[len(runs) // 2]
+            for runs in zip(*repeats, strict=True)
+        )
         times.append(
             [
                 name,
-                *map(figure, (local.seconds, one, two)),
-                f"{one / local.seconds:.2f}",
-                f"{local.seconds / two:.2f}",
+                *map(figure, (local, one, two)),
+                f"{one / local:.2f}",
+                f"{local / two:.2f}",
             ]
         )
         if not traffic.rounds:  # every pair of classes was solved whole

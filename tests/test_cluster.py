@@ -17,8 +17,12 @@ from samples import ESTIMATORS, assert_optimal, curved, problem_for, values
 from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import rbf_kernel
 
 from svmcache import SVC, SVR, LinearSVC, LinearSVR, NuSVC
+from svmcache._engine import core
+from svmcache._engine.bridge import Matrix
+from svmcache._engine.kernels import Kernel
 from svmcache.momentum import MomentumSVR
 
 da = pytest.importorskip("dask.array")
@@ -130,6 +134,55 @@ def test_small_pairs_of_classes_are_solved_whole(
     cold = model.fit_report_.n_iter
     assert model.fit(spread(client, X), y, weights).fit_report_.n_iter <= cold / 10
     assert not leftovers(client)
+
+
+def one_long_pair(monkeypatch, density=1):
+    """Rows and labels. The pair waits for its helper, who could otherwise come too late."""
+    from svmcache._cluster.whole_fits import WholeFits
+
+    add_up, deadline = WholeFits._add_up, time.monotonic() + 30
+
+    def patient(self, whole, own, helpers):
+        while not helpers and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return add_up(self, whole, own, helpers)
+
+    monkeypatch.setattr(WholeFits, "_add_up", patient)
+    X, _, y = curved(30_000, 20, noise=2, density=density)
+    return X, np.where(np.arange(len(y)) < 50, 2, y == y[0])
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_an_idle_worker_helps_with_a_long_pair(client, monkeypatch, sparse):
+    X, y = one_long_pair(monkeypatch, 0.2 if sparse else 1)
+    X = sp.csr_array(X) if sparse else X
+    seen = kill_a_worker_at(monkeypatch, client, None, 0)
+    model, local = SVC().fit(spread(client, X), y), SVC().fit(X, y)
+    assert "_add_part" in seen and not leftovers(client)
+    assert model.fit_report_.objective == pytest.approx(local.fit_report_.objective, rel=1e-6)
+    assert_allclose(values(model, X[:200]), values(local, X[:200]), atol=0.02)
+
+
+def test_a_worker_killed_while_one_helps_another(client, monkeypatch):
+    X, y = one_long_pair(monkeypatch)
+    seen = kill_a_worker_at(monkeypatch, client, "_add_part", 1)
+    report = SVC().fit(da.from_array(X, 1000), y).fit_report_
+    assert seen.count("describe") > 1 and not leftovers(client)
+    assert report.objective == pytest.approx(SVC().fit(X, y).fit_report_.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("mirrored", [0, 1, 90, 200])
+@pytest.mark.parametrize("count", [2, 3, 8])
+def test_the_parts_of_a_sum_make_the_whole(mirrored, count):
+    from svmcache._cluster.whole_fits import _Sum
+
+    rng = np.random.default_rng(0)
+    X, order, weights = rng.normal(size=(500, 3)), rng.permutation(500), rng.normal(size=200)
+    rows, columns = order[:200], np.append(order[:mirrored], order[450:])
+    layout = core.Layout(Kernel("rbf", gamma=0.3), Matrix(X), len(X), False)
+    parts = _Sum(False, rows, weights, columns, mirrored).split(count)
+    found = np.concatenate([layout.add_terms(1, *part)[0] for part in parts])
+    assert_allclose(found, rbf_kernel(X[columns], X[rows], 0.3) @ weights, atol=1e-12)
 
 
 def test_a_linear_kernel_on_raw_columns_keeps_its_weights(client):

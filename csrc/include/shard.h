@@ -92,3 +92,13 @@ svmc_error svmc_columns_block(const svmc_runtime *runtime, svmc_columns *columns
 /* Keeps the columns at these rising positions, and their part of the cache. */
 svmc_error svmc_columns_keep(const svmc_runtime *runtime, svmc_columns *columns,
                              const int32_t *positions, int64_t count);
+
+/* ---- Helpers ---- */
+
+/* A fit that has its rows may be given `helpers`, of which it uses only `answer` and `context`. It
+ * offers them each large SVMC_ADD_TERMS, and does it itself if they count no `evaluations`.
+ *
+ * This answers such a request, or some columns of it. The layout's sample must be all of the fit's
+ * rows, and must still exist. */
+svmc_error svmc_add_terms(const svmc_runtime *runtime, const svmc_layout *layout,
+                          svmc_request *request);

@@ -69,8 +69,9 @@ typedef struct svmc_remote svmc_remote; /* see shard.h */
 
 /* Problems over subsets of one matrix: the pairs of a multiclass fit, or a regression's targets. */
 typedef struct {
-    svmc_matrix matrix;        /* a callable kernel or `remote` needs only its `rows` */
-    const svmc_remote *remote; /* NULL, unless other processes hold the rows */
+    svmc_matrix matrix;         /* a callable kernel or `remote` needs only its `rows` */
+    const svmc_remote *remote;  /* NULL, unless other processes hold the rows */
+    const svmc_remote *helpers; /* NULL, unless others have copies of the rows: see shard.h */
     int64_t nonzeros;
     svmc_kernel kernel;
     const double *weights; /* by row */

@@ -28,6 +28,9 @@ bool svmc_rows_add_uncached(kernel_rows *k, bool single, const terms *t, const i
         add_linear(k, t, columns, count, sums);
         return true;
     }
+    if (k->data->helpers && isinf(deadline) && !t->negligible &&
+        svmc_helpers_add(k, single, t, columns, count, sums))
+        return true;
     sweep p = {.loops = tile_loops_for(k->threads->runtime.isa, single),
                .negligible = t->negligible};
     /* The columns are packed again for each batch, so with no clock to look at, batches are longer.

@@ -42,9 +42,10 @@ typedef struct {
 typedef struct {
     const layout *layout;
     svmc_matrix matrix;
-    const svmc_remote *remote; /* if not NULL, the values are elsewhere: see remote.h */
-    pool *threads;             /* of the call that placed them */
-    double *norms;             /* see feature_term; for a precomputed kernel, the diagonal */
+    const svmc_remote *remote;  /* if not NULL, the values are elsewhere: see remote.h */
+    const svmc_remote *helpers; /* if not NULL, they are offered large sums: see shard.h */
+    pool *threads;              /* of the call that placed them */
+    double *norms;              /* see feature_term; for a precomputed kernel, the diagonal */
     double *magnitudes; /* rounding typically moves K(x, z) by svmc_typical_roundoff times those of
                            x and z */
     double *error_scales;  /* see unit_roundoff */

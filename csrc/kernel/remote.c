@@ -15,24 +15,46 @@ packed_rows svmc_remote_rows(const svmc_remote *remote, layout *f, int64_t rows)
                          .error_scales = scales + 2 * rows};
 }
 
-static bool ask(kernel_rows *k, svmc_request request)
+/* Returns the request as it was answered. */
+static svmc_request ask(kernel_rows *k, svmc_request request)
 {
-    const svmc_remote *remote = k->data->remote;
+    const svmc_remote *remote = k->data->remote ? k->data->remote : k->data->helpers;
     if (!pool_failed(k->threads) && remote->answer(remote->context, &request))
         svmc_pool_fail(k->threads, SVMC_INTERRUPTED);
     k->status->hits += request.hits, k->status->misses += request.misses;
     k->status->evaluations += request.evaluations;
-    return !request.is_late;
+    return request;
+}
+
+static svmc_request sum_request(bool single, const terms *t, const int32_t *columns, int64_t count,
+                                double deadline, double *sums)
+{
+    return (svmc_request){SVMC_ADD_TERMS,
+                          .single = single,
+                          .column_count = count,
+                          .columns = columns,
+                          .sums = sums,
+                          .term_count = t->count,
+                          .rows = t->rows,
+                          .weights = t->weights,
+                          .mirrored = t->mirrored,
+                          .seconds = deadline - svmc_monotonic_seconds()};
 }
 
 bool svmc_remote_add(kernel_rows *k, bool single, const terms *t, const int32_t *columns,
                      int64_t count, double deadline, double *sums)
 {
     return !t->count || !count ||
-           ask(k, (svmc_request){SVMC_ADD_TERMS, .single = single, .column_count = count,
-                                 .columns = columns, .sums = sums, .term_count = t->count,
-                                 .rows = t->rows, .weights = t->weights, .mirrored = t->mirrored,
-                                 .seconds = deadline - svmc_monotonic_seconds()});
+           !ask(k, sum_request(single, t, columns, count, deadline, sums)).is_late;
+}
+
+bool svmc_helpers_add(kernel_rows *k, bool single, const terms *t, const int32_t *columns,
+                      int64_t count, double *sums)
+{
+    static const double WORTH_TWO_ROUND_TRIPS = 1e8; /* cycles on each thread */
+    double cycles = (double)(t->count * count) * value_cost(k->data->layout, single);
+    return cycles > WORTH_TWO_ROUND_TRIPS * svmc_pool_width(k->threads) &&
+           ask(k, sum_request(single, t, columns, count, INFINITY, sums)).evaluations > 0;
 }
 
 static svmc_request about_active_rows(kernel_matrix *K, svmc_request_kind kind)

@@ -9,6 +9,7 @@
 struct svmc_layout {
     scope memory;
     layout layout;
+    packed_rows sample;
 };
 
 /* Rows with scales and no values. `f` is to outlast them. */
@@ -20,3 +21,7 @@ bool svmc_remote_add(kernel_rows *k, bool single, const terms *t, const int32_t 
 void svmc_remote_block(kernel_matrix *K, const int32_t *positions, int count, void *block,
                        int64_t stride);
 void svmc_remote_update(kernel_matrix *K, const int32_t *ids, int count);
+
+/* Offers a sum to the helpers, if it is large. Returns whether they have added it. */
+bool svmc_helpers_add(kernel_rows *k, bool single, const terms *t, const int32_t *columns,
+                      int64_t count, double *sums);

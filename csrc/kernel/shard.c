@@ -2,6 +2,19 @@
 #include "kernel/remote.h"
 #include "kernel/sweep.h"
 
+static bool may_mirror(const svmc_request *r, bool single)
+{
+    return 0 <= r->mirrored && r->mirrored <= (single ? 0 : MIN(r->term_count, r->column_count));
+}
+
+static bool are_below(const int32_t *numbers, int64_t count, int64_t end)
+{
+    bool all = true;
+    for (int64_t at = 0; at < count; at++)
+        all &= 0 <= numbers[at] && numbers[at] < end;
+    return all;
+}
+
 svmc_error svmc_layout_create(const svmc_runtime *runtime, const svmc_matrix *sample,
                               int64_t all_rows, const svmc_kernel *kernel, bool may_shift,
                               svmc_layout **made)
@@ -14,12 +27,11 @@ svmc_error svmc_layout_create(const svmc_runtime *runtime, const svmc_matrix *sa
         return SVMC_NO_MEMORY;
     l->memory = own;
     pool threads;
-    packed_rows packed;
     svmc_profile profile;
     svmc_pool_open(&threads, runtime);
     svmc_matrix_profile(&threads, sample, &profile);
-    svmc_pack_sample(&packed, &l->layout, &l->memory, &threads, sample, profile.nonzeros, all_rows,
-                     kernel, may_shift);
+    svmc_pack_sample(&l->sample, &l->layout, &l->memory, &threads, sample, profile.nonzeros,
+                     all_rows, kernel, may_shift);
     svmc_error error = svmc_pool_close(&threads);
     if (error == SVMC_OK)
         *made = l;
@@ -120,12 +132,9 @@ svmc_error svmc_columns_add(const svmc_runtime *runtime, svmc_columns *c, const 
                             svmc_request *r)
 {
     kernel_rows *k = &c->rows;
-    bool is_valid = r->term_count == rows->rows && r->column_count == k->column_count &&
-                    r->mirrored <= MIN(r->term_count, r->column_count) &&
-                    !(r->mirrored && k->single);
-    for (int64_t at = 0; is_valid && r->kind == SVMC_UPDATE && at < r->term_count; at++)
-        is_valid = 0 <= r->rows[at] && r->rows[at] < k->keys;
-    if (!is_valid)
+    if (r->term_count != rows->rows || r->column_count != k->column_count ||
+        !may_mirror(r, k->single) ||
+        (r->kind == SVMC_UPDATE && !are_below(r->rows, r->term_count, k->keys)))
         return SVMC_BAD_ARGUMENT;
     scope memory = {0};
     packed_rows packed;
@@ -178,4 +187,25 @@ svmc_error svmc_columns_keep(const svmc_runtime *runtime, svmc_columns *c, const
     svmc_pool_open(&c->threads, runtime);
     svmc_rows_shrink(&c->rows, positions, count, NULL);
     return svmc_pool_close(&c->threads);
+}
+
+svmc_error svmc_add_terms(const svmc_runtime *runtime, const svmc_layout *l, svmc_request *r)
+{
+    packed_rows p = l->sample;
+    if (!may_mirror(r, r->single) || !are_below(r->rows, r->term_count, p.matrix.rows) ||
+        !are_below(r->columns, r->column_count, p.matrix.rows))
+        return SVMC_BAD_ARGUMENT;
+    pool threads;
+    kernel_rows k = {0};
+    kernel_status status = {TILED};
+    terms t = {r->term_count, (int32_t *)r->rows, .weights = (double *)r->weights,
+               .mirrored = r->mirrored};
+    svmc_pool_open(&threads, runtime);
+    p.threads = &threads, p.as_integers = p.integral;
+    svmc_rows_open(&k, &threads, &p, 0, 0, &status);
+    svmc_rows_add_uncached(&k, r->single, &t, r->columns, r->column_count, INFINITY, r->sums);
+    r->evaluations += status.evaluations;
+    rows_healthy(&k);
+    svmc_rows_close(&k);
+    return svmc_pool_close(&threads);
 }

@@ -134,6 +134,7 @@ static void run_problems(pool *threads, scope *memory, fit_job *job, const svmc_
         !RESERVE_ZEROS(&job->support->memory, job->support->lists, problems->count))
         return;
     svmc_use_integers(&p);
+    p.helpers = problems->helpers;
     /* Textbook SMO is asked for by name, and Newton's method costs hardly more than this search. */
     bool one_target = !problems->targets || problems->count == 1;
     if (settings->working_set_size != 2 && (!is_linear(&f) || f.sparse) && one_target && !p.remote)
@@ -212,7 +213,8 @@ svmc_error svmc_fit(const svmc_runtime *runtime, const svmc_problems *problems,
 
     pool threads;
     svmc_pool_open(&threads, runtime);
-    run_problems(&threads, &memory, &job, settings, progress);
+    if (problems->count)
+        run_problems(&threads, &memory, &job, settings, progress);
     pool_survives(&threads, &job.support->memory);
     svmc_error error = pool_finish(&threads, &memory);
     if (error == SVMC_OK)

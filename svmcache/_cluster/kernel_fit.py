@@ -1,6 +1,7 @@
 """A kernel fit's training set, where the rows stay on Dask workers."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from svmcache._engine import core
 from svmcache._engine.gamma import Profile
 from svmcache._engine.kernels import Kernel, TrainingSet, with_gamma
 from svmcache._engine.reports import Settings
-from svmcache._engine.rows import Floats, Rows, is_sparse
+from svmcache._engine.rows import Floats, Rows
 
 MAX_FEATURES = 2**26  # every process keeps a few numbers for each
 _SAMPLED_ROWS = 1024
@@ -64,6 +65,21 @@ def _scales(rows: DaskRows, packing: Packing) -> tuple[Floats, bool]:
     return scales, all(each[2] for each in found)
 
 
+def _pack(rows: DaskRows, kernel: Kernel, may_shift: bool) -> tuple[Packing, Floats]:
+    """Choose how rows are packed, and tell the workers. Return that, and the rows' scales."""
+    n_rows = rows.shape[0]
+    numbers = np.linspace(0, n_rows - 1, min(n_rows, _SAMPLED_ROWS), dtype=np.intp)
+    packing = Packing(kernel, rows[numbers], n_rows, may_shift)
+    if n_rows > _SAMPLED_ROWS:  # the layout must suit the longest row and the shortest
+        norms = _scales(rows, packing)[0][0]
+        numbers[:2] = norms.argmax(), np.where(norms > 0, norms, np.inf).argmin()
+        packing = packing._replace(sample=rows[numbers])
+    scales, integral = _scales(rows, packing)
+    packing = packing._replace(integral=integral)
+    rows.set_up(active_rows.set_up, packing)
+    return packing, scales
+
+
 def remote_training_set(rows: DaskRows, kernel: Kernel, settings: Settings) -> TrainingSet:
     """As `training_set`."""
     n_rows, width = rows.shape
@@ -74,15 +90,7 @@ def remote_training_set(rows: DaskRows, kernel: Kernel, settings: Settings) -> T
         rows.check_finite()
 
     kernel = with_gamma(kernel, rows.shape, profile, lambda *task: sum(_by_chunk(rows, *task)))
-    numbers = np.linspace(0, n_rows - 1, min(n_rows, _SAMPLED_ROWS), dtype=np.intp)
-    packing = Packing(kernel, rows[numbers], n_rows, settings.formulation != "one_class")
-    if n_rows > _SAMPLED_ROWS:  # the layout must suit the longest row and the shortest
-        norms = _scales(rows, packing)[0][0]
-        numbers[:2] = norms.argmax(), np.where(norms > 0, norms, np.inf).argmin()
-        packing = packing._replace(sample=rows[numbers])
-    scales, integral = _scales(rows, packing)
-    packing = packing._replace(integral=integral)
-    rows.set_up(active_rows.set_up, packing)
-    row_values = nonzeros // n_rows + 1 if is_sparse(packing.sample) else width
-    remote = RemoteKernelMatrix(rows, packing, scales, row_values, settings.threads)
+    row_values = nonzeros // n_rows + 1 if rows.is_sparse else width
+    pack = partial(_pack, rows, kernel, settings.formulation != "one_class")
+    remote = RemoteKernelMatrix(rows, pack, row_values, settings.threads)
     return TrainingSet(rows, kernel, np.ones(n_rows), nonzeros=nonzeros, remote=remote)

@@ -58,12 +58,23 @@ class _Problem:
 
 class RemoteKernelMatrix:
     def __init__(
-        self, rows: DaskRows, packing: Packing, scales: Floats, row_values: int, threads: int
+        self,
+        rows: DaskRows,
+        pack: Callable[[], tuple[Packing, Floats]],
+        row_values: int,
+        threads: int,
     ) -> None:
-        self.rows, self.scales, self.layout = rows, scales, packing.layout()
+        self.rows, self._pack, self._threads = rows, pack, threads
         self._row_values = row_values  # in a typical row
-        self._arguments = threads, packing.integral, packing.n_rows
         self._problems: dict[int, _Problem] = {}
+        self.layout: Any = None
+
+    def prepare(self) -> None:
+        """Before a problem is spread. Pairs that are solved whole need none of this."""
+        if self.layout is None:
+            packing, self.scales = self._pack()
+            self._arguments = self._threads, packing.integral, packing.n_rows
+            self.layout = packing.layout()
 
     def _columns(self, rows: Rows, *settings: Any) -> core.Columns:
         return core.Columns(self.layout, Matrix(rows), *self._arguments, *settings)
@@ -244,7 +255,8 @@ class RemoteKernelMatrix:
     def forget_problems(self) -> None:
         """After a solve. This frees the workers' caches."""
         self._problems.clear()
-        self.rows.ask_all(active_rows.unload)
+        if self.layout is not None:
+            self.rows.ask_all(active_rows.unload)
 
 
 def _places_among(last: _Problem, problem: _Problem) -> Indices | None:

@@ -4,11 +4,8 @@ Each part of the rows gets a solver of its own, in a thread. The solvers take th
 they stop at every sum over the rows, and the coordinator adds up their shares.
 """
 
-import queue
-import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -16,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmcache._cluster.shard import Shard
+from svmcache._cluster.solver_thread import SolverThread
 from svmcache._cluster.workers import DaskRows
-from svmcache._engine import bridge, linear_core
+from svmcache._engine import linear_core
 from svmcache._engine.linear_training import LinearProblems, LinearSettings
 from svmcache._engine.rows import Floats, merge_rows
 
@@ -54,43 +52,23 @@ def _combined(shares: list[_Share]) -> _Share:
 
 
 class _Solver:
-    """Runs only between a call of `resume` and its next share, so a worker runs one at a time."""
+    """The solver of one part of the rows, as `linear_core.fit` sees it."""
 
-    def __init__(self, stopped: threading.Event, is_first: bool, isa: int, *arguments: Any) -> None:
-        self.is_first, self.isa, self._stopped = is_first, isa, stopped
-        self._sums: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._shares: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._run, args=arguments, daemon=True)
+    def __init__(self, is_first: bool, isa: int, *arguments: Any) -> None:
+        self.is_first, self.isa, self._arguments = is_first, isa, arguments
         self._progress = (0, 1.0)
 
-    def _run(
-        self, problems: LinearProblems, settings: LinearSettings, weights: Floats, warm: bool
-    ) -> None:
-        bridge.STOP.set(self._stopped)
-        try:
-            reports = linear_core.fit(problems, settings, weights, warm, self._note, self)
-            self._shares.put(_Share(weights, reports=reports))
-        except BaseException as error:
-            self._shares.put(error)
+    def solve(self, ask: Callable[[_Share], tuple[Floats, bool]]) -> _Share:
+        self._ask = ask
+        problems, settings, weights, warm = self._arguments
+        reports = linear_core.fit(problems, settings, weights, warm, self._note, self)
+        return _Share(weights, reports=reports)
 
     def _note(self, done: int, gap: float) -> None:
         self._progress = done, gap
 
     def combine(self, values: Floats, largest: bool) -> tuple[Floats, bool]:
-        self._shares.put(_Share(values, largest, progress=self._progress))
-        while not self._stopped.is_set():
-            with suppress(queue.Empty):
-                return self._sums.get(timeout=0.1)
-        raise KeyboardInterrupt
-
-    def resume(self, reply: tuple[Floats, bool] | None) -> _Share:
-        if reply is None:
-            self._thread.start()
-        else:
-            self._sums.put(reply)
-        if isinstance(share := self._shares.get(), BaseException):
-            raise share
-        return share
+        return self._ask(_Share(values, largest, progress=self._progress))
 
 
 def _begin(
@@ -110,12 +88,13 @@ def _begin(
             parts.append([])
         parts[-1].append(chunk)
     start = 0
-    solvers: list[_Solver] = []
+    solvers: list[SolverThread] = []
     for X in map(merge_rows, parts):
         rows = slice(start, start := start + len(X))
         own = problems._replace(X=X, y=problems.y[rows], costs=problems.costs[rows])
         arguments = own, settings._replace(threads=shard.threads), weights.copy(), warm
-        solvers.append(_Solver(shard.stopped, is_first and not solvers, isa, *arguments))
+        solver = _Solver(is_first and not solvers, isa, *arguments)
+        solvers.append(SolverThread(shard.stopped, solver.solve))
     shard.state["solvers"] = solvers
     return _resume(shard, None)
 

@@ -10,17 +10,17 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import combinations_with_replacement
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from svmcache._cluster.shard import Shard
+from svmcache._cluster.whole_fits import WholeFits
 from svmcache._engine.core import Solved
-from svmcache._engine.kernels import Kernel, TrainingSet, training_set
+from svmcache._engine.kernels import TrainingSet
 from svmcache._engine.model import class_pairs, pair_number
 from svmcache._engine.reports import Settings
 from svmcache._engine.rows import Indices
-from svmcache._engine.training import Start, rows_by_class, run_solver
+from svmcache._engine.training import Start, rows_by_class
 
 # The most that a task's rows may hold. A row counts for more than its values, since a fit on very
 # many narrow rows is long enough to be worth spreading.
@@ -55,14 +55,6 @@ def _plan(sizes: Indices, most_rows: int, n_workers: int) -> list[_Task]:
     return sorted(tasks, key=lambda task: -task.work)
 
 
-def _solve_task(
-    shard: Shard, kernel: Kernel, fields: dict[str, Any], settings: Settings, *rest: Any
-) -> Solved:
-    settings = settings._replace(threads=shard.threads, verbose=False)
-    data = training_set(shard.chunks[0], kernel, shard.threads, settings.cache_bytes)
-    return run_solver(data._replace(**fields), settings, *rest).solved()
-
-
 def solve_small_pairs(
     row_values: int,
     data: TrainingSet,
@@ -74,6 +66,7 @@ def solve_small_pairs(
     assert data.labels is not None
     labels, (members, starts) = data.labels, rows_by_class(data)
     n_workers, is_over = len(data.X.workers), threading.Event()
+    fits = WholeFits(data.X, data.kernel, settings)
     free_slots: SimpleQueue[int] = SimpleQueue()
     for slot in range(n_workers):
         free_slots.put(slot)
@@ -95,10 +88,11 @@ def solve_small_pairs(
             own_start = Start(np.ascontiguousarray(values), columns)
         first, second = class_pairs(len(classes))
         wanted = (first < task.split) & (second >= task.split) | (task.split == 0)
-        arguments = data.kernel, fields, settings, own_start, may_keep_weights, wanted
         slot = free_slots.get()
         try:
-            found = data.X.on_one_worker(slot, rows, _solve_task, *arguments)
+            found = fits.solve(
+                slot, rows, len(classes) == 2, fields, own_start, may_keep_weights, wanted
+            )
         finally:
             free_slots.put(slot)
         numbers = pair_number(len(starts) - 1, classes[first], classes[second])
@@ -112,7 +106,10 @@ def solve_small_pairs(
     tasks = _plan(np.diff(starts), _MOST_VALUES // (row_values + _ROW_OVERHEAD), n_workers)
     pool, data.X.is_abandoned = ThreadPoolExecutor(n_workers), is_over.is_set
     try:
-        for future in as_completed([pool.submit(run, task) for task in tasks]):
+        futures = [pool.submit(run, task) for task in tasks]
+        for _ in range(n_workers - 1):  # these start when no task is waiting
+            pool.submit(lambda: fits.help(free_slots.get(), is_over))
+        for future in as_completed(futures):
             yield future.result()
     finally:
         is_over.set()

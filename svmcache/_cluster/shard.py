@@ -115,7 +115,7 @@ class Shard:
 
 
 class Gathered(Shard):
-    """One chunk, made of what `pick` gave on several workers. It lives for one call."""
+    """One chunk, made of what `pick` gave on several workers."""
 
     def __init__(self, parts: list[Rows], places: list[Indices], threads: int) -> None:
         super().__init__([merge_rows(parts, places)], threads)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from dask.core import flatten
@@ -31,6 +31,14 @@ _ROWS_LOST = (
 
 class WorkerLostError(ConnectionError):
     pass
+
+
+class Copy(NamedTuple):
+    """Some rows, gathered in an actor on one worker."""
+
+    worker: int
+    actor: Any
+    generation: int
 
 
 def _check_finite(shard: Shard) -> None:
@@ -122,9 +130,10 @@ class DaskRows:
                 f"X must have rows, and one number of columns; "
                 f"its chunks have shapes {shapes[:10].tolist()}."
             )
-        self.isa = min(ISA_NAMES.index(each[2]) for each in found.values())
+        isas = {ISA_NAMES.index(each[2]) for each in found.values()}
+        self.isa, self.has_one_isa = min(isas), len(isas) == 1
         self.workers = np.unique(owners[shapes[:, 0] > 0]).tolist()  # those that have rows
-        self._is_sparse = sparse = any(each[1] for each in found.values())
+        self.is_sparse = sparse = any(each[1] for each in found.values())
         self.call(
             Shard.number_rows, {worker: (starts[groups[worker]], sparse) for worker in self.workers}
         )
@@ -166,15 +175,15 @@ class DaskRows:
         self,
         function: Callable[..., _Result],
         arguments: dict[int, tuple[Any, ...]],
-        actor: Any = None,
+        actors: dict[int, Any] | None = None,
     ) -> dict[int, _Result]:
         """Run `function(shard, *arguments[worker])` on those workers side by side.
 
-        The shard is the worker's own, or else the `actor`.
+        The shard is the worker's own, or else its item in `actors`.
         """
         try:
             futures = {
-                worker: (actor or self._actors[worker]).run(
+                worker: (actors or self._actors)[worker].run(
                     pickle.dumps((function, each), protocol=5)
                 )
                 for worker, each in arguments.items()
@@ -259,35 +268,31 @@ class DaskRows:
 
         return self.retrying(work)
 
-    def on_one_worker(
-        self, slot: int, numbers: Indices, function: Callable[..., _Result], *arguments: Any
-    ) -> _Result:
-        """Run `function(shard, *arguments)` on a copy of the rows with these rising `numbers`.
+    @contextmanager
+    def copy_to(self, slot: int, numbers: Indices) -> Iterator[Copy]:
+        """Copy the rows with these rising `numbers` from worker to worker.
 
-        They go from worker to worker. Each `slot` has its own worker, while there are enough.
+        Each `slot` has its own worker, while there are enough.
         """
+        worker, groups = self.workers[slot % len(self.workers)], self.split(numbers)
+        actors: list[Any] = []
+        futures = [self._pick(holder, numbers[own]) for holder, own in groups.items()]
+        try:
+            task = Gathered, futures.copy(), list(groups.values()), self._threads[worker]
+            futures.append(self._submit(worker, *task, actor=True))
+            actors.append(self._actor(worker, futures[-1]))
+            yield Copy(worker, actors[0], self.generation)
+        finally:
+            self._dismiss(actors, futures)
 
-        def work() -> _Result:
-            worker, groups = self.workers[slot % len(self.workers)], self.split(numbers)
-            actors: list[Any] = []
-            futures = [self._pick(holder, numbers[own]) for holder, own in groups.items()]
-            try:
-                task = Gathered, futures.copy(), list(groups.values()), self._threads[worker]
-                futures.append(self._submit(worker, *task, actor=True))
-                actors.append(self._actor(worker, futures[-1]))
-                return self.call(function, {worker: arguments}, actors[0])[worker]
-            finally:
-                self._dismiss(actors, futures)
-
-        return self.retrying(work)
+    def call_copy(self, copy: Copy, function: Callable[..., _Result], *arguments: Any) -> _Result:
+        return self.call(function, {copy.worker: arguments}, {copy.worker: copy.actor})[copy.worker]
 
     def _pick(self, worker: int, numbers: Indices) -> Any:
         """A future of these rows, all of which that worker holds."""
         groups = places_by_group(self._starts.searchsorted(numbers, "right") - 1)
         rows = [numbers[places] - self._starts[at] for at, places in groups.items()]
-        return self._submit(
-            worker, pick, [self._chunks[at] for at in groups], rows, self._is_sparse
-        )
+        return self._submit(worker, pick, [self._chunks[at] for at in groups], rows, self.is_sparse)
 
     def __getitem__(self, numbers: Indices) -> Rows:
         places, parts = zip(*self.map(_same, numbers), strict=True)

@@ -37,6 +37,7 @@ cdef extern from "svmcache.h" nogil:
     ctypedef struct svmc_problems:
         svmc_matrix matrix
         const void *remote
+        const void *helpers
         svmc_kernel kernel
         int64_t nonzeros, count, member_count
         const void *weights
@@ -126,7 +127,9 @@ include "shard.pxi"
 cdef int ask_workers(void *context, svmc_request *request) noexcept with gil:
     cdef Solver solver = <Solver>context
     try:
-        return answer_request(solver.data.remote, request)
+        if solver.data.remote:
+            return answer_request(solver.data.remote, request)
+        return offer_request(solver.data.offer_sum, request)
     except BaseException as exception:
         solver.exception = solver.exception or exception  # the first is the cause of the others
         return 1
@@ -187,10 +190,11 @@ cdef class Solver(Call):
         require(self.wanted.shape == self.problems.shape, "problems and their mask")
         cdef svmc_problems *p = &self.shared
         p.kernel, p.nonzeros, p.matrix.rows = kernel_from(data.kernel), data.nonzeros, len(data.weights)
+        self.remote.answer, self.remote.context = ask_workers, <void *>self
+        if data.offer_sum:
+            p.helpers = &self.remote
         if data.remote:
-            require(data.remote.scales.shape == (3, p.matrix.rows), "rows and their scales")
-            self.remote.layout, self.remote.scales = (<Layout?>data.remote.layout).c, hold(self.arrays, data.remote.scales, np.float64)
-            self.remote.answer, self.remote.context, p.remote = ask_workers, <void *>self, &self.remote
+            p.remote = &self.remote
         elif data.matrix is None:
             p.kernel.evaluate, p.kernel.context = evaluate_block, <void *>self
         else:
@@ -259,6 +263,12 @@ cdef class Solver(Call):
                 self.second = 1
             elif self.second == self.classes:
                 self.first, self.second = self.first + 1, self.first + 2
+        if p.remote and p.count:
+            remote = self.data.remote
+            remote.prepare()
+            require(remote.scales.shape == (3, p.matrix.rows), "rows and their scales")
+            self.remote.layout = (<Layout?>remote.layout).c
+            self.remote.scales = hold(self.arrays, remote.scales, np.float64)
         if p.targets:
             p.targets += self.done * p.matrix.rows
         weights = np.empty((p.count, p.matrix.columns)) if self.may_keep_weights else None

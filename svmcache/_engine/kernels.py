@@ -100,6 +100,8 @@ class TrainingSet(NamedTuple):
     labels: Indices | None = None  # classification: indices into `classes`
     classes: NDArray[Any] | None = None
     remote: Any = None  # answers the solver in place of `matrix`, if Dask workers hold X
+    # Takes a large sum as `core.Layout.add_terms` does, less `threads`, and may return None.
+    offer_sum: Callable[..., Any] | None = None
 
     @property
     def n_problems(self) -> int:

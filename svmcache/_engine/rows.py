@@ -114,10 +114,20 @@ def merge_rows(parts: list[Rows], places: list[Indices] | None = None) -> Rows:
         data, indices = (
             np.concatenate([getattr(part, name) for part in parts]) for name in ("data", "indices")
         )
-        joined: Rows = Csr(data, indices, offsets_of(sizes), (len(sizes), parts[0].shape[1]))
-    else:
-        joined = np.concatenate(parts)
-    return joined if places is None else take(joined, np.concatenate(places).argsort(kind="stable"))
+        joined = Csr(data, indices, offsets_of(sizes), (len(sizes), parts[0].shape[1]))
+        return (
+            joined
+            if places is None
+            else take(joined, np.concatenate(places).argsort(kind="stable"))
+        )
+    if places is None:
+        return np.concatenate(parts)
+    merged = np.empty(
+        (sum(map(len, parts)), parts[0].shape[1]), np.result_type(*{part.dtype for part in parts})
+    )
+    for part, own in zip(parts, places, strict=True):
+        merged[own] = part
+    return merged
 
 
 def copy_rows(X: Rows, rows: Indices) -> Rows:

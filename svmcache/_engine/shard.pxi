@@ -41,6 +41,7 @@ cdef extern from "shard.h" nogil:
     svmc_error svmc_columns_add(const svmc_runtime *, svmc_columns *, const svmc_matrix *, svmc_request *)
     svmc_error svmc_columns_block(const svmc_runtime *, svmc_columns *, void *, int64_t)
     svmc_error svmc_columns_keep(const svmc_runtime *, svmc_columns *, const void *, int64_t)
+    svmc_error svmc_add_terms(const svmc_runtime *, const svmc_layout *, svmc_request *)
 
 
 SAMPLED_ROWS = SVMC_SAMPLED_ROWS
@@ -73,16 +74,29 @@ cdef int answer_request(remote, svmc_request *r) except -1:
     return 0
 
 
+cdef int offer_request(offer_sum, svmc_request *r) except -1:
+    rows, weights = view(r.rows, r.term_count, np.int32), view(r.weights, r.term_count, np.float64)
+    columns, sums = view(r.columns, r.column_count, np.int32), view(r.sums, r.column_count, np.float64)
+    if reply := offer_sum(r.single, rows.copy(), weights.copy(), columns.copy(), r.mirrored):
+        sums += reply[0]
+        r.evaluations = reply[1]
+    return 0
+
+
 cdef class Layout:
     """How rows are packed. The same arguments give the same layout in every process."""
 
     cdef svmc_layout *c
+    cdef Matrix sample
     cdef readonly object centre
 
     def __init__(self, kernel, Matrix sample not None, int64_t all_rows, bint may_shift):
         cdef Call call = Call(1)
         cdef svmc_kernel c_kernel = kernel_from(kernel)
-        call.check(svmc_layout_create(&call.c, &sample.c, all_rows, &c_kernel, may_shift, &self.c))
+        with nogil:
+            error = svmc_layout_create(&call.c, &sample.c, all_rows, &c_kernel, may_shift, &self.c)
+        call.check(error)
+        self.sample = sample
         self.centre = view(svmc_layout_centre(self.c), sample.c.columns, np.float64).copy()
 
     def __dealloc__(self):
@@ -98,6 +112,22 @@ cdef class Layout:
             error = svmc_row_scales(&call.c, self.c, &rows.c, &out[0, 0], <void *>&integral)
         call.check(error)
         return scales, bool(integral)
+
+    def add_terms(self, threads, bint single, rows, weights, columns, int64_t mirrored):
+        """Return the sums of some of the sample's rows at others, and the count of kernel values."""
+        cdef Call call = Call(threads)
+        cdef svmc_request r
+        cdef list arrays = []
+        memset(&r, 0, sizeof(r))
+        require(len(rows) == len(weights), "terms")
+        sums = np.zeros(len(columns))
+        r.single, r.term_count, r.column_count, r.mirrored = single, len(rows), len(columns), mirrored
+        r.rows, r.columns = hold(arrays, rows, np.int32), hold(arrays, columns, np.int32)
+        r.weights, r.sums = hold(arrays, weights, np.float64), hold(arrays, sums, np.float64)
+        with nogil:
+            error = svmc_add_terms(&call.c, self.c, &r)
+        call.check(error)
+        return sums, r.evaluations
 
 
 cdef class Columns:

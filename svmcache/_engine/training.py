@@ -145,7 +145,7 @@ def solve(data: TrainingSet, settings: Settings, last: KernelModel | None = None
         data.classes,
         C=float(settings.C) if has_C else None,
     )
-    if data.remote and data.kernel.name == "linear":  # whose spread rows were centred
+    if data.remote and data.remote.layout and data.kernel.name == "linear":  # its rows were centred
         shifts = to_dense(model.linear_weights()) @ data.remote.layout.centre
         model = replace(model, intercepts=intercepts - shifts * solver.wanted)
     if solver.primal_weights:

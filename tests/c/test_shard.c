@@ -122,6 +122,36 @@ static svmc_error fit_remotely(void *argument)
     return w.error ? w.error : error;
 }
 
+/* As a helper does: the first rows, mirrored, at all the rows. */
+static svmc_error add_as_helper(void *argument)
+{
+    enum { TERMS = 100 };
+    training *t = argument;
+    svmc_runtime runtime = {svmc_best_isa(), 2};
+    svmc_matrix rows = {ROWS, COLUMNS, t->data.values};
+    int32_t numbers[ROWS];
+    double weights[ROWS], sums[ROWS] = {0};
+    for (int32_t at = 0; at < ROWS; at++)
+        numbers[at] = at, weights[at] = at % 3 - 1;
+    svmc_request r = {SVMC_ADD_TERMS,     .column_count = ROWS, .term_count = TERMS,
+                      .columns = numbers, .rows = numbers,      .sums = sums,
+                      .weights = weights, .mirrored = TERMS};
+    svmc_layout *layout;
+    svmc_error error =
+        svmc_layout_create(&runtime, &rows, ROWS, &t->problems.kernel, false, &layout);
+    if (!error)
+        error = svmc_add_terms(&runtime, layout, &r);
+    for (int column = 0; !error && column < ROWS; column++) {
+        for (int term = 0; term < TERMS; term++)
+            sums[column] -= weights[term] * t->gram[term * ROWS + column];
+        CHECK(fabs(sums[column]) < 1e-12);
+    }
+    numbers[ROWS - 1] = ROWS;
+    CHECK(error || svmc_add_terms(&runtime, layout, &r) == SVMC_BAD_ARGUMENT);
+    svmc_layout_free(layout);
+    return error;
+}
+
 void test_shard(void)
 {
     dataset data = make_dataset(ROWS, COLUMNS, 2, 1);
@@ -131,12 +161,14 @@ void test_shard(void)
         for (svmc_formulation form = SVMC_C_SVC; form <= SVMC_NU_SVR; form++) {
             describe("kernel %d, formulation %d", kind, form);
             training *t = make_training(&data, kernel, gram, DENSE, form);
-            if (kind == KERNEL_RBF && form == SVMC_C_SVC)
+            if (kind == KERNEL_RBF && form == SVMC_C_SVC) {
+                refuse_each_allocation_of(add_as_helper, t);
                 refuse_each_allocation_of(fit_remotely, t);
-            else if (kind == KERNEL_RBF || form == SVMC_C_SVC)
+            } else if (kind == KERNEL_RBF || form == SVMC_C_SVC) {
                 CHECK(fit_remotely(t) == SVMC_OK);
-            else
+            } else {
                 continue;
+            }
             check_optimal(t);
         }
     }
