@@ -168,6 +168,8 @@ class LinearSVC(LinearSVM, LinearClassifier, unpatched.LinearSVC):
             return
         if self.multi_class == "crammer_singer" and problems.n_models == 1:
             report["objective"] /= 2
+        if problems.positive_costs is None and problems.costs.min() > 0:
+            return
         totals = np.bincount(problems.y, problems.costs)
         absent = totals * (1 if problems.positive_costs is None else problems.positive_costs) == 0
         if not absent.any():

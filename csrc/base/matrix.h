@@ -21,6 +21,18 @@ static inline int64_t matrix_start(const svmc_matrix *matrix, int64_t row)
     return matrix->indptr ? matrix->indptr[row] : row * matrix->columns;
 }
 
+/* Asks for the first `entries` of a row that will soon be read. A typical length is better than the
+ * row's own, which would cost a mispredicted branch. `wide` is 1 for 64-bit indices. */
+static inline __attribute__((always_inline)) void
+matrix_prefetch(const svmc_matrix *matrix, int wide, int64_t row, int64_t entries)
+{
+    int64_t start = matrix_start(matrix, row), width = matrix->single ? 4 : 8;
+    for (int64_t at = 0; at < entries * width + 63; at += 64)
+        __builtin_prefetch((const char *)matrix->values + start * width + at);
+    for (int64_t at = 0; matrix->indptr && at < (entries << wide) + 15; at += 16)
+        __builtin_prefetch(matrix->indices + (start << wide) + at);
+}
+
 /* CSR: the first stored value of `row` in `column` or after it. */
 static inline int64_t matrix_seek(const svmc_matrix *matrix, int64_t row, int64_t column)
 {

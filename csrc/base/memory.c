@@ -5,6 +5,9 @@
 #include "base/platform.h"
 
 enum { ALIGNMENT = 64 };
+#ifndef MOST_EXPECTED_PAGES /* the address sanitizer needs 0, to see where each array ends */
+#define MOST_EXPECTED_PAGES 4
+#endif
 
 /* Lies just before the array that it describes. */
 struct allocation {
@@ -22,7 +25,13 @@ static void *reserve(scope *owner, void *old, int64_t count, size_t item_size, b
     svmc_scope_free(owner, old);
 
     size_t padded = bytes + sizeof(struct allocation) + ALIGNMENT;
-    char *start = too_large ? NULL : zeros ? calloc(padded, 1) : malloc(padded);
+    bool is_carved = !too_large && !zeros && padded <= owner->room_bytes;
+    char *start = is_carved   ? owner->room
+                  : too_large ? NULL
+                  : zeros     ? calloc(padded, 1)
+                              : malloc(padded);
+    if (is_carved)
+        owner->room += padded, owner->room_bytes -= padded;
     if (!start) {
         owner->failed = true;
         return NULL;
@@ -30,11 +39,12 @@ static void *reserve(scope *owner, void *old, int64_t count, size_t item_size, b
     char *array = start + sizeof(struct allocation);
     array += -(uintptr_t)array % ALIGNMENT;
     struct allocation *header = (struct allocation *)(void *)array - 1;
-    *header = (struct allocation){.older = owner->newest, .start = start, .bytes = bytes};
+    *header = (struct allocation){
+        .older = owner->newest, .start = is_carved ? NULL : start, .bytes = bytes};
     if (owner->newest)
         owner->newest->newer = header;
     owner->newest = header;
-    if (!zeros)
+    if (!zeros && !is_carved)
         svmc_prefer_huge_pages(array, bytes);
     return array;
 }
@@ -47,6 +57,16 @@ void *svmc_scope_reserve(scope *owner, void *old, int64_t count, size_t item_siz
 void *svmc_scope_untouched_zeros(scope *owner, int64_t count, size_t item_size)
 {
     return reserve(owner, NULL, count, item_size, true);
+}
+
+void svmc_scope_expect(scope *owner, double bytes)
+{
+    if (bytes < HUGE_PAGE / 2 || bytes > MOST_EXPECTED_PAGES * HUGE_PAGE)
+        return;
+    int64_t whole = round_up((int64_t)bytes, HUGE_PAGE);
+    char *room = reserve(owner, NULL, whole + HUGE_PAGE, 1, false);
+    if (room)
+        owner->room = room + -(uintptr_t)room % HUGE_PAGE, owner->room_bytes = (size_t)whole;
 }
 
 void svmc_scope_free(scope *owner, void *array)
@@ -66,7 +86,7 @@ void svmc_scope_free(scope *owner, void *array)
 void svmc_scope_release(scope *owner)
 {
     scope own = *owner;
-    owner->newest = NULL;
+    owner->newest = NULL, owner->room_bytes = 0;
     while (own.newest)
         svmc_scope_free(&own, own.newest + 1);
 }

@@ -19,6 +19,8 @@ static inline int64_t round_up(int64_t value, int64_t step)
 typedef struct {
     struct allocation *newest;
     bool failed; /* some request was refused */
+    char *room;  /* see svmc_scope_expect */
+    size_t room_bytes;
 } scope;
 
 /* Room for `count` items on a 64-byte boundary, or NULL. `old` is NULL or an array of this scope:
@@ -26,6 +28,10 @@ typedef struct {
 void *svmc_scope_reserve(scope *owner, void *old, int64_t count, size_t item_size);
 /* Zeros whose pages cost nothing until they are used. */
 void *svmc_scope_untouched_zeros(scope *owner, int64_t count, size_t item_size);
+/* The next arrays will add up to about this. If that is a few megabytes, they are cut from one
+ * block of huge pages, since the faults of small ones can be a quarter of a short call. Such arrays
+ * give their memory back only when the scope does. */
+void svmc_scope_expect(scope *owner, double bytes);
 void svmc_scope_free(scope *owner, void *array);
 /* Frees every array, even one that holds the scope itself. */
 void svmc_scope_release(scope *owner);

@@ -75,7 +75,6 @@ double svmc_monotonic_seconds(void)
 void svmc_prefer_huge_pages(char *array, size_t bytes)
 {
 #ifdef MADV_HUGEPAGE
-    enum { HUGE_PAGE = 2 << 20 };
     size_t lead = -(uintptr_t)array % HUGE_PAGE;
     if (bytes >= lead + HUGE_PAGE)
         madvise(array + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);

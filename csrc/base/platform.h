@@ -15,6 +15,7 @@ double svmc_monotonic_seconds(void);
 
 /* The first touch of small pages costs more than computing the kernel values that fill them. */
 void svmc_prefer_huge_pages(char *array, size_t bytes);
+enum { HUGE_PAGE = 2 << 20 };
 
 #ifdef _WIN32
 typedef void *thread_handle;

@@ -82,12 +82,8 @@ static inline bool is_streamed(const layout *f) { return !f->sparse && f->lines 
 /* Asks for the start of a packed row that will soon be read. */
 static inline void prefetch_row(const packed_rows *p, int32_t row)
 {
-    const char *start = p->layout->sparse
-                            ? (const char *)(p->values + p->indptr[row])
-                            : (const char *)p->matrix.values +
-                                  matrix_start(&p->matrix, row) * (p->matrix.single ? 4 : 8);
-    for (int line = 0; line < 3; line++)
-        __builtin_prefetch(start + 64 * line);
+    svmc_matrix rows = p->layout->sparse ? sparse_view(p) : p->matrix;
+    matrix_prefetch(&rows, 0, row, rows.single ? 32 : 16);
 }
 
 /* Chooses the layout and places the rows in it. `may_shift` says that the coefficients sum to zero,

@@ -84,7 +84,7 @@ def start_from_sample(
         return None
     # One row from each run, at a place that no period in the labels can follow.
     runs = np.arange(count)
-    rows = ((runs + runs * 0.6180339887 % 1) * (n_rows / count)).astype(np.intp)
+    rows = ((runs + np.modf(runs * 0.6180339887)[0]) * (n_rows / count)).astype(np.intp)
     sample = problems._replace(
         X=take(problems.X, rows), y=problems.y[rows], costs=problems.costs[rows]
     )

@@ -20,7 +20,7 @@ SANITIZED := -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all
 VARIANTS := gcc clang asan tsan aarch64 macos-arm64 macos-x86_64
 compile.gcc := gcc -O3
 compile.clang := clang -O3
-compile.asan := clang $(SANITIZED) -fsanitize=address,undefined
+compile.asan := clang $(SANITIZED) -fsanitize=address,undefined -DMOST_EXPECTED_PAGES=0
 compile.tsan := clang $(SANITIZED) -fsanitize=thread
 compile.aarch64 := aarch64-linux-gnu-gcc -O3 -static -DTHINNING=19
 compile.macos-arm64 := $(ZIG) cc -target aarch64-macos -O2 -g0

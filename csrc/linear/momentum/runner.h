@@ -1,7 +1,7 @@
 /* What every way of running a segment shares: the loss, the intercept, and storing the result.
  * Part of momentum_loops.c. */
 
-enum { CACHE_LINE = 64, PREFETCH_ENTRIES = 128 };
+enum { PREFETCH_ENTRIES = 128 };
 
 /* A weight and its velocity, and the sum of the weight's values over the segment. */
 typedef struct {
@@ -133,25 +133,13 @@ INLINE void finish_runner(runner *self, const svmc_linear_problem *problem, cons
     self->learner->diverged = isnan(total_of(self->probe));
 }
 
-INLINE void prefetch_span(const void *start, int64_t bytes)
-{
-    for (int64_t at = 0; at < bytes; at += CACHE_LINE)
-        __builtin_prefetch((const char *)start + at);
-    __builtin_prefetch((const char *)start + bytes);
-}
-
-/* Shuffled rows defeat the processor's own prefetching. The mean length stands in for a row's own,
- * which would cost a mispredicted branch. */
+/* Shuffled rows defeat the processor's own prefetching. */
 INLINE void prefetch_rows(storage form, const svmc_linear_problem *problem, const segment *part,
                           int64_t now)
 {
     const int32_t *order = part->order + now;
-    row_view x = row_of(form, &problem->X, order[LOOKAHEAD / 2]);
-    int64_t entries = MIN(part->mean_length, PREFETCH_ENTRIES);
     __builtin_prefetch(&problem->examples[order[LOOKAHEAD]].weight);
-    prefetch_span(x.values, entries * value_bytes(form));
-    if (form.sparse) {
+    if (form.sparse)
         __builtin_prefetch(&problem->X.indptr[order[LOOKAHEAD]]);
-        prefetch_span(x.indices, entries * (int64_t)sizeof *x.indices);
-    }
+    matrix_prefetch(&problem->X, 0, order[LOOKAHEAD / 2], MIN(part->mean_length, PREFETCH_ENTRIES));
 }

@@ -26,6 +26,7 @@ design svmc_design(const svmc_rows *X, double constant, pool *threads)
         for (int64_t row = 0; row < matrix->rows; row++)
             d.longest = MAX(d.longest, matrix->indptr[row + 1] - matrix->indptr[row] + 1);
     }
+    d.prefetched = MIN((int64_t)d.length - 1, matrix->single ? 112 : 56);
     return d;
 }
 

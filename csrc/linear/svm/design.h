@@ -1,6 +1,7 @@
 /* The design matrix, which is the caller's rows and a constant last column, and passes over it. */
 #pragma once
 
+#include "base/matrix.h"
 #include "base/pool.h"
 #include "linear_svm.h"
 #include "simd/dispatch.h"
@@ -14,10 +15,11 @@ typedef struct {
     svmc_matrix X; /* `indices` points at the low half of the first index */
     int wide;      /* 1 for 64-bit indices */
     double constant;
-    int64_t size;     /* the columns and the constant */
-    int64_t longest;  /* the most entries in a row, with the constant */
-    double length;    /* and their mean number */
-    int64_t all_rows; /* with those of any peers */
+    int64_t size;       /* the columns and the constant */
+    int64_t longest;    /* the most entries in a row, with the constant */
+    double length;      /* and their mean number */
+    int64_t prefetched; /* the entries of a row to ask for ahead of time */
+    int64_t all_rows;   /* with those of any peers */
     const svmc_peers *peers;
     pool *threads;
     const vector_loops *vector;
@@ -29,6 +31,11 @@ design svmc_design(const svmc_rows *X, double constant, pool *threads);
 static inline double row_cycles(const design *d)
 {
     return 12 + d->length * (d->X.indptr ? 2.5 : 0.8);
+}
+
+static inline __attribute__((always_inline)) void prefetch_design_row(const design *d, int64_t row)
+{
+    matrix_prefetch(&d->X, d->wide, row, d->prefetched);
 }
 
 /* What a pass adds up. */

@@ -210,6 +210,19 @@ static void solve(problem *p)
     svmc_newton(p, p->fit->squares, is_evaluated && !p->fit->squares && p->shape.squared);
 }
 
+static double problem_bytes(const fit_state *fit)
+{
+    double rows = (double)fit->d.X.rows, size = (double)fit->d.size;
+    double order = fit->row_products.values                                 ? rows
+                   : size <= (double)largest_order(fit, HESSIAN_CELL_BYTES) ? size
+                                                                            : 0;
+    double bytes =
+        BYTES_FOR_A_ROW * rows + 64 * size + HESSIAN_CELL_BYTES * (order + 64) * (order + 64);
+    if (fit->svm->l1 && svmc_first_method(fit) == BY_DIAGONAL)
+        bytes += 6 * rows * fit->mean_entries;
+    return bytes;
+}
+
 typedef struct {
     fit_state *fit;
     double *weights;
@@ -223,6 +236,7 @@ static void solve_problems(void *argument, int64_t index, int worker)
     fit_state *fit = job->fit;
     int64_t count = fit->svm->count, size = fit->d.size;
     problem p = {fit, &fit->d};
+    svmc_scope_expect(&p.memory, problem_bytes(fit));
     svmc_problem_reserve(&p);
     while (pool_survives(p.d->threads, &p.memory)) {
         int64_t model = atomic_fetch_add(&fit->next_problem, 1);
@@ -246,14 +260,7 @@ static int64_t problems_at_once(const fit_state *fit)
 {
     if (fit->d.peers)
         return 1;
-    double rows = (double)fit->d.X.rows, size = (double)fit->d.size;
-    double order = fit->row_products.values                                 ? rows
-                   : size <= (double)largest_order(fit, HESSIAN_CELL_BYTES) ? size
-                                                                            : 0;
-    double bytes =
-        BYTES_FOR_A_ROW * rows + 64 * size + HESSIAN_CELL_BYTES * (order + 64) * (order + 64);
-    if (fit->svm->l1 && svmc_first_method(fit) == BY_DIAGONAL)
-        bytes += 6 * rows * fit->mean_entries;
+    double rows = (double)fit->d.X.rows, size = (double)fit->d.size, bytes = problem_bytes(fit);
     double room = fit->spare_bytes + 8 * (rows + size) * (double)fit->svm->count;
     int threads = svmc_pool_width(fit->d.threads);
     int64_t width = (int64_t)MIN(room / bytes, (double)MIN(fit->svm->count, threads));

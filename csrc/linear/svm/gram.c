@@ -8,6 +8,7 @@ enum {
     DEPTH_STRIDE = BATCH + 16,
     BATCHES_IN_FLOAT = 8, /* summed in float32 before the sum moves to float64 */
     ROWS_AT_ONCE = 96,
+    SCATTERED = 4,
 };
 
 /* One thread's arrays. `real` is float if `single`. */
@@ -29,12 +30,9 @@ typedef struct {
 static int64_t lay_out(batch *b, char *start, bool own_sum)
 {
     int64_t cells = b->sum.size * b->sum.stride;
-    int64_t sizes[] = {BATCH * b->sum.stride * b->width,
-                       b->sum.stride * DEPTH_STRIDE * b->width,
-                       b->single ? cells * b->width : 0,
-                       own_sum ? cells * 8 : 0,
-                       b->d->longest * 8,
-                       b->d->longest * 4};
+    int64_t sizes[] = {BATCH * b->sum.stride * b->width, b->sum.stride * DEPTH_STRIDE * b->width,
+                       b->single ? cells * b->width : 0, own_sum ? cells * 8 : 0,
+                       (b->d->longest + SCATTERED) * 8,  (b->d->longest + SCATTERED) * 4};
     void *arrays[6];
     int64_t bytes = 0;
     for (int at = 0; at < 6; at++) {
@@ -116,21 +114,29 @@ static bool is_few(const batch *b, int64_t entries)
     return entries * entries * 160 < b->sum.size * b->sum.size * b->width;
 }
 
+/* Four cells are read before any is written, or each read would wait for the write before it. What
+ * passes the diagonal lands above it, or in a line's padding. */
 static void scatter(const batch *b, int64_t count, double factor)
 {
-    const int32_t *columns = b->columns;
-    const double *values = b->values;
+    int32_t *columns = b->columns;
+    double *values = b->values, *sum = b->sum.values;
+    int64_t stride = b->sum.stride;
     bool rising = true;
+    for (int64_t i = 1; i < count; i++)
+        rising &= columns[i] > columns[i - 1];
+    for (int k = 0; k < SCATTERED - 1; k++)
+        columns[count + k] = (int32_t)b->sum.size, values[count + k] = 0;
     for (int64_t i = 0; i < count; i++) {
-        double scaled = factor * values[i], *line = b->sum.values + columns[i] * b->sum.stride;
-        rising &= !i || columns[i] > columns[i - 1];
-        if (rising)
-            for (int64_t j = 0; j <= i; j++)
-                line[columns[j]] += scaled * values[j];
-        else
-            for (int64_t j = 0; j <= i; j++)
-                b->sum.values[MAX(columns[i], columns[j]) * b->sum.stride +
-                              MIN(columns[i], columns[j])] += scaled * values[j];
+        double scaled = factor * values[i], *line = sum + columns[i] * stride, cells[SCATTERED];
+        for (int64_t j = 0; rising && j <= i; j += SCATTERED) {
+            for (int k = 0; k < SCATTERED; k++)
+                cells[k] = line[columns[j + k]] + scaled * values[j + k];
+            for (int k = 0; k < SCATTERED; k++)
+                line[columns[j + k]] = cells[k];
+        }
+        for (int64_t j = 0; !rising && j <= i; j++)
+            sum[MAX(columns[i], columns[j]) * stride + MIN(columns[i], columns[j])] +=
+                scaled * values[j];
     }
 }
 
@@ -171,12 +177,21 @@ static void add_part(void *argument, int64_t part, int worker)
     batch b = job->model;
     lay_out(&b, job->bytes + part * job->part_bytes, part > 0);
     job->sums[part] = b.sum.values;
-    int64_t end = terms->count * (part + 1) / job->parts, added = 0;
-    for (int64_t at = terms->count * part / job->parts; at < end; at++) {
-        if (terms->factors[at] == 0)
-            continue;
-        add_outer_product(&b, terms->rows[at], terms->factors[at], terms->places);
-        if (++added % BATCH == 0 && svmc_pool_poll(b.d->threads))
+    int64_t end = terms->count * (part + 1) / job->parts;
+    for (int64_t at = terms->count * part / job->parts; at < end;) {
+        int32_t listed[BATCH];
+        int count = 0;
+        for (; at < end && count < BATCH; at++) {
+            listed[count] = (int32_t)at;
+            count += terms->factors[at] != 0;
+        }
+        for (int k = 0; k < count; k++) {
+            if (b.d->X.indptr)
+                __builtin_prefetch(b.d->X.indptr + terms->rows[listed[MIN(k + 6, count - 1)]]);
+            prefetch_design_row(b.d, terms->rows[listed[MIN(k + 3, count - 1)]]);
+            add_outer_product(&b, terms->rows[listed[k]], terms->factors[listed[k]], terms->places);
+        }
+        if (svmc_pool_poll(b.d->threads))
             return;
     }
     flush(&b, true);

@@ -12,6 +12,7 @@
 /* A row leaves play when it is this many recent movements from being curved: for a squared loss,
  * and twice that for a kink. The factor grows whenever that proves too bold. */
 static const double FIRST_REACH = 3, REACH_GROWTH = 2.5, MOVEMENT_DECAY = 0.6;
+static const double QUICK_DECAY = 0.25; /* with no stages to come, steps shorten quickly */
 static const double PASSES_BETWEEN_EVALUATIONS = 4;
 /* A stage's first step is predicted while there are at most this many curved rows to a column. */
 static const double FEW_CURVED_ROWS = 4;
@@ -261,7 +262,8 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
         p->decrement = step.decrement;
         if (!pool_survives(p->d->threads, &p->memory))
             return;
-        movement = MAX(step.movement, movement * MOVEMENT_DECAY);
+        movement =
+            MAX(step.movement, movement * (p->shape.keep > 0 ? MOVEMENT_DECAY : QUICK_DECAY));
         double objective = svmc_problem_objective(p), gap = svmc_problem_gap(p);
         double slack = p->shape.keep > 0 ? p->sums.slack : 0;
         svmc_show_gap(p->fit, gap / objective);

@@ -108,11 +108,11 @@ void svmc_problem_evaluate(problem *p)
 {
     active_rows *a = &p->active;
     if (p->in_play < p->d->all_rows) {
-        for (int64_t row = p->d->X.rows - 1, at = a->count - 1; row >= 0; row--) {
-            bool is_active = at >= 0 && a->rows[at] == row;
-            a->anchor[row] = is_active ? a->anchor[at] : p->held[row];
-            at -= is_active;
-        }
+        memcpy(a->rate, a->anchor, (size_t)a->count * sizeof(double));
+        for (int64_t row = 0; row < p->d->X.rows; row++)
+            a->anchor[row] = p->held[row];
+        for (int64_t at = 0; at < a->count; at++)
+            a->anchor[a->rows[at]] = a->rate[at];
         list_all_rows(p);
     }
     int64_t last = p->d->size - 1;
@@ -128,14 +128,20 @@ void svmc_problem_evaluate(problem *p)
 
 /* Whether the row's dual stays at 0 or at a bound while its residual moves by `reach`, and would
  * with that value as its anchor too. */
-static inline bool is_settled(const problem *p, int64_t at, double reach)
+static inline bool is_settled(const ramp *r, double anchor, double residual, double reach)
 {
-    const ramp *r = &p->shape;
-    double anchor = p->active.anchor[at], residual = p->active.residual[at];
-    double dual = dual_at(r, anchor, residual);
     double excess = (r->regression ? fabs(residual) : residual) - r->epsilon;
-    bool is_far = ((dual == 0) & (excess < -reach)) | ((fabs(dual) == r->high) & (excess > reach));
-    return (is_far | (p->active.cost[at] == 0)) & !p->counted[p->active.rows[at]];
+    if (r->keep == 0)
+        return excess < -reach;
+    double dual = dual_at(r, anchor, residual);
+    return ((dual == 0) & (excess < -reach)) | ((fabs(dual) == r->high) & (excess > reach));
+}
+
+static inline bool may_leave(const problem *p, int64_t at, double reach)
+{
+    const active_rows *a = &p->active;
+    return (is_settled(&p->shape, a->anchor[at], a->residual[at], reach) | (a->cost[at] == 0)) &
+           !p->counted[a->rows[at]];
 }
 
 bool svmc_problem_shrink(problem *p, double reach)
@@ -146,26 +152,30 @@ bool svmc_problem_shrink(problem *p, double reach)
     if (p->in_play < SHRINK_SAMPLE)
         return false;
     for (int64_t sample = 0; a->count && sample < SHRINK_SAMPLE; sample++)
-        settled += is_settled(p, sample * a->count / SHRINK_SAMPLE, reach) * (double)a->count;
+        settled += may_leave(p, sample * a->count / SHRINK_SAMPLE, reach) * (double)a->count;
     svmc_end_sum(p->d, &settled, 1);
     if (settled < WORTH_SHRINKING * SHRINK_SAMPLE * (double)p->in_play)
         return false;
     double loss = 0;
-    for (int64_t at = 0; at < a->count; at++) {
-        bool leaves = is_settled(p, at, reach);
+    const problem q = *p; /* a copy, which a store of a byte cannot be taken to change */
+    const active_rows b = q.active;
+    for (int64_t at = 0; at < b.count; at++) {
+        bool leaves = may_leave(&q, at, reach);
         double dual =
-            leaves && !p->shape.squared ? dual_at(&p->shape, a->anchor[at], a->residual[at]) : 0;
-        p->held[a->rows[at]] = (int8_t)dual;
-        loss += fabs(a->cost[at] * dual) * (fabs(a->residual[at]) - p->shape.epsilon);
-        a->rows[kept] = a->rows[at];
-        a->cost[kept] = a->cost[at];
-        a->residual[kept] = a->residual[at];
-        a->anchor[kept] = a->anchor[at];
-        a->curved[kept] = a->curved[at];
+            q.shape.squared ? 0 : leaves * dual_at(&q.shape, b.anchor[at], b.residual[at]);
+        q.held[b.rows[at]] = (int8_t)dual;
+        loss += fabs(b.cost[at] * dual) * (fabs(b.residual[at]) - q.shape.epsilon);
+        b.rows[kept] = b.rows[at];
+        b.cost[kept] = b.cost[at];
+        b.residual[kept] = b.residual[at];
+        b.anchor[kept] = b.anchor[at];
+        b.curved[kept] = b.curved[at];
         kept += !leaves;
     }
     double sums[] = {loss, (double)kept};
     svmc_end_sum(p->d, sums, 2);
+    if (p->in_play == p->d->all_rows)
+        p->cycles = 0;
     p->held_loss += sums[0];
     p->sums.loss -= sums[0];
     p->in_play = (int64_t)sums[1];

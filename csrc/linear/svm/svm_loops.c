@@ -2,7 +2,7 @@
 #include "linear/svm/loops.h"
 #include "simd/rows.h"
 
-enum { LOOK_AHEAD = 4, PREFETCHED_BYTES = 512, CACHE_LINE = 64 };
+enum { LOOK_AHEAD = 4 };
 
 INLINE row_view design_row(storage form, const design *d, int64_t row)
 {
@@ -19,17 +19,6 @@ INLINE int64_t column_at(storage form, row_view x, int64_t at)
     return form.sparse ? index_at(x, at) : at;
 }
 
-INLINE void prefetch_row(storage form, const design *d, int64_t row)
-{
-    row_view x = design_row(form, d, row);
-    int64_t bytes = MIN(x.length * value_bytes(form), PREFETCHED_BYTES);
-    for (int64_t at = 0; at < bytes; at += CACHE_LINE) {
-        __builtin_prefetch(x.values + at);
-        if (form.sparse)
-            __builtin_prefetch((const char *)x.indices + at / 2);
-    }
-}
-
 INLINE void dots_of(storage form, const design *d, const int32_t *rows, int count,
                     const double *weights, double *restrict out)
 {
@@ -37,7 +26,7 @@ INLINE void dots_of(storage form, const design *d, const int32_t *rows, int coun
     bool scattered = rows[count - 1] - rows[0] >= count;
     for (int at = 0; at < count; at++) {
         if (scattered && at + LOOK_AHEAD < count)
-            prefetch_row(form, d, rows[at + LOOK_AHEAD]);
+            prefetch_design_row(d, rows[at + LOOK_AHEAD]);
         out[at] = row_dot(form, design_row(form, d, rows[at]), weights, 1) + intercept;
     }
 }
@@ -351,7 +340,7 @@ INLINE void descend_of(storage form, const design *d, const active_rows *a, int6
             __builtin_prefetch(pass.squares + later);
             if (form.sparse)
                 __builtin_prefetch(d->X.indptr + later);
-            prefetch_row(form, d, a->rows[at + 2]);
+            prefetch_design_row(d, a->rows[at + 2]);
         }
         int32_t row = a->rows[at];
         row_view x = design_row(form, d, row);
