@@ -9,6 +9,7 @@
 #include "linear/svm/search.h"
 
 enum { SWEEPS_IN_A_ROUND = 4, MOST_PRODUCTS = 20, MOST_HALVINGS = 8 };
+static const double ACCURACY = 0.3; /* of conjugate gradients, whose support may yet change */
 /* A column is left as it is if less than this share of its curvature would remain. */
 static const double LEAST_REMAINDER = 1e-6;
 
@@ -148,7 +149,7 @@ static int64_t follow_newton_step(const column_lasso *q, int64_t most)
         slopes[j] =
             is_free(q, j) ? slopes[j] + q->gradient[j] + copysign(q->penalties[j], q->x[j]) : 0;
     int64_t passes = 1 + svmc_conjugate_gradients(&(linear_system){q->d, q->columns, (void *)q,
-                                                                   multiply, precondition, 0.1,
+                                                                   multiply, precondition, ACCURACY,
                                                                    most, q->deadline, q->work},
                                                   slopes, step);
     double length = 1;

@@ -8,6 +8,7 @@
 #include "linear/svm/search.h"
 
 enum { MOST_PRODUCTS = 1000 };
+static const double FIRST_SLOPE = 3; /* at a gentler one, most rows are curved in many classes */
 
 typedef struct {
     joint_problem *p;
@@ -313,7 +314,7 @@ void svmc_joint_newton(joint_problem *p)
     joint_newton n = {p};
     if (!reserve(&n))
         return;
-    p->slope = 1;
+    p->slope = FIRST_SLOPE;
     svmc_joint_evaluate(p);
     /* A start that is worse than none is dropped. */
     if (!(p->sums.loss <= p->fit->mean_cost * (double)p->d->all_rows)) {

@@ -131,7 +131,7 @@ void svmc_problem_evaluate(problem *p)
 static inline bool is_settled(const ramp *r, double anchor, double residual, double reach)
 {
     double excess = (r->regression ? fabs(residual) : residual) - r->epsilon;
-    if (r->keep == 0)
+    if (r->squared && r->keep == 0)
         return excess < -reach;
     double dual = dual_at(r, anchor, residual);
     return ((dual == 0) & (excess < -reach)) | ((fabs(dual) == r->high) & (excess > reach));

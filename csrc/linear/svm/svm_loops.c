@@ -254,15 +254,22 @@ static int64_t project(double *duals, int64_t classes, int64_t own)
     return count;
 }
 
-INLINE vec duals_at(const ramp *r, vec anchor, vec residual, ivec *curved)
+/* The default loss itself, which needs few of a ramp's steps. `plain` passes this as a constant. */
+INLINE bool is_plain(const ramp *r) { return r->squared && r->keep == 0 && !r->regression; }
+
+INLINE vec duals_at(bool plain, const ramp *r, vec anchor, vec residual, ivec *curved)
 {
+    if (plain) {
+        *curved = (ivec)(residual > 0);
+        return only(*curved, residual + residual);
+    }
     vec position = r->keep * anchor + r->slope * residual, width = splat(r->slope * r->epsilon);
     vec free = position - smaller(larger(position, -width), width);
     *curved = (ivec)(free > r->low) & (ivec)(free < r->high) & (ivec)(magnitude(position) >= width);
     return smaller(larger(free, splat(r->low)), splat(r->high));
 }
 
-static void move_rows(const active_rows *rows, int64_t first, int count, const move *how,
+INLINE void move_rows_of(bool plain, const active_rows *rows, int64_t first, int count, const move *how,
                       double *changes, totals *sums)
 {
     const active_rows a = *rows;
@@ -272,12 +279,12 @@ static void move_rows(const active_rows *rows, int64_t first, int count, const m
     for (int64_t at = first; at < first + count; at += LANES) {
         ivec was_curved, curved;
         vec cost = load(a.cost + at), anchor = load(a.anchor + at), residual = load(a.residual + at);
-        vec before = duals_at(&m.before, anchor, residual, &was_curved);
+        vec before = duals_at(plain, &m.before, anchor, residual, &was_curved);
         vec fall = m.step != 0 ? m.step * times_sign_of(load(a.rate + at), cost) : zero;
         store(a.residual + at, residual -= fall);
         if (m.new_anchors)
             store(a.anchor + at, anchor = before);
-        vec dual = duals_at(&m.after, anchor, residual, &curved);
+        vec dual = duals_at(plain, &m.after, anchor, residual, &curved);
         vec change = m.from_zero ? dual : dual - before;
         if (m.unforeseen) {
             ivec same_piece = was_curved & curved & (ivec)(dual * before > 0);
@@ -302,7 +309,16 @@ static void move_rows(const active_rows *rows, int64_t first, int count, const m
     sums->count += sum_of_lanes(curved_count);
 }
 
-static void probe(const active_rows *a, int64_t first, int count, const ramp *shape, double step,
+static void move_rows(const active_rows *rows, int64_t first, int count, const move *how,
+                      double *changes, totals *sums)
+{
+    if (is_plain(&how->before) && is_plain(&how->after))
+        move_rows_of(true, rows, first, count, how, changes, sums);
+    else
+        move_rows_of(false, rows, first, count, how, changes, sums);
+}
+
+INLINE void probe_of(bool plain, const active_rows *a, int64_t first, int count, const ramp *shape, double step,
                   totals *sums)
 {
     const ramp r = *shape;
@@ -311,8 +327,8 @@ static void probe(const active_rows *a, int64_t first, int count, const ramp *sh
         ivec curved;
         vec cost = load(a->cost + at), anchor = load(a->anchor + at);
         vec residual = load(a->residual + at), rate = times_sign_of(load(a->rate + at), cost);
-        vec before = duals_at(&r, anchor, residual, &curved);
-        vec change = duals_at(&r, anchor, residual - step * rate, &curved) - before;
+        vec before = duals_at(plain, &r, anchor, residual, &curved);
+        vec change = duals_at(plain, &r, anchor, residual - step * rate, &curved) - before;
         vec weighted = magnitude(cost) * rate;
         slope -= weighted * change;
         curvature += only(curved, weighted * rate);
@@ -323,6 +339,15 @@ static void probe(const active_rows *a, int64_t first, int count, const ramp *sh
     sums->curvature += r.slope * sum_of_lanes(curvature);
     sums->loss += sum_of_lanes(rise) / (2 * r.slope);
     sums->count += sum_of_lanes(squares);
+}
+
+static void probe(const active_rows *a, int64_t first, int count, const ramp *shape, double step,
+                  totals *sums)
+{
+    if (is_plain(shape))
+        probe_of(true, a, first, count, shape, step, sums);
+    else
+        probe_of(false, a, first, count, shape, step, sums);
 }
 
 INLINE void descend_of(storage form, const design *d, const active_rows *a, int64_t first,
