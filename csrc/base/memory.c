@@ -61,7 +61,8 @@ void *svmc_scope_untouched_zeros(scope *owner, int64_t count, size_t item_size)
 
 void svmc_scope_expect(scope *owner, double bytes)
 {
-    if (bytes < HUGE_PAGE / 2 || bytes > MOST_EXPECTED_PAGES * HUGE_PAGE)
+    bytes = MIN(bytes, MOST_EXPECTED_PAGES * HUGE_PAGE);
+    if (bytes < HUGE_PAGE / 2 || owner->room)
         return;
     int64_t whole = round_up((int64_t)bytes, HUGE_PAGE);
     char *room = reserve(owner, NULL, whole + HUGE_PAGE, 1, false);
@@ -86,7 +87,7 @@ void svmc_scope_free(scope *owner, void *array)
 void svmc_scope_release(scope *owner)
 {
     scope own = *owner;
-    owner->newest = NULL, owner->room_bytes = 0;
+    owner->newest = NULL, owner->room = NULL, owner->room_bytes = 0;
     while (own.newest)
         svmc_scope_free(&own, own.newest + 1);
 }

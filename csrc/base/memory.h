@@ -28,9 +28,9 @@ typedef struct {
 void *svmc_scope_reserve(scope *owner, void *old, int64_t count, size_t item_size);
 /* Zeros whose pages cost nothing until they are used. */
 void *svmc_scope_untouched_zeros(scope *owner, int64_t count, size_t item_size);
-/* The next arrays will add up to about this. If that is a few megabytes, they are cut from one
- * block of huge pages, since the faults of small ones can be a quarter of a short call. Such arrays
- * give their memory back only when the scope does. */
+/* The next arrays will add up to about this. Their first few megabytes are cut from one block of
+ * huge pages, since the faults of small ones can be a quarter of a short call. A scope has one such
+ * block at most, whose memory goes back only when the scope's does. */
 void svmc_scope_expect(scope *owner, double bytes);
 void svmc_scope_free(scope *owner, void *array);
 /* Frees every array, even one that holds the scope itself. */

@@ -2,7 +2,7 @@
 #include "kernel/remote.h"
 #include "kernel/state.h"
 
-enum { SAMPLED_ROWS = 512, ROWS_TOGETHER = 1024 };
+enum { SAMPLED_ROWS = 512, ROWS_TOGETHER = 1024, BYTES_A_ROW = 100 };
 
 void svmc_dual_weights(const dual *d, pool *threads, double sign, double *weights)
 {
@@ -59,6 +59,7 @@ static bool reserve(kernel_matrix *K)
     int64_t n = round_up(K->problem->count + 1, TILE), set = MIN(2 * n, MAX_WORKING_SET);
     /* Deep buckets keep their number to a few for each place in the largest working set. */
     int64_t bucket_room = MIN(n, MAX(16 * MAX_WORKING_SET, n / 128));
+    svmc_scope_expect(m, BYTES_A_ROW * (double)n);
     for (int group = 0; group < K->problem->groups; group++)
         for (int direction = 0; direction < 2; direction++)
             if (!RESERVE(m, K->by.offset[group][direction], n) ||

@@ -328,6 +328,7 @@ void svmc_begin_problem(solver *s, const svmc_problems *problems, const int32_t 
         made.weights = problems->primal_weights + index * problems->matrix.columns;
     scope *m = &s->memory;
     int64_t n = made.members;
+    svmc_scope_expect(m, (double)n * 7 * sizeof(double));
     if (duplicates && !s->id_of_duplicate)
         (void)RESERVE_ZEROS(m, s->id_of_duplicate, problems->matrix.rows);
     (void)(RESERVE(m, s->setup, 1) && RESERVE(m, s->id_of_member, n) &&

@@ -53,6 +53,7 @@ static bool reserve(newton *n)
     scope *m = &n->memory;
     double **by_variable[] = {&n->line.position, &n->line.rate,   &n->line.lower,
                               &n->line.upper,    &n->line.origin, &n->anchor};
+    svmc_scope_expect(m, (double)n->count * 7 * sizeof(double));
     for (size_t at = 0; at < sizeof by_variable / sizeof *by_variable; at++)
         (void)RESERVE_ZEROS(m, *by_variable[at], n->count);
     return !m->failed && RESERVE_ZEROS(m, n->group, n->count) &&
