@@ -17,7 +17,7 @@ import numpy as np
 from svmcache._cluster.whole_fits import WholeFits
 from svmcache._engine.core import Solved
 from svmcache._engine.kernels import TrainingSet
-from svmcache._engine.model import class_pairs, pair_number
+from svmcache._engine.model import class_pairs, line_of, pair_number, rival_of
 from svmcache._engine.reports import Settings
 from svmcache._engine.rows import Indices
 from svmcache._engine.training import Start, rows_by_class
@@ -77,8 +77,8 @@ def solve_small_pairs(
         own_labels = classes.searchsorted(labels[rows])
         fields = {"weights": data.weights[rows], "labels": own_labels, "classes": classes}
         # By class and line of the task's coefficients: the line of the whole fit's.
-        rivals = classes[places + (places >= np.arange(len(classes))[:, None])]
-        lines = (rivals - (rivals > classes[:, None])).astype(np.int16)
+        rivals = classes[rival_of(np.arange(len(classes))[:, None], places)]
+        lines = line_of(classes[:, None], rivals).astype(np.int16)
         own_start = None
         if start:
             known = np.flatnonzero(start.columns[rows] >= 0)

@@ -39,6 +39,16 @@ def pair_number(n_classes: int, one: Any, other: Any) -> Any:
     return first * (2 * n_classes - first - 1) // 2 + second - first - 1
 
 
+def line_of(own: Any, rival: Any) -> Any:
+    """The line of the coefficients that a class's support vectors have against a rival class."""
+    return rival - (rival > own)
+
+
+def rival_of(own: Any, line: Any) -> Any:
+    """The inverse of `line_of`."""
+    return line + (line >= own)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class KernelModel:
     """A fitted kernel SVM that predicts without scikit-learn. `svmcache.load_model` gives one.
@@ -233,7 +243,7 @@ class KernelModel:
         for place, own in enumerate(order):
             others = np.delete(order, place)
             turned = (np.arange(n_classes - 1) < place) != (others < own)
-            block = self.coefficients[np.ix_(others - (others > own), members[place])]
+            block = self.coefficients[np.ix_(line_of(own, others), members[place])]
             blocks.append(np.where(turned[:, None], -block, block))
         first, second = order[class_pairs(n_classes)]
         pairs, signs = pair_number(n_classes, first, second), np.where(first < second, 1.0, -1.0)

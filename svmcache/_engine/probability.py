@@ -8,7 +8,7 @@ import numpy as np
 
 from svmcache._engine import core, temperature
 from svmcache._engine.kernels import TrainingSet
-from svmcache._engine.model import KernelModel, class_pairs, kernel_values, pair_number
+from svmcache._engine.model import KernelModel, class_pairs, kernel_values, pair_number, rival_of
 from svmcache._engine.reports import Fit, Settings
 from svmcache._engine.rows import Floats, Indices, batches, offsets_of, take
 from svmcache._engine.training import class_totals, largest_nu, rows_by_class, solve
@@ -59,7 +59,7 @@ def _fold_settings(settings: Settings, fit: Fit, diagonal_excess: float) -> Sett
     lines, columns = model.coefficients.nonzero()
     values = model.coefficients[lines, columns]
     own = np.arange(len(model.counts)).repeat(model.counts)[columns]
-    pairs = pair_number(len(model.counts), own, lines + (lines >= own))
+    pairs = pair_number(len(model.counts), own, rival_of(own, lines))
     sums = np.bincount(pairs, abs(values), len(fit.problems))
     norms = 2 * (sums + fit.problems["objective"])  # |w|^2
     if not norms.sum() > 0:
@@ -84,7 +84,7 @@ def _held_out_values(
     def own_pairs(decisions: Floats, rows: slice) -> Floats:
         whole.append(decisions[sampled[rows]])
         own = labels[rows, None]
-        pairs = pair_number(len(model.counts), own, lines + (lines >= own))
+        pairs = pair_number(len(model.counts), own, rival_of(own, lines))
         return np.take_along_axis(decisions, pairs, axis=1)
 
     return model.reduce(X, threads, own_pairs), np.concatenate(whole)
