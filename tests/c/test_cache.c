@@ -144,6 +144,26 @@ static void takes_memory_only_as_rows_arrive(void)
     svmc_scope_release(&memory);
 }
 
+/* The arrays outgrow the block, and every other one is freed on the way. */
+static void expected_arrays_stay_apart(void)
+{
+    enum { ARRAYS = 12, BYTES = 300001 };
+    scope memory = {0};
+    char *arrays[ARRAYS] = {0};
+    describe("arrays cut from one block");
+    svmc_scope_expect(&memory, 2e6);
+    for (int at = 0; at < ARRAYS; at++) {
+        CHECK(RESERVE(&memory, arrays[at], BYTES) && (uintptr_t)arrays[at] % 64 == 0);
+        memset(arrays[at], at, BYTES);
+        if (at % 2)
+            svmc_scope_free(&memory, arrays[at - 1]);
+    }
+    for (int at = 1; at < ARRAYS; at += 2)
+        CHECK(arrays[at][0] == at && arrays[at][BYTES - 1] == at);
+    svmc_scope_release(&memory);
+    CHECK(hooks.live == 0);
+}
+
 void test_cache(void)
 {
     const int rows[] = {0, 2, 3, 8, 25, KEYS, 2 * KEYS};
@@ -153,4 +173,5 @@ void test_cache(void)
                 exercise(row_bytes, rows[at] * (row_bytes + CACHE_ROW_HEADER) - short_by);
     exercise(1 << 20, 40 << 20); /* several slabs, compacted by several threads */
     takes_memory_only_as_rows_arrive();
+    expected_arrays_stay_apart();
 }

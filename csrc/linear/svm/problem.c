@@ -174,7 +174,8 @@ bool svmc_problem_shrink(problem *p, double reach)
     }
     double sums[] = {loss, (double)kept};
     svmc_end_sum(p->d, sums, 2);
-    if (p->in_play == p->d->all_rows)
+    /* The wait for an evaluation starts now. Later stages move rows far, and need theirs sooner. */
+    if (p->in_play == p->d->all_rows && p->shape.keep == 0)
         p->cycles = 0;
     p->held_loss += sums[0];
     p->sums.loss -= sums[0];

@@ -66,7 +66,7 @@ typedef struct {
     cholesky factor;
     double *work;  /* four vectors */
     double room;   /* how much further scores may move before rows out of play could matter */
-    double cycles; /* spent since all rows were last evaluated */
+    double cycles; /* spent since all rows were last evaluated, or some first left */
     struct lasso *lasso;
     double penalty; /* the factor on the penalty that steps suppose: 1, unless lasso.c raises it */
     double decrement; /* of the last step */
