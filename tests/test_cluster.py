@@ -185,6 +185,26 @@ def test_the_parts_of_a_sum_make_the_whole(mirrored, count):
     assert_allclose(found, rbf_kernel(X[columns], X[rows], 0.3) @ weights, atol=1e-12)
 
 
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.parametrize("values", ["pixels", "bits", "few of many columns"])
+def test_a_helper_sums_every_kind_of_rows(values, single):
+    from svmcache._cluster.shard import Shard
+    from svmcache._cluster.whole_fits import _add_part, _Sum
+
+    rng = np.random.default_rng(0)
+    X = rng.integers(256, size=(300, 200)) / 255
+    if values != "pixels":
+        X = sp.csr_array((X > 0.9) * (1.0 if values == "bits" else X))
+        X.resize(300, 200 if values == "bits" else 10**6)
+    shard, weights = Shard([X], 2), rng.normal(size=100)
+    shard.describe()
+    part = _Sum(single, np.arange(100), weights, np.arange(50, 300), 0)
+    found, count = _add_part(shard, Kernel("rbf", gamma=0.03), part)
+    expected = rbf_kernel(X[50:], X[:100], 0.03) @ weights
+    assert_allclose(found, expected, atol=1e-5 if single else 1e-12)
+    assert count == 250 * 100
+
+
 def test_a_linear_kernel_on_raw_columns_keeps_its_weights(client):
     X, y = load_wine(return_X_y=True)
     X[:, -1] *= 1e5

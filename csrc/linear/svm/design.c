@@ -1,6 +1,6 @@
 #include "linear/svm/design.h"
 
-enum { MOST_PARTS = 32 };
+enum { MOST_PARTS = 32, PREFETCHED_BYTES = 448 };
 static const double PART_CYCLES = 1e5, BLOCK_CYCLES = 4096, CYCLES_BETWEEN_POLLS = 1e6;
 /* A part must do this much work for each number of the vector that it clears and hands in. */
 static const double CYCLES_FOR_A_SUM = 40;
@@ -26,7 +26,7 @@ design svmc_design(const svmc_rows *X, double constant, pool *threads)
         for (int64_t row = 0; row < matrix->rows; row++)
             d.longest = MAX(d.longest, matrix->indptr[row + 1] - matrix->indptr[row] + 1);
     }
-    d.prefetched = MIN((int64_t)d.length - 1, matrix->single ? 112 : 56);
+    d.prefetched = MIN((int64_t)d.length - 1, PREFETCHED_BYTES / (matrix->single ? 4 : 8));
     return d;
 }
 

@@ -44,11 +44,12 @@ system_method svmc_first_method(const fit_state *fit)
 static void switch_block(void *job, int64_t first, int count, totals *sums, double *unused)
 {
     const problem *p = job;
-    const active_rows a = p->active; /* copies, which a store of a byte cannot be taken to change */
-    uint8_t *counted = p->counted, kept = p->hessian_is_valid;
+    /* Local copies, which the compiler need not read again after each store of a byte. */
+    const active_rows a = p->active;
+    uint8_t *counted = p->counted, is_valid = p->hessian_is_valid;
     int64_t switched = 0;
     for (int64_t at = first; at < first + count; at++) {
-        int change = a.curved[at] - (counted[a.rows[at]] & kept);
+        int change = a.curved[at] - (counted[a.rows[at]] & is_valid);
         a.rate[at] = change * fabs(a.cost[at]);
         counted[a.rows[at]] = a.curved[at];
         switched += change & 1;

@@ -157,7 +157,8 @@ bool svmc_problem_shrink(problem *p, double reach)
     if (settled < WORTH_SHRINKING * SHRINK_SAMPLE * (double)p->in_play)
         return false;
     double loss = 0;
-    const problem q = *p; /* a copy, which a store of a byte cannot be taken to change */
+    /* Local copies, which the compiler need not read again after each store of a byte. */
+    const problem q = *p;
     const active_rows b = q.active;
     for (int64_t at = 0; at < b.count; at++) {
         bool leaves = may_leave(&q, at, reach);
