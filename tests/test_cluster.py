@@ -393,6 +393,17 @@ def test_a_killed_worker_costs_time_and_not_the_answer(client, monkeypatch):
     assert not leftovers(client)
 
 
+def test_an_actor_that_dask_already_knows_to_be_lost(client):
+    from svmcache._cluster.shard import Shard
+    from svmcache._cluster.workers import DaskRows, WorkerLostError
+
+    with DaskRows(spread(client, curved(100)[0]), client, None) as rows:
+        client.cancel(rows._futures)
+        with pytest.raises(WorkerLostError):
+            rows.call_all(Shard.numbers)
+    assert not leftovers(client)
+
+
 def test_rows_can_be_placed_by_a_thread_that_has_no_client(client):
     """As after a loss, which any of the solver's threads may be the first to see."""
     from svmcache._cluster.workers import DaskRows

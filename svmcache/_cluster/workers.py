@@ -188,7 +188,8 @@ class DaskRows:
                 )
                 for worker, each in arguments.items()
             }
-        except (RuntimeError, IndexError) as error:
+        # A lost actor raises one of the first two, by Dask's version.
+        except (RuntimeError, ValueError, IndexError) as error:
             raise WorkerLostError from error
         results = {}
         for worker, future in futures.items():
