@@ -17,12 +17,12 @@ from svmcache._cluster.shard import Shard
 from svmcache._cluster.solver_thread import SolverThread
 from svmcache._cluster.workers import Copy, DaskRows
 from svmcache._engine import core
-from svmcache._engine.kernels import Kernel, training_set
+from svmcache._engine.kernels import Kernel, TrainingSet, training_set
 from svmcache._engine.reports import Settings
 from svmcache._engine.rows import Floats, Indices
 from svmcache._engine.training import run_solver
 
-_MOST_HELPERS = 7  # with more, copying the rows to them outlasts what they save
+_MOST_HELPERS = 7  # an estimate: each costs a copy of the rows, and saves less than the last
 _WAKE_SECONDS = 0.02
 
 
@@ -51,10 +51,16 @@ class _Sum(NamedTuple):
         return parts
 
 
+def _training_set(shard: Shard, kernel: Kernel) -> TrainingSet:
+    if "data" not in shard.state:
+        shard.state["data"] = training_set(shard.chunks[0], kernel, shard.threads, 0)
+    return shard.state["data"]
+
+
 def _pack(shard: Shard, kernel: Kernel) -> None:
     """As the solver does, so that every kernel value has the same bits here as there."""
     if "layout" not in shard.state:
-        data = training_set(shard.chunks[0], kernel, shard.threads, 0)
+        data = _training_set(shard, kernel)
         assert data.matrix is not None
         shard.state["layout"] = core.Layout(kernel, data.matrix, len(data.weights), False)
 
@@ -68,7 +74,7 @@ def _solve_task(
     *rest: Any,
 ) -> core.Solved | _Sum:
     settings = settings._replace(threads=shard.threads, verbose=False)
-    data = training_set(shard.chunks[0], kernel, shard.threads, 0)
+    data = _training_set(shard, kernel)
 
     def solve(ask: Callable[[_Sum], Any]) -> core.Solved:
         offer_sum = (lambda *request: ask(_Sum(*request))) if shares else None
