@@ -4,7 +4,6 @@
  * same bits: the machines of a cluster need not be alike. */
 #pragma once
 
-#include "base/matrix.h"
 #include "base/pool.h"
 #include "simd/vector.h"
 

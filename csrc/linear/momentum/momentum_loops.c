@@ -7,6 +7,7 @@
  * Centering would fill a sparse row, so within a segment the true weights are the stored ones less
  * `shift` times the preconditioned center, and `center_product` is their dot product with the
  * center. Both follow the same map as any weight. */
+#include "base/matrix.h"
 #include "loops.h"
 
 #include "simd/rows.h"

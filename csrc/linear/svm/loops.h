@@ -18,6 +18,9 @@ typedef struct {
     bool squared, regression;
 } ramp;
 
+/* Whether the ramp is a squared loss's own derivative, which takes no anchors and no stages. */
+static inline bool is_unsmoothed(const ramp *r) { return r->squared && r->keep == 0; }
+
 /* The rows in play, by position. Arrays are padded to PADDING with rows of no cost. */
 typedef struct {
     int64_t count;

@@ -262,10 +262,10 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
         p->decrement = step.decrement;
         if (!pool_survives(p->d->threads, &p->memory))
             return;
-        movement =
-            MAX(step.movement, movement * (p->shape.keep > 0 ? MOVEMENT_DECAY : QUICK_DECAY));
+        movement = MAX(step.movement,
+                       movement * (is_unsmoothed(&p->shape) ? QUICK_DECAY : MOVEMENT_DECAY));
         double objective = svmc_problem_objective(p), gap = svmc_problem_gap(p);
-        double slack = p->shape.keep > 0 ? p->sums.slack : 0;
+        double slack = is_unsmoothed(&p->shape) ? 0 : p->sums.slack;
         svmc_show_gap(p->fit, gap / objective);
         stage_turn turn = svmc_after_step(&plan, p->shape.slope, step.length, step.decrement,
                                           (totals){.slack = slack, .proximal = p->sums.proximal},

@@ -131,7 +131,7 @@ void svmc_problem_evaluate(problem *p)
 static inline bool is_settled(const ramp *r, double anchor, double residual, double reach)
 {
     double excess = (r->regression ? fabs(residual) : residual) - r->epsilon;
-    if (r->squared && r->keep == 0)
+    if (is_unsmoothed(r))
         return excess < -reach;
     double dual = dual_at(r, anchor, residual);
     return ((dual == 0) & (excess < -reach)) | ((fabs(dual) == r->high) & (excess > reach));
@@ -176,7 +176,7 @@ bool svmc_problem_shrink(problem *p, double reach)
     double sums[] = {loss, (double)kept};
     svmc_end_sum(p->d, sums, 2);
     /* The wait for an evaluation starts now. Later stages move rows far, and need theirs sooner. */
-    if (p->in_play == p->d->all_rows && p->shape.keep == 0)
+    if (p->in_play == p->d->all_rows && is_unsmoothed(&p->shape))
         p->cycles = 0;
     p->held_loss += sums[0];
     p->sums.loss -= sums[0];

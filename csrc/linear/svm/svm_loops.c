@@ -255,7 +255,7 @@ static int64_t project(double *duals, int64_t classes, int64_t own)
 }
 
 /* The default loss itself, which needs few of a ramp's steps. `plain` passes this as a constant. */
-INLINE bool is_plain(const ramp *r) { return r->squared && r->keep == 0 && !r->regression; }
+INLINE bool is_plain(const ramp *r) { return is_unsmoothed(r) && !r->regression; }
 
 INLINE vec duals_at(bool plain, const ramp *r, vec anchor, vec residual, ivec *curved)
 {
