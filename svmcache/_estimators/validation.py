@@ -175,6 +175,11 @@ def encode_labels(estimator: BaseEstimator, y: Any, n_rows: int) -> tuple[NDArra
     ):
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
+    if kind in "biuf" and len(y):  # two classes, the usual case, need no sorting
+        low, high = y.min(), y.max()
+        is_high = y == high
+        if low < high and (is_high | (y == low)).all():
+            return np.array([low, high]), is_high.astype(np.intp)
     classes = np.unique(y)
     if len(classes) > MAX_CLASSES:
         raise ValueError(
