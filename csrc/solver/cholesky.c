@@ -1,7 +1,7 @@
 #include "cholesky.h"
 
 #include <math.h>
-#include <string.h>
+#include "kernel/scratch.h"
 
 enum { BLOCK = 32 };
 
@@ -26,53 +26,47 @@ static void eliminate(const cholesky *c, int64_t first_row, int64_t end_row)
         ->multiply(rows, (int)(end_row - first_row), c->panel, BLOCK, c->first, BLOCK, true, out);
 }
 
-/* Finishes a row's entries in this block, left of its diagonal. Diagonals hold their reciprocal. */
-static void substitute(const cholesky *c, const vector_loops *vector, int64_t row)
+/* Finishes some rows in this block of columns, a column at a time: first the block's own square,
+ * which sets the diagonal, and then bands of the rows below it. */
+static void finish_rows(const cholesky *c, int64_t first_row, int64_t end_row)
 {
-    double *own = c->matrix + row * c->stride + c->first;
-    for (int64_t j = 0; j < MIN(BLOCK, row - c->first); j++) {
-        const double *above = c->matrix + (c->first + j) * c->stride + c->first;
-        own[j] = (own[j] - vector->dot(own, above, j)) * above[j];
+    eliminate(c, first_row, end_row);
+    int count = (int)(end_row - first_row);
+    double *top = c->matrix + first_row * c->stride + c->first;
+    _Alignas(64) double columns[BLOCK][CHUNK] = {0};
+    void *lines[BLOCK];
+    for (int row = 0; row < count; row++)
+        for (int j = 0; j < BLOCK; j++)
+            columns[j][row] = -top[row * c->stride + j];
+    bool is_square = first_row == c->first;
+    for (int j = 0; j < (is_square ? count : BLOCK); j++) {
+        double *above = c->matrix + (c->first + j) * c->stride + c->first;
+        tile_loops_for(c->threads->runtime.isa, false)
+            ->accumulate(lines, svmc_in_order, above, j, count, lines[j] = columns[j]);
+        if (is_square)
+            above[j] = 1 / sqrt(fmax(-columns[j][j], c->floors[c->first + j]));
+        double factor = -above[j];
+        for (int row = is_square ? j + 1 : 0; row < count; row++)
+            top[row * c->stride + j] = columns[j][row] *= factor;
     }
 }
 
-/* Below the block's own square, a band of rows is substituted together, a column at a time. */
 static void finish_band(void *argument, int64_t band, int worker)
 {
     const cholesky *c = argument;
-    int64_t first_row = c->first + BLOCK + band * CHUNK, count = MIN(CHUNK, c->size - first_row);
-    eliminate(c, first_row, first_row + count);
-    const vector_loops *vector = LOOPS_FOR(vector, c->threads->runtime.isa);
-    double columns[BLOCK][CHUNK];
-    for (int64_t row = 0; row < count; row++)
-        for (int j = 0; j < BLOCK; j++)
-            columns[j][row] = c->matrix[(first_row + row) * c->stride + c->first + j];
-    for (int j = 0; j < BLOCK; j++) {
-        const double *above = c->matrix + (c->first + j) * c->stride + c->first;
-        for (int k = 0; k < j; k++)
-            vector->add_scaled(columns[j], -above[k], columns[k], count);
-        for (int64_t row = 0; row < count; row++)
-            c->matrix[(first_row + row) * c->stride + c->first + j] = columns[j][row] *= above[j];
-    }
+    int64_t first_row = c->first + BLOCK + band * CHUNK;
+    finish_rows(c, first_row, MIN(first_row + CHUNK, c->size));
 }
 
 void svmc_cholesky_factor(cholesky *c)
 {
-    const vector_loops *vector = LOOPS_FOR(vector, c->threads->runtime.isa);
     for (c->first = 0; c->first < c->size && !svmc_pool_poll(c->threads); c->first += BLOCK) {
         int64_t end = MIN(c->first + BLOCK, c->size);
-        for (int64_t j = 0; j < BLOCK; j++)
-            for (int64_t k = 0; k < c->first; k++)
+        for (int64_t k = 0; k < c->first; k++)
+            for (int64_t j = 0; j < BLOCK; j++)
                 c->panel[k * BLOCK + j] =
                     c->first + j < end ? -c->matrix[(c->first + j) * c->stride + k] : 0;
-        eliminate(c, c->first, end);
-        for (int64_t i = c->first; i < end; i++) {
-            double *row = c->matrix + i * c->stride;
-            substitute(c, vector, i);
-            row[i] =
-                1 / sqrt(fmax(row[i] - vector->dot(row + c->first, row + c->first, i - c->first),
-                              c->floors[i]));
-        }
+        finish_rows(c, c->first, end);
         svmc_pool_run(c->threads, finish_band, c, divide_up(c->size - end, CHUNK),
                       (double)((c->size - end) * (2 * c->first + 200)));
     }
