@@ -206,7 +206,7 @@ void svmc_add_outer_products(const design *d, gram_scratch *scratch, outer_produ
     job.part_bytes = lay_out(&job.model, NULL, true);
     double cycles = (double)terms.terms * outer_product_cycles((double)sum->size, d->length);
     while (job.parts < MOST_PARTS && 2 * job.parts * job.part_bytes <= PARTS_BYTES &&
-           cycles > (double)(job.parts * (200000 + 2 * job.part_bytes)))
+           cycles > (double)(job.parts * (200000 + job.part_bytes / 2)))
         job.parts *= 2;
     if (job.parts == 1)
         job.part_bytes = lay_out(&job.model, NULL, false);
