@@ -15,7 +15,7 @@ from svmcache._engine.rows import Floats, Indices, Rows
 from svmcache._estimators.autolog import autologged
 from svmcache._estimators.base import NOT_NEGATIVE, POSITIVE, declared, parameter
 from svmcache._estimators.linear import LinearClassifier
-from svmcache._estimators.linear_svm import LinearSVM
+from svmcache._estimators.linear_svm import LinearSVM, row_costs
 from svmcache._estimators.validation import (
     balanced_weights,
     check_targets,
@@ -135,17 +135,16 @@ class LinearSVC(LinearSVM, LinearClassifier, unpatched.LinearSVC):
             return self._label_problems(X, matrix, sample_weight), settings
         self.classes_, labels = encode_labels(self, y, X.shape[0])
         require_two_classes(self.classes_)
-        weights, count = check_weights(sample_weight, X.shape[0]), len(self.classes_)
-        by_class = self._class_weights(self.classes_, labels, weights)
-        if by_class is not None and (joint or count == 2):
-            weights, by_class = weights * by_class[labels], None
-        if by_class is not None:
-            check_weights(weights * by_class[labels], len(weights))
-        elif self.class_weight is not None:
-            check_weights(weights, len(weights))
+        count = len(self.classes_)
         # Of two classes, Crammer and Singer's problem is half of the hinge's at twice the cost.
-        weights *= self.C * (2.0 if joint and count == 2 else 1.0)
-        problems = LinearProblems(X, labels, weights, 1 if count == 2 else count, by_class)
+        costs = row_costs(self.C * (2 if joint and count == 2 else 1), sample_weight, len(labels))
+        if (by_class := self._class_weights(self.classes_, labels, costs)) is not None:
+            weighted = costs * by_class[labels]
+            check_weights(weighted, len(labels))
+            if joint or count == 2:
+                costs, by_class = weighted, None
+        n_models = 1 if count == 2 else count
+        problems = LinearProblems(X, labels.astype(np.int32), costs, n_models, by_class)
         return problems, settings._replace(crammer_singer=joint and count > 2)
 
     def _label_problems(self, X: Rows, y: NDArray[np.uint8], sample_weight: Any) -> LinearProblems:
@@ -154,7 +153,7 @@ class LinearSVC(LinearSVM, LinearClassifier, unpatched.LinearSVC):
                 'A label matrix needs multi_class="ovr" and class_weight=None. For class weights, '
                 "wrap LinearSVC in OneVsRestClassifier."
             )
-        return LinearProblems(X, y, self.C * check_weights(sample_weight, len(y)), y.shape[1])
+        return LinearProblems(X, y, row_costs(self.C, sample_weight, len(y)), y.shape[1])
 
     def _class_weights(self, classes: Any, labels: Indices, weights: Floats) -> Floats | None:
         if self.class_weight is None:
@@ -264,7 +263,7 @@ class LinearSVR(LinearSVM, unpatched.LinearSVR):
         self, X: Rows, y: Any, sample_weight: Any, settings: LinearSettings
     ) -> tuple[LinearProblems, LinearSettings]:
         targets = check_targets(self, y, X.shape[0])
-        costs = self.C * check_weights(sample_weight, X.shape[0])
+        costs = row_costs(self.C, sample_weight, X.shape[0])
         settings = settings._replace(squared=self.loss.startswith("squared"), epsilon=self.epsilon)
         return LinearProblems(X, targets, costs), settings
 

@@ -47,6 +47,7 @@ typedef struct {
     const uint8_t *labels; /* rows x count, each 0 or 1 */
     int32_t first_class;
     const double *costs;          /* by row: C times its weight */
+    bool has_one_cost;            /* the first serves every row */
     const double *positive_costs; /* by model: a factor on the costs of its own class, or NULL */
     double tol, max_seconds;
     int64_t max_iter;

@@ -28,7 +28,7 @@ cdef extern from "linear_svm.h" nogil:
         const svmc_peers *peers
         svmc_rows X
         svmc_loss loss
-        bint l1, crammer_singer, free_intercept, warm
+        bint l1, crammer_singer, free_intercept, warm, has_one_cost
         double constant, tol, max_seconds
         int64_t count, max_iter
         const double *targets
@@ -165,7 +165,9 @@ def fit(problems, settings, double[:, ::1] weights not None, bint warm, watch=No
     else:
         svm.classes = <const int32_t *>hold(arrays, y, np.int32)
     svm.first_class = svm.count == 1
-    svm.costs = <const double *>hold(arrays, problems.costs, np.float64)
+    svm.has_one_cost = problems.costs.strides == (0,)
+    svm.costs = <const double *>hold(
+        arrays, problems.costs[:1] if svm.has_one_cost else problems.costs, np.float64)
     svm.positive_costs = <const double *>hold(arrays, problems.positive_costs, np.float64)
     svm.l1, svm.crammer_singer, svm.warm = settings.l1, settings.crammer_singer, warm
     svm.constant, svm.free_intercept = settings.constant, settings.free_intercept

@@ -41,7 +41,7 @@ class LinearSettings(NamedTuple):
 class LinearProblems(NamedTuple):
     X: Rows
     y: NDArray[Any]  # targets, class indices, or a 0/1 matrix with a column for each model
-    costs: Floats  # by row: C times its weight
+    costs: Floats  # by row: C times its weight. A broadcast number takes no memory.
     n_models: int = 1
     positive_costs: Floats | None = None  # by model: a factor on the costs of its own class
 

@@ -27,7 +27,7 @@ from svmcache._engine.threads import thread_count
 from svmcache._estimators.autolog import autologged
 from svmcache._estimators.base import POSITIVE, all_or_nothing, declared, parameter
 from svmcache._estimators.linear import LinearModel, dense_weights, narrowed
-from svmcache._estimators.validation import check_finite, check_rows, rows_on_workers
+from svmcache._estimators.validation import check_finite, check_rows, check_weights, rows_on_workers
 from svmcache._sklearn import Interval, StrOptions
 
 
@@ -38,6 +38,12 @@ def _overflows(X: Rows) -> bool:
         and values.size > 0
         and max(values.max(), -values.min()).item() > 1e150
     )
+
+
+def row_costs(C: float, sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.broadcast_to(float(C), n_rows)
+    return C * check_weights(sample_weight, n_rows)
 
 
 @declared

@@ -58,6 +58,7 @@ bool svmc_coordinate_descent(problem *p)
     const svmc_svm *svm = p->fit->svm;
     const design *d = p->d;
     double dual_objective = 0, *intercept = p->weights + d->size - 1;
+    svmc_problem_store_anchors(p);
     if (svm->warm) {
         if (evaluate_and_judge(p))
             return true;

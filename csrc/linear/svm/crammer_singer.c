@@ -33,7 +33,7 @@ static void evaluate_block(void *job, int64_t first, int count, totals *sums, do
     double *factors = gradient + p->size;
     for (int64_t row = first; row < first + count; row++) {
         double *margins = p->margins + row * classes, *duals = p->duals + row * classes;
-        double cost = p->fit->svm->costs[row], largest = find_margins(p, row, margins);
+        double cost = row_cost(p->fit, row), largest = find_margins(p, row, margins);
         int64_t own = p->fit->svm->classes[row];
         if (p->slope > 0) {
             for (int64_t k = 0; k < classes; k++)
@@ -100,7 +100,7 @@ static double balanced_gap(joint_problem *p, double objective)
     double *factors = flows + classes * classes, *removed = factors + classes,
            *gradient = removed + classes;
     for (int64_t row = 0; row < p->d->X.rows; row++)
-        vector->add_scaled(flows + svm->classes[row] * classes, svm->costs[row],
+        vector->add_scaled(flows + svm->classes[row] * classes, row_cost(p->fit, row),
                            p->duals + row * classes, classes);
     svmc_end_sum(p->d, flows, classes * classes);
     if (balance(p, flows, factors)) {
@@ -111,7 +111,7 @@ static double balanced_gap(joint_problem *p, double objective)
             if (row % MOST_BLOCK == 0 && svmc_pool_poll(p->d->threads))
                 break;
             for (int64_t k = 0; k < classes; k++)
-                removed[k] = (factors[svm->classes[row]] - 1) * svm->costs[row] *
+                removed[k] = (factors[svm->classes[row]] - 1) * row_cost(p->fit, row) *
                              p->duals[row * classes + k];
             slack -= vector->dot(removed, p->margins + row * classes, classes);
             loops_of(p->d)->class_add(p->d, row, removed, classes, gradient);
@@ -169,7 +169,7 @@ static void visit(joint_problem *p, int32_t row, joint_pass *pass)
 {
     int64_t classes = p->classes;
     double *margins = p->margins, *duals = p->duals + row * classes, *next = pass->next;
-    double cost = p->fit->svm->costs[row], coupling = MAX(cost * p->fit->squares[row], 1e-200);
+    double cost = row_cost(p->fit, row), coupling = MAX(cost * p->fit->squares[row], 1e-200);
     double largest = find_margins(p, row, margins);
     double slack = largest - p->d->vector->dot(duals, margins, classes),
            rate = RELAXATION / coupling;
@@ -199,7 +199,7 @@ static int64_t list_rows(const joint_problem *p, int32_t *rows)
 {
     int64_t count = 0;
     for (int32_t row = 0; row < p->d->X.rows; row++)
-        if (p->fit->svm->costs[row] > 0)
+        if (row_cost(p->fit, row) > 0)
             rows[count++] = row;
     return count;
 }

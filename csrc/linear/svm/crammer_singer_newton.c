@@ -39,7 +39,7 @@ static void list_curved_rows(joint_newton *n)
             n->free[listed] = k;
             listed += p->duals[row * p->classes + k] > lowest_dual(k, svm->classes[row]);
         }
-        if (listed - start < 2 || svm->costs[row] == 0) {
+        if (listed - start < 2 || row_cost(p->fit, row) == 0) {
             listed = start;
             continue;
         }
@@ -80,7 +80,7 @@ static void add_curved_row(const joint_newton *n, int64_t at)
     const int32_t *free = n->free + n->starts[at];
     int64_t count = n->starts[at + 1] - n->starts[at];
     int64_t entries = loops_of(p->d)->entries(p->d, n->curved[at], NULL, n->columns, n->values);
-    double whole = p->slope * p->fit->svm->costs[n->curved[at]], share = whole / (double)count;
+    double whole = p->slope * row_cost(p->fit, n->curved[at]), share = whole / (double)count;
     for (int64_t entry = 0; n->groups && entry < entries; entry++)
         n->dense[n->columns[entry]] = n->values[entry];
     for (int64_t i = 0; i < count; i++) {
@@ -160,7 +160,7 @@ static void product_block(void *job, int64_t first, int count, totals *sums, dou
             mean += scores[n->free[i]] / (double)(end - start);
         memset(factors, 0, (size_t)p->classes * sizeof *factors);
         for (int64_t i = start; i < end; i++)
-            factors[n->free[i]] = p->slope * p->fit->svm->costs[row] * (scores[n->free[i]] - mean);
+            factors[n->free[i]] = p->slope * row_cost(p->fit, row) * (scores[n->free[i]] - mean);
         loops_of(p->d)->class_add(p->d, row, factors, p->classes, out);
     }
 }
@@ -212,7 +212,7 @@ static void probe_block(void *job, int64_t first, int count, totals *sums, doubl
         const double *restrict anchors = p->anchors + row * classes, *restrict before =
                                                                          p->duals + row * classes;
         int64_t own = p->fit->svm->classes[row];
-        double cost = p->fit->svm->costs[row], slope = p->slope, step = n->step, rise = 0, sum = 0,
+        double cost = row_cost(p->fit, row), slope = p->slope, step = n->step, rise = 0, sum = 0,
                squares = 0;
         for (int64_t k = 0; k < classes; k++)
             duals[k] = anchors[k] + slope * (margins[k] + step * rates[k]);

@@ -32,7 +32,7 @@ static void sample_rows(fit_state *fit)
         fit->mean_entries += (double)entries / (double)count;
     }
     for (int64_t row = 0; row < rows; row++)
-        fit->mean_cost += fit->svm->costs[row];
+        fit->mean_cost += row_cost(fit, row);
     fit->mean_cost /= (double)rows;
     if (d->peers)
         average_with_peers(fit);
@@ -105,16 +105,18 @@ static void form_first_hessian(fit_state *fit, scope *memory)
     const design *d = &fit->d;
     gram_scratch scratch = {memory};
     int32_t *rows = NULL;
-    if (!RESERVE(memory, rows, d->X.rows) ||
+    double *costs = NULL;
+    if (!RESERVE(memory, rows, d->X.rows) || !RESERVE(memory, costs, d->X.rows) ||
         !reserve_triangle(&fit->first_hessian, memory, d->size))
         return;
     for (int32_t row = 0; row < d->X.rows; row++)
-        rows[row] = row;
+        rows[row] = row, costs[row] = row_cost(fit, row);
     svmc_add_outer_products(d, &scratch,
-                            (outer_products){rows, fit->svm->costs, d->X.rows, d->X.rows,
+                            (outer_products){rows, costs, d->X.rows, d->X.rows,
                                              svmc_first_method(fit) == BY_FLOAT_HESSIAN},
                             &fit->first_hessian);
     svmc_scope_free(memory, rows);
+    svmc_scope_free(memory, costs);
     svmc_scope_free(memory, scratch.bytes);
 }
 
@@ -181,7 +183,8 @@ static bool drop_bad_start(problem *p)
     if (svmc_problem_objective(p) <= at_zero)
         return false;
     memset(p->weights, 0, (size_t)p->d->size * sizeof(double));
-    memset(p->active.anchor, 0, (size_t)p->active.count * sizeof(double));
+    if (p->active.anchor)
+        memset(p->active.anchor, 0, (size_t)p->active.count * sizeof(double));
     return true;
 }
 

@@ -26,10 +26,16 @@ typedef struct {
     int64_t count;
     int32_t *rows;
     double *cost; /* negative for a classifier's negative rows */
-    double *residual, *anchor;
-    double *rate; /* the change in score along the direction; between steps, scratch */
+    double *residual;
+    double *anchor; /* NULL stands for zeros: a squared loss seldom needs any */
+    double *rate;   /* the change in score along the direction; between steps, scratch */
     uint8_t *curved;
 } active_rows;
+
+static inline double anchor_at(const active_rows *a, int64_t at)
+{
+    return a->anchor ? a->anchor[at] : 0;
+}
 
 /* Moves the residuals by `step` times their rates, and goes from one ramp to the next. */
 typedef struct {

@@ -175,6 +175,7 @@ static void begin_stage(problem *p, double slope)
     move how = {p->shape, with_slope(p->shape, slope), .new_anchors = true};
     bool predicts = !p->fit->svm->l1 && p->sums.count < FEW_CURVED_ROWS * (double)d->size;
     double *gradient = p->gradient;
+    svmc_problem_store_anchors(p);
     if (predicts && RESERVE(&p->memory, p->predicted, d->size)) {
         p->gradient = memcpy(p->predicted, gradient, (size_t)d->size * sizeof(double));
         svmc_sum_over_rows(d, &p->passes,

@@ -10,7 +10,7 @@ bool svmc_problem_reserve(problem *p)
     active_rows *a = &p->active;
     int64_t rows = round_up(p->d->X.rows, PADDING), size = p->d->size;
     return RESERVE(memory, a->rows, rows) && RESERVE(memory, a->cost, rows) &&
-           RESERVE(memory, a->residual, rows) && RESERVE(memory, a->anchor, rows) &&
+           RESERVE(memory, a->residual, rows) && RESERVE(memory, p->anchor_room, rows) &&
            RESERVE(memory, a->rate, rows) && RESERVE(memory, a->curved, rows) &&
            RESERVE(memory, p->held, rows) && RESERVE(memory, p->counted, rows) &&
            RESERVE(memory, p->weights, size) && RESERVE(memory, p->gradient, size) &&
@@ -20,8 +20,11 @@ bool svmc_problem_reserve(problem *p)
 static void set_count(active_rows *a, int64_t count)
 {
     a->count = count;
-    for (int64_t at = count; at % PADDING; at++)
-        a->cost[at] = a->residual[at] = a->anchor[at] = a->rate[at] = 0;
+    for (int64_t at = count; at % PADDING; at++) {
+        a->cost[at] = a->residual[at] = a->rate[at] = 0;
+        if (a->anchor)
+            a->anchor[at] = 0;
+    }
 }
 
 static void list_block(void *job, int64_t first, int count, totals *sums, double *unused)
@@ -34,7 +37,7 @@ static void list_block(void *job, int64_t first, int count, totals *sums, double
             svm->targets || (svm->labels ? svm->labels[row * svm->count + p->model]
                                          : svm->classes[row] == svm->first_class + p->model);
         p->active.rows[row] = (int32_t)row;
-        p->active.cost[row] = factors[is_positive] * svm->costs[row];
+        p->active.cost[row] = factors[is_positive] * row_cost(p->fit, row);
     }
 }
 
@@ -43,6 +46,13 @@ static void list_all_rows(problem *p)
     svmc_run_pass(p->d->threads, NULL, (row_pass){list_block, p, p->d->X.rows, 4});
     set_count(&p->active, p->d->X.rows);
     p->in_play = p->d->all_rows;
+}
+
+void svmc_problem_store_anchors(problem *p)
+{
+    if (!p->active.anchor)
+        p->active.anchor =
+            memset(p->anchor_room, 0, (size_t)round_up(p->d->X.rows, PADDING) * sizeof(double));
 }
 
 void svmc_problem_start(problem *p, int64_t model)
@@ -61,7 +71,9 @@ void svmc_problem_start(problem *p, int64_t model)
     p->lower_bound = 0;
     p->penalty = 1;
     p->hessian_is_valid = false;
-    memset(p->active.anchor, 0, (size_t)p->d->X.rows * sizeof(double));
+    p->active.anchor = NULL;
+    if (!loss->squared)
+        svmc_problem_store_anchors(p);
     memset(p->counted, 0, (size_t)p->d->X.rows);
     list_all_rows(p);
 }
@@ -107,14 +119,15 @@ void svmc_problem_move(problem *p, const move *how) { run_move((move_job){p, *ho
 void svmc_problem_evaluate(problem *p)
 {
     active_rows *a = &p->active;
-    if (p->in_play < p->d->all_rows) {
+    if (p->in_play < p->d->all_rows && a->anchor) {
         memcpy(a->rate, a->anchor, (size_t)a->count * sizeof(double));
         for (int64_t row = 0; row < p->d->X.rows; row++)
             a->anchor[row] = p->held[row];
         for (int64_t at = 0; at < a->count; at++)
             a->anchor[a->rows[at]] = a->rate[at];
-        list_all_rows(p);
     }
+    if (p->in_play < p->d->all_rows)
+        list_all_rows(p);
     int64_t last = p->d->size - 1;
     if (p->fit->svm->l1)
         memset(p->gradient, 0, (size_t)p->d->size * sizeof(double));
@@ -140,7 +153,7 @@ static inline bool is_settled(const ramp *r, double anchor, double residual, dou
 static inline bool may_leave(const problem *p, int64_t at, double reach)
 {
     const active_rows *a = &p->active;
-    return (is_settled(&p->shape, a->anchor[at], a->residual[at], reach) | (a->cost[at] == 0)) &
+    return (is_settled(&p->shape, anchor_at(a, at), a->residual[at], reach) | (a->cost[at] == 0)) &
            !p->counted[a->rows[at]];
 }
 
@@ -169,7 +182,8 @@ bool svmc_problem_shrink(problem *p, double reach)
         b.rows[kept] = b.rows[at];
         b.cost[kept] = b.cost[at];
         b.residual[kept] = b.residual[at];
-        b.anchor[kept] = b.anchor[at];
+        if (b.anchor)
+            b.anchor[kept] = b.anchor[at];
         b.curved[kept] = b.curved[at];
         kept += !leaves;
     }
@@ -232,7 +246,8 @@ static void scale_block(void *argument, int64_t first, int count, totals *sums, 
     const active_rows *a = &p->active;
     double removed[MOST_BLOCK];
     for (int64_t at = first; at < first + count; at++) {
-        double dual = dual_at(&p->shape, a->anchor[at], a->residual[at]), pull = a->cost[at] * dual;
+        double dual = dual_at(&p->shape, anchor_at(a, at), a->residual[at]),
+               pull = a->cost[at] * dual;
         double factor = job->factors[pull > 0];
         removed[at - first] = (1 - factor) * pull;
         sums->slack += fabs(a->cost[at]) * slack_of(&p->shape, factor * dual, a->residual[at]);

@@ -27,6 +27,11 @@ typedef struct {
     triangle row_products;         /* if there are few rows, and more columns */
 } fit_state;
 
+static inline double row_cost(const fit_state *fit, int64_t row)
+{
+    return fit->svm->costs[fit->svm->has_one_cost ? 0 : row];
+}
+
 /* How a Newton step's linear system is solved. Each is a remedy for the one before. */
 typedef enum {
     BY_DIAGONAL,
@@ -49,7 +54,8 @@ typedef struct {
     ramp shape;
     active_rows active;
     int64_t in_play; /* their count, with those of any peers */
-    int8_t *held;    /* by row: the dual of one that is out of play */
+    double *anchor_room;
+    int8_t *held; /* by row: the dual of one that is out of play */
     double *weights;
     double *gradient; /* for L1, of the loss alone */
     double *direction;
@@ -89,6 +95,8 @@ static inline int64_t penalised_size(const problem *p)
 bool svmc_problem_reserve(problem *p);
 /* Puts every row in play, with zero anchors. */
 void svmc_problem_start(problem *p, int64_t model);
+/* Comes before any anchor is set. */
+void svmc_problem_store_anchors(problem *p);
 /* Puts every row in play again, and computes residuals, gradient and sums from the weights. */
 void svmc_problem_evaluate(problem *p);
 /* Moves the active rows, and takes the changes that `how` asks for out of the gradient. */

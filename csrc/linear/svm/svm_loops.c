@@ -269,6 +269,11 @@ INLINE vec duals_at(bool plain, const ramp *r, vec anchor, vec residual, ivec *c
     return smaller(larger(free, splat(r->low)), splat(r->high));
 }
 
+INLINE vec anchors_at(bool plain, const active_rows *a, int64_t at)
+{
+    return !plain && a->anchor ? load(a->anchor + at) : splat(0);
+}
+
 INLINE void move_rows_of(bool plain, const active_rows *rows, int64_t first, int count, const move *how,
                       double *changes, totals *sums)
 {
@@ -278,7 +283,7 @@ INLINE void move_rows_of(bool plain, const active_rows *rows, int64_t first, int
     vec losses = zero, slacks = zero, pulls = zero, curved_count = zero;
     for (int64_t at = first; at < first + count; at += LANES) {
         ivec was_curved, curved;
-        vec cost = load(a.cost + at), anchor = load(a.anchor + at), residual = load(a.residual + at);
+        vec cost = load(a.cost + at), anchor = anchors_at(plain, &a, at), residual = load(a.residual + at);
         vec before = duals_at(plain, &m.before, anchor, residual, &was_curved);
         vec fall = m.step != 0 ? m.step * times_sign_of(load(a.rate + at), cost) : zero;
         store(a.residual + at, residual -= fall);
@@ -325,7 +330,7 @@ INLINE void probe_of(bool plain, const active_rows *a, int64_t first, int count,
     vec slope = splat(0), curvature = slope, rise = slope, squares = slope;
     for (int64_t at = first; at < first + count; at += LANES) {
         ivec curved;
-        vec cost = load(a->cost + at), anchor = load(a->anchor + at);
+        vec cost = load(a->cost + at), anchor = anchors_at(plain, a, at);
         vec residual = load(a->residual + at), rate = times_sign_of(load(a->rate + at), cost);
         vec before = duals_at(plain, &r, anchor, residual, &curved);
         vec change = duals_at(plain, &r, anchor, residual - step * rate, &curved) - before;
