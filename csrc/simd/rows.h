@@ -78,33 +78,48 @@ INLINE double sum_of_stripe(vec parts[STRIPE_VECTORS])
         (total) = sum_of_stripe(parts) + rest;                                    \
     } while (0)
 
-/* A sparse row meets the weight of column j at weights[j * step]. */
+/* Where an entry's weight lies. A sparse row meets that of column j at j * step. */
+INLINE int64_t place_at(storage form, row_view x, int64_t at, int64_t step)
+{
+    return form.sparse ? index_at(x, at) * step : at;
+}
+
+#define LANE_WEIGHT(lane, at) weights[place_at(form, x, (at) + (lane), step)]
+INLINE vec weights_at(storage form, row_view x, int64_t at, const double *weights, int64_t step)
+{
+    return form.sparse ? (vec){EACH_LANE(LANE_WEIGHT, at)} : load(weights + at);
+}
+
+/* Where lengths vary, one plain loop is faster up to here: its end is the only branch to guess. */
+INLINE bool is_short(storage form, row_view x) { return form.sparse && x.length < 32; }
+
 INLINE double row_dot(storage form, row_view x, const double *weights, int64_t step)
 {
     double total = 0;
-    if (form.sparse) {
-        double other = 0;
-        int64_t at = 0;
-        for (; at + 2 <= x.length; at += 2) {
-            total += value_at(form, x, at) * weights[index_at(x, at) * step];
-            other += value_at(form, x, at + 1) * weights[index_at(x, at + 1) * step];
-        }
-        if (at < x.length)
-            total += value_at(form, x, at) * weights[index_at(x, at) * step];
-        return total + other;
-    }
-    STRIPED_SUM(total, x.length, at, values_at(form, x, at) * load(weights + at),
-                value_at(form, x, at) * weights[at]);
+#define PRODUCT_AT(at) (value_at(form, x, at) * weights[place_at(form, x, at, step)])
+    if (is_short(form, x))
+        for (int64_t at = 0; at < x.length; at++)
+            total += PRODUCT_AT(at);
+    else
+        STRIPED_SUM(total, x.length, at,
+                    values_at(form, x, at) * weights_at(form, x, at, weights, step), PRODUCT_AT(at));
     return total;
 }
 
+/* A sparse row may not repeat an index. */
 INLINE void add_row(storage form, row_view x, double weight, double *sum, int64_t step)
 {
     int64_t at = 0;
-    for (; !form.sparse && at + LANES <= x.length; at += LANES)
-        store(sum + at, load(sum + at) + weight * values_at(form, x, at));
+    for (; !is_short(form, x) && at + LANES <= x.length; at += LANES) {
+        vec sums = weights_at(form, x, at, sum, step) + weight * values_at(form, x, at);
+        if (form.sparse)
+            UNROLL for (int lane = 0; lane < LANES; lane++)
+                sum[place_at(form, x, at + lane, step)] = sums[lane];
+        else
+            store(sum + at, sums);
+    }
     for (; at < x.length; at++)
-        sum[form.sparse ? index_at(x, at) * step : at] += weight * value_at(form, x, at);
+        sum[place_at(form, x, at, step)] += weight * value_at(form, x, at);
 }
 
 INLINE double dot(const double *left, const double *right, int64_t count)
