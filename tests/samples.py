@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 import scipy.sparse as sp
 from optimality import optimality
 
@@ -47,6 +48,27 @@ def assert_optimal(model, X, y=None, weights=None):
     assert found.violation <= 1.5 * model.tol
     assert found.infeasibility < 1e-9
     return found
+
+
+_PEAK = """
+import numpy as np
+from svmcache import *
+def bytes_of(name):
+    return 1024 * int(open("/proc/self/status").read().split(name)[1].split()[0])
+X = np.random.default_rng(0).normal(size={shape})
+y, model = {y}, {model}
+open("/proc/self/clear_refs", "w").write("5")
+before = bytes_of("VmRSS:")
+model.fit(X, y).predict(X[:128])
+print(bytes_of("VmHWM:") - before - ({allowed}))
+"""
+
+
+def bytes_beyond(allowed, shape, y, model):
+    """The peak growth of a fit and a prediction, less what is allowed. All but `shape` is code."""
+    if sys.platform != "linux":
+        pytest.skip("reads /proc")
+    return int(run_python("-c", _PEAK.format(allowed=allowed, shape=shape, y=y, model=model)))
 
 
 def run_python(*arguments, **environment):

@@ -12,7 +12,7 @@ import pytest
 import scipy.sparse as sp
 import sklearn.svm
 from optimality import optimality
-from samples import ESTIMATORS, curved, problem_for, run_python
+from samples import ESTIMATORS, bytes_beyond, curved, problem_for, run_python
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
 
@@ -156,22 +156,6 @@ def test_under_a_memory_cap():
     assert status == "converged"
 
 
-PEAK = """
-import numpy as np
-from svmcache import SVC, SVR
-def bytes_of(name):
-    return 1024 * int(open("/proc/self/status").read().split(name)[1].split()[0])
-X = np.random.default_rng(0).normal(size={shape})
-y, model = {y}, {model}.set_params(cache_size=1, n_jobs=1)
-open("/proc/self/clear_refs", "w").write("5")
-before = bytes_of("VmRSS:")
-model.fit(X, y).predict(X[:128])
-kept = model.dual_coef_.nbytes + model.support_vectors_.nbytes + 16 * model.intercept_.size
-print(bytes_of("VmHWM:") - before - kept - 2 * X.nbytes - 65 * 2**20)
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("shape", "y", "model", "bytes_a_row"),
@@ -182,9 +166,12 @@ print(bytes_of("VmHWM:") - before - kept - 2 * X.nbytes - 65 * 2**20)
     ],
 )
 def test_the_stated_memory_bound(shape, y, model, bytes_a_row):
-    assert (
-        int(run_python("-c", PEAK.format(shape=shape, y=y, model=model))) < bytes_a_row * shape[0]
+    kept = "model.dual_coef_.nbytes + model.support_vectors_.nbytes + 16 * model.intercept_.size"
+    allowed, model = (
+        f"{kept} + 2 * X.nbytes + 65 * 2**20",
+        f"{model}.set_params(cache_size=1, n_jobs=1)",
     )
+    assert bytes_beyond(allowed, shape, y, model) < bytes_a_row * shape[0]
 
 
 def test_past_the_limits():

@@ -12,6 +12,14 @@ bool svmc_cholesky_reserve(cholesky *c, scope *memory, pool *threads, int64_t si
            RESERVE(memory, c->panel, size * BLOCK);
 }
 
+void svmc_cholesky_free(cholesky *c, scope *memory)
+{
+    svmc_scope_free(memory, c->matrix);
+    svmc_scope_free(memory, c->floors);
+    svmc_scope_free(memory, c->panel);
+    *c = (cholesky){0};
+}
+
 /* Takes the earlier columns out of this block of them, for rows [first_row, end_row). The panel
  * holds the block's own rows, negated and transposed. */
 static void eliminate(const cholesky *c, int64_t first_row, int64_t end_row)

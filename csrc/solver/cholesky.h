@@ -13,6 +13,7 @@ typedef struct {
 } cholesky;
 
 bool svmc_cholesky_reserve(cholesky *c, scope *memory, pool *threads, int64_t size);
+void svmc_cholesky_free(cholesky *c, scope *memory);
 /* `size` may be below what was reserved. One factorisation serves any number of substitutions. */
 void svmc_cholesky_factor(cholesky *c);
 void svmc_cholesky_substitute(const cholesky *c, const double *right, double *solution);

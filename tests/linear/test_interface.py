@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import sklearn.svm
 from linear_svm_reference import FORMS, objective, sample
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import bytes_beyond
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import RFE, SelectFromModel
@@ -71,6 +72,28 @@ def test_every_container_gives_the_same_optimum(form):
         assert_allclose(model.coef_, expected.coef_, atol=1e-3)
         assert_allclose(model._scores(rows), model._scores(dense), atol=1e-12)
         assert pickle.dumps(rows) == before
+
+
+@pytest.mark.parametrize(
+    ("shape", "y", "options", "bytes_a_row"),
+    [
+        ((4_000_000, 2), "X[:, 0] > np.sin(99 * X[:, 1])", "", 35),
+        (
+            (200_000, 8),
+            "X.argmax(1) + 8 * X.argmin(1)",
+            "multi_class='crammer_singer', tol=0.1",
+            8 * 56 + 30,
+        ),
+    ],
+)
+def test_the_stated_memory_for_each_row(shape, y, options, bytes_a_row):
+    assert bytes_beyond(24 * 2**20, shape, y, f"LinearSVC({options})") < bytes_a_row * shape[0]
+
+
+@each_form
+def test_weights_of_one_change_nothing(form):
+    plain, weighted = FORMS[form](C=3).fit(X, Y), FORMS[form](C=3).fit(X, Y, np.ones(len(Y)))
+    assert_array_equal(plain.coef_, weighted.coef_)
 
 
 @pytest.mark.parametrize("container", ["float32", "int32", "int64"])

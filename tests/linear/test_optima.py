@@ -110,6 +110,29 @@ def test_defaults_converge_on_raw_columns(form, name, free):
         assert_keeps_its_promise(model, X, y)
 
 
+@pytest.mark.parametrize(
+    ("columns", "classes", "scale"),
+    [(5, 13, 3), (90, 13, 1), (90, 13, 1000), (300, 60, 3)],
+    ids=["whole Hessian", "blocks", "blocks, then whole", "diagonal"],
+)
+def test_crammer_singer_with_each_preconditioner(columns, classes, scale):
+    X, y = sample(260, columns, classes)
+    X = (X + 3) * np.geomspace(1, scale, columns)
+    model = FORMS["joint"]().fit(X, y)
+    assert model.fit_report_.newton_steps
+    assert_keeps_its_promise(model, X, y)
+
+
+def test_crammer_singer_balances_free_intercepts_over_many_equal_rows():
+    """The rounding of their duals all goes one way."""
+    rng = np.random.default_rng(0)
+    X = sp.csr_array(rng.normal(size=(200_000, 3)) * (rng.random((200_000, 3)) < 0.05))
+    y = (X @ rng.normal(size=(3, 3)) + rng.normal(size=(200_000, 3))).argmax(axis=1)
+    model = FORMS["joint"](C=0.1, penalize_intercept=False).fit(X, y)
+    assert model.fit_report_.status == "converged"
+    assert_allclose(objective(model, X, y), model.fit_report_.objective)
+
+
 def test_a_free_intercept_gives_the_kernel_estimators_problem():
     X, y = load_breast_cancer(return_X_y=True)
     model = LinearSVC(loss="hinge", C=100, penalize_intercept=False, tol=1e-7).fit(X, y)

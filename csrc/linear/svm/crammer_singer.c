@@ -4,65 +4,110 @@
 
 enum { MOST_BALANCING_SWEEPS = 1000 };
 
-/* Returns the largest, or NaN if the row holds one. */
-static double find_margins(const joint_problem *p, int64_t row, double *margins)
+void svmc_joint_scores(const joint_problem *p, int64_t row, const double *weights, double *scores)
 {
-    if (p->shifts) {
-        double largest = 0;
-        for (int64_t k = 0; k < p->classes; k++) {
-            margins[k] += p->shifts[row * p->classes + k];
-            largest = MAX(largest, margins[k]);
-        }
-        return largest;
-    }
+    loops_of(p->d)->class_dots(p->d, row, weights, p->classes, scores);
+    double own = scores[p->fit->svm->classes[row]];
+    for (int64_t k = 0; k < p->classes; k++)
+        scores[k] -= own;
+}
+
+double svmc_joint_margins(const joint_problem *p, int64_t row, double *margins)
+{
     int64_t own = p->fit->svm->classes[row];
-    loops_of(p->d)->class_dots(p->d, row, p->weights, p->classes, margins);
-    double offset = 1 - margins[own], largest = 0;
+    loops_of(p->d)->class_dots(p->d, row, p->base ? p->base : p->weights, p->classes, margins);
+    double offset = 1 - margins[own], largest = 0, shifts[MOST_CLASSES];
     margins[own] = -offset;
+    if (p->base)
+        svmc_joint_scores(p, row, p->shift, shifts);
     for (int64_t k = 0; k < p->classes; k++) {
         margins[k] += offset;
+        if (p->base)
+            margins[k] += shifts[k];
         largest = MAX(largest, margins[k]);
     }
     return largest + 0 * offset;
 }
 
-static void evaluate_block(void *job, int64_t first, int count, totals *sums, double *gradient)
+static void find_duals(const joint_problem *p, int64_t row, double slope, const double *margins,
+                       double largest, double *duals)
 {
-    const joint_problem *p = job;
+    for (int64_t k = 0; k < p->classes; k++)
+        duals[k] = p->anchors[row * p->classes + k] + slope * (margins[k] - largest);
+    if (slope > 0)
+        loops_of(p->d)->project(duals, p->classes, p->fit->svm->classes[row]);
+}
+
+static void note_free_classes(const joint_problem *p, int64_t row, const double *duals)
+{
+    int64_t own = p->fit->svm->classes[row], count = duals[own] > -1, last = own;
+    uint8_t *bits = free_bits_of(p, row);
+    for (int64_t k = 0; duals[own] != 0 && k < p->classes; k++)
+        count += duals[k] > 0, last = duals[k] > 0 ? k : last;
+    p->only_free[row] = (int16_t)(count > 1 ? CURVED : last);
+    if (count > 1) {
+        memset(bits, 0, (size_t)divide_up(p->classes, 8));
+        for (int64_t k = 0; k < p->classes; k++)
+            bits[k >> 3] |= (uint8_t)((duals[k] > (k == own ? -1 : 0)) << (k & 7));
+    }
+}
+
+typedef struct {
+    joint_problem *p;
+    stage_turn turn;
+    const double *scales; /* NULL, or by class: a factor on the duals of its rows */
+} evaluation;
+
+static void evaluate_block(void *argument, int64_t first, int count, totals *sums, double *gradient)
+{
+    const evaluation *job = argument;
+    const joint_problem *p = job->p;
+    const vector_loops *vector = p->d->vector;
     int64_t classes = p->classes;
-    double *factors = gradient + p->size;
+    double margins[MOST_CLASSES], duals[MOST_CLASSES], factors[MOST_CLASSES];
     for (int64_t row = first; row < first + count; row++) {
-        double *margins = p->margins + row * classes, *duals = p->duals + row * classes;
-        double cost = row_cost(p->fit, row), largest = find_margins(p, row, margins);
+        double *anchors = p->anchors + row * classes, slope = job->turn.slope;
+        double cost = row_cost(p->fit, row), largest = svmc_joint_margins(p, row, margins);
         int64_t own = p->fit->svm->classes[row];
-        if (p->slope > 0) {
+        if (job->turn.new_anchors)
+            find_duals(p, row, p->slope, margins, largest, anchors);
+        find_duals(p, row, slope, margins, largest, duals);
+        note_free_classes(p, row, duals);
+        if (slope > 0) {
             for (int64_t k = 0; k < classes; k++)
-                duals[k] = p->anchors[row * classes + k] + p->slope * (margins[k] - largest);
-            loops_of(p->d)->project(duals, classes, own);
-            for (int64_t k = 0; k < classes; k++)
-                factors[k] = duals[k] - p->anchors[row * classes + k];
-            sums->proximal += cost * p->d->vector->dot(factors, factors, classes) / p->slope;
+                factors[k] = duals[k] - anchors[k];
+            sums->proximal += cost * vector->dot(factors, factors, classes) / slope;
         }
+        double scale = job->scales ? job->scales[own] : 1;
+        double gain = duals[own] == 0 ? 0 : scale * vector->dot(duals, margins, classes);
         sums->loss += cost * largest;
-        sums->slack += cost * (largest - p->d->vector->dot(duals, margins, classes));
+        sums->slack += cost * (largest - gain);
         if (duals[own] == 0)
             continue;
         for (int64_t k = 0; k < classes; k++)
-            factors[k] = cost * duals[k];
+            factors[k] = scale * cost * duals[k];
         loops_of(p->d)->class_add(p->d, row, factors, classes, gradient);
     }
 }
 
-void svmc_joint_evaluate(joint_problem *p)
+static totals evaluate(evaluation job, double *gradient)
 {
-    int64_t penalised = penalised_weights(p), size = p->size + p->classes;
-    memcpy(p->gradient, p->weights, (size_t)penalised * sizeof(double));
-    memset(p->gradient + penalised, 0, (size_t)(size - penalised) * sizeof(double));
-    p->sums = svmc_sum_over_rows(p->d, &p->passes,
-                                 (row_pass){evaluate_block, p, p->d->X.rows,
-                                            (double)p->classes * (p->d->length / 2 + 10),
-                                            p->gradient, size});
+    joint_problem *p = job.p;
+    int64_t penalised = penalised_weights(p);
+    memcpy(gradient, p->weights, (size_t)penalised * sizeof(double));
+    memset(gradient + penalised, 0, (size_t)(p->size - penalised) * sizeof(double));
+    return svmc_sum_over_rows(
+        p->d, &p->passes,
+        (row_pass){evaluate_block, &job, p->d->X.rows, 2 * class_row_cycles(p), gradient, p->size});
 }
+
+void svmc_joint_turn(joint_problem *p, stage_turn turn)
+{
+    p->sums = evaluate((evaluation){p, turn}, p->gradient);
+    p->slope = turn.slope;
+}
+
+void svmc_joint_evaluate(joint_problem *p) { svmc_joint_turn(p, (stage_turn){false, p->slope}); }
 
 /* Finds factors for each class's rows under which as much flows into a class as out of it. */
 static bool balance(const joint_problem *p, const double *flows, double *factors)
@@ -73,9 +118,12 @@ static bool balance(const joint_problem *p, const double *flows, double *factors
     for (int sweep = 0; sweep < MOST_BALANCING_SWEEPS && !svmc_pool_poll(p->d->threads); sweep++) {
         bool is_balanced = true;
         for (int64_t k = 0; k < classes; k++) {
-            double in = 0, out = -flows[k * classes + k];
-            for (int64_t from = 0; from < classes; from++)
-                in += from == k ? 0 : factors[from] * flows[from * classes + k];
+            /* The diagonal has `out` too, but with a rounding that no factors could balance. */
+            double in = 0, out = 0;
+            for (int64_t other = 0; other < classes; other++) {
+                in += other == k ? 0 : factors[other] * flows[other * classes + k];
+                out += other == k ? 0 : flows[k * classes + other];
+            }
             if (factors[k] * out > in * (1 + 1e-14)) {
                 factors[k] = in / out;
                 is_balanced = false;
@@ -87,38 +135,35 @@ static bool balance(const joint_problem *p, const double *flows, double *factors
     return false;
 }
 
+/* Adds each row's cost * duals to the line of its own class. */
+static void flow_block(void *job, int64_t first, int count, totals *sums, double *flows)
+{
+    const joint_problem *p = job;
+    double margins[MOST_CLASSES], duals[MOST_CLASSES];
+    for (int64_t row = first; row < first + count; row++) {
+        int64_t own = p->fit->svm->classes[row];
+        if (p->only_free[row] == own)
+            continue;
+        find_duals(p, row, p->slope, margins, svmc_joint_margins(p, row, margins), duals);
+        p->d->vector->add_scaled(flows + own * p->classes, row_cost(p->fit, row), duals,
+                                 p->classes);
+    }
+}
+
 /* Free intercepts need each class's cost * duals to sum to zero, so rows' duals are scaled down
  * until they do. Returns the gap there. */
 static double balanced_gap(joint_problem *p, double objective)
 {
-    const svmc_svm *svm = p->fit->svm;
-    const vector_loops *vector = p->d->vector;
-    int64_t classes = p->classes;
-    double *flows = NULL, slack = p->sums.slack, gap = objective;
-    if (!RESERVE_ZEROS(&p->memory, flows, classes * (classes + 2) + p->size))
+    int64_t cells = p->classes * p->classes;
+    double *flows = NULL, gap = objective, scales[MOST_CLASSES];
+    if (!RESERVE_ZEROS(&p->memory, flows, cells + p->size))
         return gap;
-    double *factors = flows + classes * classes, *removed = factors + classes,
-           *gradient = removed + classes;
-    for (int64_t row = 0; row < p->d->X.rows; row++)
-        vector->add_scaled(flows + svm->classes[row] * classes, row_cost(p->fit, row),
-                           p->duals + row * classes, classes);
-    svmc_end_sum(p->d, flows, classes * classes);
-    if (balance(p, flows, factors)) {
-        memcpy(gradient, p->gradient, (size_t)p->size * sizeof(double));
-        svmc_begin_sum(p->d, gradient, p->size);
-        svmc_begin_sum(p->d, &slack, 1);
-        for (int64_t row = 0; row < p->d->X.rows; row++) {
-            if (row % MOST_BLOCK == 0 && svmc_pool_poll(p->d->threads))
-                break;
-            for (int64_t k = 0; k < classes; k++)
-                removed[k] = (factors[svm->classes[row]] - 1) * row_cost(p->fit, row) *
-                             p->duals[row * classes + k];
-            slack -= vector->dot(removed, p->margins + row * classes, classes);
-            loops_of(p->d)->class_add(p->d, row, removed, classes, gradient);
-        }
-        svmc_end_sum(p->d, gradient, p->size);
-        svmc_end_sum(p->d, &slack, 1);
-        gap = slack + vector->dot(gradient, gradient, penalised_weights(p)) / 2;
+    svmc_sum_over_rows(p->d, &p->passes,
+                       (row_pass){flow_block, p, p->d->X.rows, class_row_cycles(p), flows, cells});
+    if (balance(p, flows, scales)) {
+        double *gradient = flows + cells;
+        gap = evaluate((evaluation){p, {false, p->slope}, scales}, gradient).slack;
+        gap += p->d->vector->dot(gradient, gradient, penalised_weights(p)) / 2;
     }
     svmc_scope_free(&p->memory, flows);
     return gap;
@@ -148,7 +193,6 @@ bool svmc_joint_ends(joint_problem *p)
 typedef struct {
     design slowed; /* its constant is multiplied by the intercept's rate */
     int32_t *rows;
-    double *next; /* one row's duals */
     int64_t kept;
     double threshold, slack, gain, violations;
 } joint_pass;
@@ -168,15 +212,12 @@ static double lead_of(const double *margins, int64_t classes, double largest)
 static void visit(joint_problem *p, int32_t row, joint_pass *pass)
 {
     int64_t classes = p->classes;
-    double *margins = p->margins, *duals = p->duals + row * classes, *next = pass->next;
+    double margins[MOST_CLASSES], next[MOST_CLASSES], *duals = p->anchors + row * classes;
     double cost = row_cost(p->fit, row), coupling = MAX(cost * p->fit->squares[row], 1e-200);
-    double largest = find_margins(p, row, margins);
-    double slack = largest - p->d->vector->dot(duals, margins, classes),
-           rate = RELAXATION / coupling;
+    double largest = svmc_joint_margins(p, row, margins);
+    double slack = largest - p->d->vector->dot(duals, margins, classes);
     if (slack > 0) {
-        for (int64_t k = 0; k < classes; k++)
-            next[k] = duals[k] + rate * (margins[k] - largest);
-        loops_of(p->d)->project(next, classes, p->fit->svm->classes[row]);
+        find_duals(p, row, RELAXATION / coupling, margins, largest, next);
         double squares = 0;
         for (int64_t k = 0; k < classes; k++) {
             double change = next[k] - duals[k];
@@ -211,7 +252,6 @@ static bool descend(joint_problem *p)
     pass.slowed.constant *= p->fit->intercept_rate;
     double *centers = NULL, *intercepts = p->weights + p->size - p->classes, dual_objective = 0;
     if (!(RESERVE(&p->memory, pass.rows, p->d->X.rows) &&
-          RESERVE(&p->memory, pass.next, p->classes) &&
           RESERVE_ZEROS(&p->memory, centers, p->classes)))
         return true;
     int64_t count = list_rows(p, pass.rows);
@@ -219,7 +259,7 @@ static bool descend(joint_problem *p)
     for (;;) {
         descent_turn turn = EVALUATE;
         if (!svmc_must_stop(p->fit, p->report)) {
-            pass = (joint_pass){pass.slowed, pass.rows, pass.next, .threshold = pass.threshold};
+            pass = (joint_pass){pass.slowed, pass.rows, .threshold = pass.threshold};
             svmc_shuffle(pass.rows, count, &plan.random);
             for (int64_t at = 0; at < count && (at % 64 || !svmc_pool_poll(p->d->threads)); at++)
                 visit(p, pass.rows[at], &pass);
@@ -244,13 +284,14 @@ static bool descend(joint_problem *p)
 
 void svmc_crammer_singer(fit_state *fit, double *weights, svmc_svm_report *report)
 {
-    int64_t classes = fit->svm->count, cells = fit->d.X.rows * classes;
+    int64_t classes = fit->svm->count, rows = fit->d.X.rows;
     joint_problem p = {
         fit, &fit->d, classes, classes * fit->d.size, .report = report, .weights = weights};
     p.passes.memory = &p.memory;
-    if (RESERVE(&p.memory, p.gradient, p.size + classes) && RESERVE(&p.memory, p.margins, cells) &&
-        RESERVE_ZEROS(&p.memory, p.anchors, cells)) {
-        p.duals = p.anchors;
+    if (RESERVE(&p.memory, p.gradient, p.size) &&
+        RESERVE_ZEROS(&p.memory, p.anchors, rows * classes) &&
+        RESERVE(&p.memory, p.only_free, rows) &&
+        RESERVE(&p.memory, p.free_bits, rows * divide_up(classes, 8))) {
         if (fit->squares || !fit->svm->warm)
             memset(weights, 0, (size_t)p.size * sizeof *weights);
         if (!fit->squares || !descend(&p))

@@ -4,12 +4,18 @@
  *
  * where the margin of class k is 1 + score[k] - score[own], and that of the row's own class is 0.
  * A row's duals sum to zero. Its own is at least -1 and the others at least 0, and at the optimum
- * W = -sum(cost * row * duals'). */
+ * W = -sum(cost * row * duals'). A class is *free* in a row if its dual is above that bound, and a
+ * row is *curved* if several are.
+ *
+ * Only the anchors are stored for each row and class. Margins and duals are computed when needed.
+ */
 #pragma once
 
 #include "linear/svm/problem.h"
 
-/* Weights and the like are stored column by column, and margins and duals row by row. */
+enum { MOST_CLASSES = 2000, CURVED = -1 };
+
+/* Weights and the like are stored column by column, and anchors row by row. */
 typedef struct {
     fit_state *fit;
     const design *d;
@@ -17,25 +23,48 @@ typedef struct {
     scope memory;
     pass_scratch passes;
     svmc_svm_report *report;
-    double *weights;
-    double *gradient; /* with room after it for one row's classes */
-    double *margins, *anchors;
-    /* The projection of anchors + slope * margins. While the slope is 0, the anchors themselves. */
-    double *duals, slope;
+    double *weights, *gradient;
+    /* Duals are the projection of anchors + slope * margins; while the slope is 0, the anchors. */
+    double *anchors, slope;
+    /* By row, as of the last evaluation: its one free class, or CURVED; and a bit for each. */
+    int16_t *only_free;
+    uint8_t *free_bits;
     totals sums;
     double lower_bound;
-    const double *shifts; /* if not NULL, an evaluation adds these to the margins that it has */
+    /* NULL, or two parts of the weights from which margins are summed, without their sum's
+     * rounding. */
+    const double *base, *shift;
 } joint_problem;
-
-static inline double lowest_dual(int64_t k, int64_t own) { return k == own ? -1 : 0; }
 
 static inline int64_t penalised_weights(const joint_problem *p)
 {
     return p->size - (p->fit->svm->free_intercept ? p->classes : 0);
 }
 
-/* Computes margins, duals, gradient and sums from the weights. */
+static inline double class_row_cycles(const joint_problem *p)
+{
+    return (double)p->classes * (p->d->length / 3 + 3);
+}
+
+static inline uint8_t *free_bits_of(const joint_problem *p, int64_t row)
+{
+    return p->free_bits + row * divide_up(p->classes, 8);
+}
+
+/* Of a curved row. */
+static inline bool is_free_class(const joint_problem *p, int64_t row, int64_t k)
+{
+    return free_bits_of(p, row)[k >> 3] >> (k & 7) & 1;
+}
+
+/* Each class's score under `weights`, less that of the row's own class. */
+void svmc_joint_scores(const joint_problem *p, int64_t row, const double *weights, double *scores);
+/* Returns the largest, or NaN if the row holds one. */
+double svmc_joint_margins(const joint_problem *p, int64_t row, double *margins);
+/* Computes the gradient, the sums and the free classes from the weights. */
 void svmc_joint_evaluate(joint_problem *p);
+/* The same at another slope, after the duals have become the anchors if that is asked for. */
+void svmc_joint_turn(joint_problem *p, stage_turn turn);
 /* Straight after an evaluation: sets the objective and the gap in the report. */
 void svmc_joint_measure(joint_problem *p);
 /* The same, and says whether the solve is over. */

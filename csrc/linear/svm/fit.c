@@ -1,6 +1,6 @@
 /* Chooses the solver by cost, prepares what the problems share, and runs them. */
 #include "base/matrix.h"
-#include "linear/svm/problem.h"
+#include "linear/svm/crammer_singer.h"
 
 enum { SAMPLED_ROWS = 64, BYTES_FOR_A_ROW = 39 };
 static const double BASE_BYTES = 52 << 20;
@@ -280,7 +280,7 @@ static bool is_valid(const svmc_svm *svm)
         svm->loss.regression == !!svm->targets && !(svm->free_intercept && svm->constant == 0) &&
         (!svm->l1 || (svm->loss.squared && !svm->targets));
     if (is_valid && svm->crammer_singer) {
-        is_valid = svm->classes && !svm->l1 && !svm->loss.squared;
+        is_valid = svm->classes && svm->count <= MOST_CLASSES && !svm->l1 && !svm->loss.squared;
         for (int64_t row = 0; is_valid && row < X->rows; row++)
             is_valid = svm->classes[row] >= 0 && svm->classes[row] < svm->count;
     }

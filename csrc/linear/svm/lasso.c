@@ -209,9 +209,7 @@ static void solve_with_hessian(problem *p, double tolerance)
     cholesky *c = &p->factor;
     if (!pool_survives(p->d->threads, &p->memory))
         return;
-    svmc_scope_free(&p->memory, c->matrix);
-    svmc_scope_free(&p->memory, c->floors);
-    svmc_scope_free(&p->memory, c->panel);
+    svmc_cholesky_free(c, &p->memory);
     if (svmc_cholesky_reserve(c, &p->memory, p->d->threads, l->count))
         svmc_solve_quadratic_lasso(&(quadratic_lasso){p->d, &p->hessian, p->shape.slope, l->x,
                                                       l->gradient, l->moved, l->penalties,

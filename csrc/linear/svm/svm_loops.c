@@ -109,40 +109,37 @@ static int64_t entries(const design *d, int64_t row, const int32_t *places, int3
                   : FOR_STORAGE(&d->X, entries_of, d, row, NULL, columns, values);
 }
 
-/* `vectors` is a constant at every call. */
-INLINE void lane_dots(storage form, row_view x, const double *weights, int64_t stride, int vectors,
-                      double *out)
+/* Some vectors of the models from `first` on. Any that would pass the end overlap those before.
+ * `vectors` is a constant at every call. */
+INLINE void lane_dots(storage form, row_view x, const double *weights, int64_t count, int64_t first,
+                      int vectors, double *out)
 {
     vec sums[8] = {0};
+    int64_t starts[8];
+    UNROLL for (int v = 0; v < vectors; v++) starts[v] = MIN(first + v * LANES, count - LANES);
     for (int64_t at = 0; at < x.length; at++) {
-        const double *line = weights + column_at(form, x, at) * stride;
+        const double *line = weights + column_at(form, x, at) * count;
         vec value = splat(value_at(form, x, at));
         UNROLL for (int v = 0; v < vectors; v++)
-            sums[v] = multiply_add(value, load(line + v * LANES), sums[v]);
+            sums[v] = multiply_add(value, load(line + starts[v]), sums[v]);
     }
-    UNROLL for (int v = 0; v < vectors; v++) store(out + v * LANES, sums[v]);
+    UNROLL for (int v = 0; v < vectors; v++) store(out + starts[v], sums[v]);
 }
 
 INLINE void column_dots(storage form, row_view x, const double *weights, int64_t count, double *out)
 {
-    int64_t first = 0;
-    for (; first + 8 * LANES <= count; first += 8 * LANES)
-        lane_dots(form, x, weights + first, count, 8, out + first);
-    UNROLL for (int vectors = 4; vectors; vectors /= 2)
-        if (first + vectors * LANES <= count) {
-            lane_dots(form, x, weights + first, count, vectors, out + first);
-            first += vectors * LANES;
-        }
-    if (first < count && count >= LANES) { /* a last vector that overlaps those before */
-        lane_dots(form, x, weights + count - LANES, count, 1, out + count - LANES);
+    if (count < LANES) {
+        double sums[LANES - 1] = {0};
+        for (int64_t at = 0; at < x.length; at++)
+            UNROLL for (int k = 0; k < LANES - 1; k++)
+                sums[k] += value_at(form, x, at) * weights[column_at(form, x, at) * count + MIN(k, count - 1)];
+        UNROLL for (int k = 0; k < LANES - 1; k++) out[MIN(k, count - 1)] = sums[k];
         return;
     }
-    for (; first < count; first++) {
-        double total = 0;
-        for (int64_t at = 0; at < x.length; at++)
-            total += value_at(form, x, at) * weights[column_at(form, x, at) * count + first];
-        out[first] = total;
-    }
+    int64_t first = 0;
+    UNROLL for (int vectors = 8; vectors; vectors /= 2)
+        for (; count - first > vectors * 3 / 4 * LANES; first += vectors * LANES)
+            lane_dots(form, x, weights, count, first, vectors, out);
 }
 
 INLINE void class_dots_of(storage form, const design *d, int64_t row, const double *weights,
@@ -165,7 +162,7 @@ INLINE void class_add_of(storage form, const design *d, int64_t row, const doubl
     int64_t moved = 0;
     for (int64_t k = 0; k < stride; k++)
         moved += factors[k] != 0;
-    if (moved * LANES > stride) {
+    if (moved > stride / LANES + stride % LANES) {
         for (int64_t at = 0; at < x.length; at++)
             add_scaled(sum + column_at(form, x, at) * stride, value_at(form, x, at), factors, stride);
     } else {

@@ -1,0 +1,24 @@
+/* The Newton direction for Crammer and Singer's problem. */
+#pragma once
+
+#include "linear/svm/crammer_singer.h"
+
+/* Starts zeroed, but for `p`. */
+typedef struct {
+    joint_problem *p;
+    double *work; /* four vectors */
+    int32_t *curved;
+    int64_t curved_count;
+    /* The preconditioner: `groups` systems, each for `together` classes; or none, and a diagonal.
+     */
+    cholesky *systems;
+    int64_t groups, together;
+    /* One block of it is summed from some of the curved rows. */
+    triangle block;
+    gram_scratch batches;
+    int32_t *rows;
+    double *factors;
+} joint_system;
+
+/* Straight after an evaluation. */
+void svmc_joint_direction(joint_system *s, double *direction);
