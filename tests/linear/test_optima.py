@@ -133,6 +133,40 @@ def test_crammer_singer_balances_free_intercepts_over_many_equal_rows():
     assert_allclose(objective(model, X, y), model.fit_report_.objective)
 
 
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("columns", [7, 1800])
+def test_a_free_intercept_reaches_far_targets_of_one_hot_rows(columns, seed):
+    """On the way no row is curved, so that nothing in the Hessian holds the intercept."""
+    rng = np.random.default_rng(seed)
+    kinds = np.minimum(rng.zipf(1.5, 300), columns) - 1
+    X, y = np.eye(columns)[kinds], rng.normal(1e5, 1e4, columns)[kinds]
+    assert_keeps_its_promise(LinearSVR(C=0.2, penalize_intercept=False).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_regression_on_heavy_tails(seed):
+    """Rows that are out of play can pass from one bound to the other in a step."""
+    rng = np.random.default_rng(seed)
+    X, weights = rng.standard_cauchy((2000, 60)), rng.choice([0, 1, 3.0], 2000)
+    y = 1e5 * (X / X.std(axis=0)) @ rng.normal(size=60)
+    model = LinearSVR(epsilon=0.1, penalize_intercept=False).fit(X, y, weights)
+    assert_keeps_its_promise(model, X, y, weights)
+
+
+@pytest.mark.parametrize("form", ["squared_hinge", "hinge", "tube", "squared_tube"])
+def test_few_long_rows_with_a_serial_number(form):
+    X, y = sample(600, 800, 2)
+    X[:, 0] = 1e8 + np.arange(600)
+    assert_keeps_its_promise(FORMS[form]().fit(X, y), X, y)
+
+
+def test_crammer_singer_with_nothing_but_free_intercepts():
+    """A Newton step passes far beyond the minimum, to where the slope is slight."""
+    y = np.maximum(np.arange(-7999, 6), 0)
+    model = FORMS["joint"](penalize_intercept=False).fit(np.zeros((len(y), 1)), y)
+    assert_allclose(model.fit_report_.objective, 10, rtol=1e-4)
+
+
 def test_a_free_intercept_gives_the_kernel_estimators_problem():
     X, y = load_breast_cancer(return_X_y=True)
     model = LinearSVC(loss="hinge", C=100, penalize_intercept=False, tol=1e-7).fit(X, y)

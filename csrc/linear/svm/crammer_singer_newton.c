@@ -3,13 +3,14 @@
 #include "linear/svm/search.h"
 
 static const double FIRST_SLOPE = 3; /* at a gentler one, most rows are curved in many classes */
+static const double SCREENED_AHEAD = 1.25;
 
 typedef struct {
     joint_problem *p;
     joint_system system;
-    double *direction, *farthest; /* the weights after the longest step */
+    double *direction, *farthest; /* the weights after a step of `screened` */
     bool *moves;                  /* by row */
-    double moving_rows, step, first_slope;
+    double screened, moving_rows, step, first_slope;
     totals at_zero; /* of the rows that move */
 } joint_newton;
 
@@ -68,15 +69,27 @@ static totals probe_rows(joint_newton *n, double step)
     return svmc_sum_over_rows(d, NULL, (row_pass){probe_block, n, d->X.rows, cycles});
 }
 
+/* Finds the rows whose duals move on the way to `step`. */
+static void screen(joint_newton *n, double step)
+{
+    const joint_problem *p = n->p;
+    for (int64_t at = 0; at < p->size; at++)
+        n->farthest[at] = p->weights[at] + step * n->direction[at];
+    row_pass pass = {screen_block, n, p->d->X.rows, class_row_cycles(p)};
+    n->moving_rows = svmc_run_pass(p->d->threads, NULL, pass).count;
+    n->at_zero = probe_rows(n, 0);
+    n->screened = step;
+}
+
 static totals probe(void *context, double step)
 {
     joint_newton *n = context;
+    if (step > n->screened)
+        screen(n, step * SCREENED_AHEAD);
     double length = n->p->d->vector->dot(n->direction, n->direction, penalised_weights(n->p));
     totals here = probe_rows(n, step);
     here.slope += n->first_slope + step * length - n->at_zero.slope;
     here.curvature += length;
-    if (step == 1 && here.slope < 0) /* which ends the search */
-        here.slope = 0;
     return here;
 }
 
@@ -93,12 +106,7 @@ static double take_step(joint_newton *n)
     n->first_slope = d->vector->dot(p->gradient, n->direction, p->size);
     if (!(n->first_slope < 0))
         return 0;
-    for (int64_t at = 0; at < p->size; at++)
-        n->farthest[at] = p->weights[at] + n->direction[at];
-    n->moving_rows =
-        svmc_run_pass(d->threads, NULL, (row_pass){screen_block, n, d->X.rows, class_row_cycles(p)})
-            .count;
-    n->at_zero = probe_rows(n, 0);
+    n->screened = 0;
     n->step = svmc_line_search(probe, n, n->first_slope);
     d->vector->add_scaled(p->weights, n->step, n->direction, p->size);
     return -n->first_slope;

@@ -40,6 +40,17 @@ system_method svmc_first_method(const fit_state *fit)
                                                                      : BY_HESSIAN;
 }
 
+void svmc_distrust_method(problem *p)
+{
+    if (p->method == BY_FLOAT_HESSIAN || p->method == BY_HESSIAN) {
+        p->method++;
+        p->hessian_is_valid = false;
+    } else if (p->method == BY_ROW_PRODUCTS) { /* in which one huge column drowns the others */
+        p->method = hessian_fits(p->fit) ? BY_HESSIAN : BY_DIAGONAL;
+        svmc_cholesky_free(&p->factor, &p->memory);
+    }
+}
+
 /* Sets each rate to the factor with which its row joins the Hessian, or leaves it. */
 static void switch_block(void *job, int64_t first, int count, totals *sums, double *unused)
 {
@@ -107,10 +118,11 @@ static bool reserve_factor(problem *p, int64_t size)
     return p->factor.matrix || svmc_cholesky_reserve(&p->factor, &p->memory, p->d->threads, size);
 }
 
-/* What stands in for the curvature of a free intercept, where a matrix needs some. */
-static double intercept_curvature(const problem *p)
+/* The penalty's. With no curved row a free intercept would be flat, so one such row is supposed. */
+static double own_curvature(const problem *p, int64_t column)
 {
-    return penalty_of(p, p->d->size - 1) ? 1 : 1 / (1 + p->fit->mean_square);
+    double penalty = penalty_of(p, column);
+    return penalty || p->sums.count ? penalty : p->shape.slope * p->fit->mean_cost;
 }
 
 static void factor_hessian(problem *p)
@@ -123,8 +135,7 @@ static void factor_hessian(problem *p)
         const double *from = p->hessian.values + i * p->hessian.stride;
         for (int64_t j = 0; j <= i; j++)
             row[j] = p->shape.slope * from[j];
-        double own = penalty_of(p, i) || p->sums.count ? penalty_of(p, i) : intercept_curvature(p);
-        c->floors[i] = own + raised * fabs(row[i]);
+        c->floors[i] = own_curvature(p, i) + raised * fabs(row[i]);
         row[i] += c->floors[i];
     }
     svmc_cholesky_factor(c);
@@ -179,7 +190,7 @@ static void multiply(void *context, const double *vector, double *out)
     problem *p = context;
     int64_t size = p->d->size;
     memcpy(out, vector, (size_t)size * sizeof *out);
-    out[size - 1] *= penalty_of(p, size - 1);
+    out[size - 1] *= own_curvature(p, size - 1);
     svmc_sum_over_rows(p->d, &p->passes,
                        (row_pass){product_block, &(product_job){p, vector}, p->active.count,
                                   product_cycles(p) / (double)MAX(p->in_play, 1), out, size});
@@ -218,6 +229,12 @@ static void apply_diagonal(void *context, const double *vector, double *out)
 }
 
 /* ---- Few rows: the Woodbury identity gives a system with an unknown for each curved row ---- */
+
+/* It needs some curvature for a free intercept. */
+static double intercept_curvature(const problem *p)
+{
+    return penalty_of(p, p->d->size - 1) ? 1 : 1 / (1 + p->fit->mean_square);
+}
 
 static void factor_row_products(problem *p)
 {

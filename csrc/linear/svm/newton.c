@@ -96,14 +96,6 @@ typedef struct {
     double movement;      /* the root mean square change in the active rows' scores */
 } step_taken;
 
-static void distrust_hessian(problem *p)
-{
-    if (p->method == BY_FLOAT_HESSIAN || p->method == BY_HESSIAN) {
-        p->method++;
-        p->hessian_is_valid = false;
-    }
-}
-
 static bool find_direction(problem *p)
 {
     if (!p->fit->svm->l1)
@@ -123,7 +115,7 @@ static step_taken follow_direction(problem *p, bool is_exact)
     /* An exact direction's curvature equals its decrement. */
     if (is_exact &&
         !(fabs(l.at_zero.curvature + l.penalty_curvature + l.slope) <= 0.01 * step.decrement)) {
-        distrust_hessian(p);
+        svmc_distrust_method(p);
         is_exact = false;
     }
     if (!(step.decrement > 0 && isfinite(l.at_zero.count)))
@@ -229,6 +221,15 @@ static double gentle_slope(const problem *p)
     return p->sums.loss > 0 ? MIN(0.5 * costs / p->sums.loss, 1e100) : 0.5;
 }
 
+/* Whether rows that were out of play have changed their duals. Those that have gone from one bound
+ * to the other show only in the proximal term. */
+static bool differs_from(totals foreseen, totals found, double objective)
+{
+    double rounding = 1e-14 * objective;
+    return found.count != foreseen.count || found.slack > 2 * foreseen.slack + rounding ||
+           found.proximal > 1.001 * foreseen.proximal + rounding;
+}
+
 /* For when steps gain nothing, or the running sums claimed a gap that an evaluation denies. */
 static bool ends_near_rounding(problem *p, stall *so_far)
 {
@@ -237,7 +238,7 @@ static bool ends_near_rounding(problem *p, stall *so_far)
         return true;
     p->report.status = SVMC_SVM_PRECISION_LIMIT;
     if (so_far->failures && !p->fit->svm->l1)
-        distrust_hessian(p);
+        svmc_distrust_method(p);
     return svmc_has_stalled(so_far, p->report.gap);
 }
 
@@ -255,6 +256,7 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
         svmc_problem_move(p, &(move){p->shape, with_slope(p->shape, gentle_slope(p))});
     stages plan = {p->shape.squared ? 2 : STEEPEST * p->shape.slope};
     stall so_far = {0};
+    double least_objective = p->report.objective;
     if (!RESERVE(&p->memory, p->checkpoint, p->d->size))
         return;
     for (double reach = FIRST_REACH * (2 - p->shape.squared), movement = 0;;) {
@@ -286,11 +288,11 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
             svmc_problem_evaluate(p);
             if (svmc_problem_ends(p))
                 return;
-            bool has_missed_rows =
-                was_shrunk && (p->sums.count != foreseen.count ||
-                               p->sums.slack > 2 * foreseen.slack + 1e-14 * objective);
-            if (has_missed_rows &&
-                p->report.objective - objective > MAX(slack, step.decrement) / 2) {
+            bool has_missed_rows = was_shrunk && differs_from(foreseen, p->sums, objective);
+            bool is_worse = p->report.objective - objective > MAX(slack, step.decrement) / 2 ||
+                            p->report.objective >= least_objective;
+            least_objective = MIN(least_objective, p->report.objective);
+            if (has_missed_rows && is_worse) {
                 turn = (stage_turn){false, MIN(turn.slope, p->shape.slope)};
                 reach *= REACH_GROWTH;
                 retreat(p);

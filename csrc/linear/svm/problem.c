@@ -162,7 +162,8 @@ bool svmc_problem_shrink(problem *p, double reach)
     active_rows *a = &p->active;
     int64_t kept = 0;
     double settled = 0;
-    if (p->in_play < SHRINK_SAMPLE)
+    /* Curved rows stay, and show how far the scores move. */
+    if (p->in_play < SHRINK_SAMPLE || !p->sums.count)
         return false;
     for (int64_t sample = 0; a->count && sample < SHRINK_SAMPLE; sample++)
         settled += may_leave(p, sample * a->count / SHRINK_SAMPLE, reach) * (double)a->count;

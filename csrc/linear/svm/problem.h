@@ -200,6 +200,8 @@ static inline int64_t largest_order(const fit_state *fit, double bytes)
 enum { HESSIAN_CELL_BYTES = 20 }; /* the Hessian, its factor, and products in float32 */
 
 system_method svmc_first_method(const fit_state *fit);
+/* Rounding has spoiled a direction, so the next come from a safer method, if there is one. */
+void svmc_distrust_method(problem *p);
 /* Brings `hessian` up to the rows that are curved now. */
 void svmc_update_hessian(problem *p);
 /* Set `direction`. True if it solves the Newton system exactly, but for rounding. */

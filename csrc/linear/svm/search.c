@@ -46,7 +46,9 @@ double svmc_line_search(line_probe *probe, void *context, double first_slope)
     double low = 0, high = INFINITY, step = 1;
     for (int probes = 0; probes < MOST_PROBES; probes++) {
         totals here = probe(context, step);
-        if (fabs(here.slope) <= -FLAT_ENOUGH * first_slope)
+        /* A slope can also be slight far past the minimum, where there is little curvature. */
+        if (fabs(here.slope) <= -FLAT_ENOUGH * first_slope &&
+            here.slope <= step * here.curvature / 4)
             return step;
         if (here.slope < 0)
             low = step;
