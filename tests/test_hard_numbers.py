@@ -11,7 +11,7 @@ from samples import ESTIMATORS, assert_optimal, curved, problem_for, values
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine, make_classification
 from sklearn.exceptions import ConvergenceWarning
 
-from svmcache import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from svmcache import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 X, SCORE, Y = curved()
 
@@ -225,6 +225,22 @@ def test_a_tube_of_no_width_resumes_where_it_was():
     assert abs(model.dual_coef_).sum() < 0.5 * 0.9 * 100 * 200
     cold = model.n_iter_
     assert model.fit(X, SCORE).n_iter_ < cold / 20
+
+
+@pytest.mark.parametrize("cls", [SVC, SVR, NuSVR])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_linear_fit_on_raw_amounts_of_money(cls, seed):
+    """Most are zero, and a few are a thousand times the usual."""
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(6, 2, (4000, 35)).round(2) * (rng.random((4000, 35)) < 0.4)
+    y = (X / X.std(axis=0)) @ rng.normal(size=35) / 6 + rng.normal(0, 0.3, 4000)
+    y = y > np.median(y) if cls is SVC else y.round()
+    model = cls(kernel="linear").fit(X, y)
+    assert model.fit_report_.status == "converged"
+    if cls is not NuSVR:
+        peer = LinearSVC(loss="hinge") if cls is SVC else LinearSVR(epsilon=0.1)
+        peer.set_params(penalize_intercept=False).fit(X, y)
+        assert -model.fit_report_.objective == pytest.approx(peer.fit_report_.objective, rel=2e-4)
 
 
 @pytest.mark.parametrize("cls", [SVC, SVR])

@@ -6,7 +6,8 @@
 
 #include "cholesky.h"
 
-static const double GROWTH = 5; /* of the proximal_step, from stage to stage */
+static const double GROWTH = 5;                /* of the proximal_step, from stage to stage */
+static const double LARGEST_KEPT_TRACE = 1e12; /* beside the identity */
 enum {
     MOST_STAGES = 40,
     MOST_ITERATIONS = 400,
@@ -25,8 +26,8 @@ typedef struct {
     int64_t dimension, size, stride; /* features; unknowns; a row of the matrices */
     int64_t count, sides;            /* variables, as `sides` runs of `run` */
     int64_t run;
-    double proximal_step;
-    ramps line; /* `origin` is the current value */
+    double proximal_step, norms; /* norms: the sum of the rows' squared lengths */
+    ramps line;                  /* `origin` is the current value */
     double *anchor;
     uint8_t *group, *counted; /* counted: the variable is in `hessian` */
     double *hessian; /* sum of ff' over unclipped variables, with f extended by its group */
@@ -168,8 +169,8 @@ static int64_t clip_variables(newton *n)
     return switched;
 }
 
-/* Solves (I + proximal_step * hessian) direction = slope, where the biases have no share of I. A
- * pivot lost to rounding is raised, which only shortens the step. */
+/* Solves (I + proximal_step * hessian) direction = slope, where the biases have no share of I. The
+ * diagonal is raised by more than its rounding, which only shortens the step. */
 static void find_direction(newton *n)
 {
     for (int64_t i = 0; i < n->size; i++) {
@@ -178,8 +179,9 @@ static void find_direction(newton *n)
         memset(row, 0, (size_t)n->system.stride * sizeof *row);
         n->vector->add_scaled(row, n->proximal_step, sums, i);
         double own = i < n->dimension ? 1 : sums[i] < 0.5 ? n->proximal_step : 0;
-        row[i] = own + n->proximal_step * fabs(sums[i]);
-        n->system.floors[i] = fmax(own, 1e-14 * row[i]);
+        double curvature = n->proximal_step * fabs(sums[i]);
+        n->system.floors[i] = own + 1e-14 * curvature;
+        row[i] = n->system.floors[i] + curvature;
     }
     svmc_cholesky_solve(&n->system, n->slope, n->direction);
 }
@@ -235,6 +237,8 @@ static double iterate(newton *n, double *largest_shift)
         for (int64_t position = 0, at = side * n->run; position < n->run; position++, at++)
             n->line.rate[at] = products[position] + (n->group[at] ? biases[1] : biases[0]);
     double step = search_line(n), low, high;
+    if (!(step > 0)) /* the direction may not be finite */
+        return 0;
     n->vector->add_scaled(n->line.position, -step * n->proximal_step, n->line.rate, n->count);
     n->vector->add_scaled(n->slope, -step, n->direction, n->dimension);
     if (n->weights)
@@ -253,15 +257,15 @@ static void start_variables(newton *n)
 {
     const solver *s = n->s;
     const dual *d = &s->dual;
-    double bounds = 0, norms = 0;
+    double bounds = 0;
     for (int64_t position = 0; position < n->active; position++) {
         bounds += d->bound[n->ids[position]];
-        norms += n->features->data->norms[n->features->columns[position]];
+        n->norms += n->features->data->norms[n->features->columns[position]];
     }
     /* At first a typical variable crosses its range over a few times the violation. */
-    n->proximal_step =
-        fmin(0.3 * bounds / s->kkt.violation, 1e4 * (double)n->active * (double)n->active / norms) /
-        (double)n->active;
+    n->proximal_step = fmin(0.3 * bounds / s->kkt.violation,
+                            1e4 * (double)n->active * (double)n->active / n->norms) /
+                       (double)n->active;
     for (int64_t run = 0; run < n->sides; run++)
         for (int64_t position = 0, at = run * n->run; position < n->active; position++, at++) {
             int32_t id = n->ids[position], side = side_at(n, run, id);
@@ -295,17 +299,25 @@ static void run_stages(newton *n, double tolerance)
     solver *s = n->s;
     double violation = s->kkt.violation;
     for (int stage = 0, iterations = 0; stage < MOST_STAGES; stage++) {
+        /* Variables that have left the hessian leave their rounding, which the step multiplies. */
+        if (n->proximal_step * n->norms > LARGEST_KEPT_TRACE) {
+            memset(n->counted, 0, (size_t)n->count);
+            memset(n->hessian, 0, (size_t)(n->size * n->stride) * sizeof *n->hessian);
+        }
         clip_variables(n);
-        for (bool solved = false; !solved; iterations++) {
+        for (bool solved = false, was_exact = false; !solved; iterations++) {
             if (iterations == MOST_ITERATIONS || svmc_pool_poll(s->threads) ||
                 svmc_monotonic_seconds() > s->deadline)
                 return;
             double shift = 0, step = iterate(n, &shift);
             int64_t switched = clip_variables(n);
             violation = stage_violation(n);
-            /* Only the last stage is solved exactly. */
-            solved = step == 0 || (step == 1 && !switched) ||
-                     (violation > tolerance && shift < 0.1 * violation);
+            /* Only the last stage is solved exactly. One more step confirms that, since a variable
+             * that passed from one bound to the other does not count as switched. */
+            bool is_exact = step == 1 && !switched;
+            solved = step == 0 || (violation > tolerance ? is_exact || shift < 0.1 * violation
+                                                         : was_exact && !switched);
+            was_exact = is_exact;
         }
         if (!(violation > tolerance))
             return;
