@@ -54,12 +54,16 @@ class Scales(NamedTuple):
             ),
         )
 
-    def outlier_square(self, squares: Floats) -> float:
+    def outlier_square(self, squares: Floats, is_centered: bool) -> float:
         """Return the squared length beyond which a row of this sample's batch is an outlier."""
         known = self.mean_square / self.mean_weight if self.rows >= ROWS_TO_TRUST else 0
-        long = np.sort(squares)[len(squares) - 1 - int(_MOST_OUTLIERS * len(squares))]
+        squares = np.sort(squares)
+        middle = squares[(len(squares) - 1) // 2]
+        long = squares[len(squares) - 1 - int(_MOST_OUTLIERS * len(squares))]
         if known and _MOST_OUTLIERS * len(squares) < 2:
-            long = np.sort(squares)[(len(squares) - 1) // 2] * (len(squares) > 2)
+            long = middle * (len(squares) > 2)
+        elif long == middle and (is_centered or not long):
+            return math.inf  # nearly all rows are the same, such as empty: the rest are the data
         return MOST_GROWTH**2 * max(known, long) or math.inf
 
 

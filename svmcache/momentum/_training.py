@@ -194,7 +194,11 @@ class MomentumModel(LinearModel):
             squares = np.maximum(
                 squares - 2 * along + np.einsum("i,i", center, scaled), 1e-14 * squares
             )
-            far = scales.outlier_square(squares[sample]) if automatic else math.inf
+            far = (
+                scales.outlier_square(squares[sample], self.fit_intercept)
+                if automatic
+                else math.inf
+            )
             if outliers := np.count_nonzero((squares > far) & (weights > 0)):
                 weights = weights * np.minimum(far / squares, 1) ** 2
                 squares = np.minimum(squares, far)

@@ -66,6 +66,22 @@ def test_outlying_values(place, size):
     assert trained(MomentumSVC, rows, y[:5000], size).score(X, y) > 0.93
 
 
+@pytest.mark.parametrize("size", [None, 1000])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_rare_rows_among_empty_ones_are_not_outliers(form, size):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(20_000, 4)) * (rng.random((20_000, 1)) < 0.01)
+    y = rows @ [1, -2, 0, 3]
+    assert trained(MomentumSVR, form(rows), y, size).score(rows, y) > 0.95
+    assert trained(MomentumSVC, form(rows), y > 0, size).predict(rows[y > 1]).mean() > 0.9
+
+
+def test_a_wild_row_among_rows_of_one_length():
+    rows = np.sign(X[:3000])
+    y, rows[5, 3] = rows @ OLD > 0, 1e6
+    assert MomentumSVC(fit_intercept=False, random_state=0).fit(rows, y).fit_report_.outliers == 1
+
+
 def test_the_report_counts_outliers_and_keeps_their_loss():
     rows, y = X[:3000].copy(), TARGETS[:3000] > 0
     assert MomentumSVC(random_state=0).fit(rows, y).fit_report_.outliers == 0
