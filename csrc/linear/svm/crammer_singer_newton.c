@@ -3,7 +3,7 @@
 #include "linear/svm/search.h"
 
 static const double FIRST_SLOPE = 3; /* at a gentler one, most rows are curved in many classes */
-static const double SCREENED_AHEAD = 1.25;
+static const double SCREENED_AHEAD = 1.25; /* times the step that a line search tries */
 
 typedef struct {
     joint_problem *p;
