@@ -1,6 +1,7 @@
 #include "cholesky.h"
 
 #include <math.h>
+
 #include "kernel/scratch.h"
 
 enum { BLOCK = 32 };
