@@ -70,6 +70,18 @@ def test_against_scikit_learn(form, shape):
     assert_allclose(ours.fit_report_.objective, objective(ours, X, y, weights), rtol=1.1e-4)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_sparse_rows_of_very_different_lengths(dtype):
+    """Most are short or empty. Some are long, and a run of those follows one another."""
+    X, y = sample(3000, 200, 2)
+    rng = np.random.default_rng(0)
+    shares = rng.choice([0, 0.01, 0.05, 0.5], (3000, 1), p=[0.2, 0.4, 0.35, 0.05])
+    shares[1000:1050] = 1
+    X = sp.csr_array(X * (rng.random(X.shape) < shares))
+    X.indices, X.indptr = X.indices.astype(dtype), X.indptr.astype(dtype)
+    assert_keeps_its_promise(LinearSVC().fit(X, y), X, y)
+
+
 def awkward(name):
     X, y = sample(300, 5)
     hot = np.eye(7)[np.arange(300) * 5 % 7]

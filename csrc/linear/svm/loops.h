@@ -61,6 +61,7 @@ typedef struct {
 } descent_pass;
 
 typedef struct {
+    /* The rows must rise. */
     void (*dots)(const design *d, const int32_t *rows, int count, const double *weights,
                  double *out);
     /* sum += factors[at] * rows[at]. A zero factor costs nothing. */

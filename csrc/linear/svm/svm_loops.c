@@ -19,11 +19,51 @@ INLINE int64_t column_at(storage form, row_view x, int64_t at)
     return form.sparse ? index_at(x, at) : at;
 }
 
+INLINE vec only(ivec mask, vec value) { return (vec)(mask & (ivec)value); }
+
+enum { MOST_PRODUCTS = 2048, WINDOW = 24 };
+
+/* For short sparse rows, `count` of them from `first`. Their lengths would cost a mispredicted
+ * branch each, so all their products are taken in one loop, and each row sums a masked window of
+ * those. `wide` is the design's, as a constant. */
+INLINE void short_dots(storage form, int wide, const design *d, int64_t first, int count,
+                       const double *weights, double intercept, double *restrict out)
+{
+    const int64_t *starts = d->X.indptr + first;
+    row_view all = design_row(form, d, first);
+    all.length = starts[count] - starts[0], all.wide = wide;
+    _Alignas(64) double products[MOST_PRODUCTS + WINDOW];
+    int64_t at = 0;
+    for (; at + LANES <= all.length; at += LANES)
+        store(products + at, values_at(form, all, at) * weights_at(form, all, at, weights, 1));
+    for (; at < all.length; at++)
+        products[at] = value_at(form, all, at) * weights[index_at(all, at)];
+    for (int row = 0; row < count; row++) {
+        const double *window = products + starts[row] - starts[0];
+        int64_t left = starts[row + 1] - starts[row];
+        vec sum = splat(0);
+        do {
+    UNROLL for (int k = 0; k < WINDOW; k += LANES)
+                sum += only(lane_numbers() + k < left, load(window + k));
+            window += WINDOW;
+        } while ((left -= WINDOW) > 0);
+        out[row] = sum_of_lanes(sum) + intercept;
+    }
+}
+
 INLINE void dots_of(storage form, const design *d, const int32_t *rows, int count,
                     const double *weights, double *restrict out)
 {
     double intercept = d->constant * weights[d->size - 1];
     bool scattered = rows[count - 1] - rows[0] >= count;
+    if (form.sparse && !scattered && d->length < WINDOW &&
+        d->X.indptr[rows[0] + count] - d->X.indptr[rows[0]] <= MOST_PRODUCTS) {
+        if (d->wide)
+            short_dots(form, 1, d, rows[0], count, weights, intercept, out);
+        else
+            short_dots(form, 0, d, rows[0], count, weights, intercept, out);
+        return;
+    }
     for (int at = 0; at < count; at++) {
         if (scattered && at + LOOK_AHEAD < count)
             prefetch_design_row(d, rows[at + LOOK_AHEAD]);
@@ -199,7 +239,6 @@ static void scores(const design *d, int64_t row, const double *weights, int64_t 
         scores_of((storage){1, 0}, d, row, weights, count, by_column, out);
 }
 
-INLINE vec only(ivec mask, vec value) { return (vec)(mask & (ivec)value); }
 INLINE vec times_sign_of(vec value, vec sign)
 {
     return (vec)((ivec)value ^ ((ivec)sign & (ivec)splat(-0.0)));
