@@ -243,6 +243,18 @@ def test_a_linear_fit_on_raw_amounts_of_money(cls, seed):
         assert -model.fit_report_.objective == pytest.approx(peer.fit_report_.objective, rel=2e-4)
 
 
+def test_linear_decisions_meet_tol_where_summing_the_weights_rounds():
+    for seed, level in enumerate(np.linspace(4, 6, 30)):
+        rng = np.random.default_rng(seed)
+        X = rng.lognormal(level, 2, (12_000, 3)).round(2) * (rng.random((12_000, 3)) < 0.4)
+        y = (X / X.std(axis=0)) @ rng.normal(size=3) + rng.normal(size=12_000)
+        signs, b = np.sign(y - np.median(y)), np.zeros(12_000)
+        model = SVC(kernel="linear").fit(X, signs)
+        b[model.support_], gradient = model.dual_coef_[0], signs - model.decision_function(X)
+        rises, falls = b < np.maximum(signs, 0) - 1e-9, b > np.minimum(signs, 0) + 1e-9
+        assert gradient[rises].max() - gradient[falls].min() <= 1.5 * model.tol
+
+
 @pytest.mark.parametrize("cls", [SVC, SVR])
 @pytest.mark.parametrize("column", ["timestamps", "two far values"])
 def test_a_linear_fit_beside_a_huge_column(cls, column):

@@ -21,10 +21,13 @@ void svmc_forget_base(solver *s)
     s->dual.base_weights = NULL;
 }
 
+/* `noise` supposes terms of mixed signs. A model sums one class after the other, and the rounding
+ * of those long partial sums grows faster with the rows. */
 static bool rounding_hides_weights(const solver *s)
 {
+    double growth = 8 + (double)s->dual.count / 2;
     return svmc_can_keep_weights(s) &&
-           (s->dual.base_weights || 8 * s->state.noise > s->wanted.tolerance);
+           (s->dual.base_weights || growth * s->state.noise > s->wanted.tolerance);
 }
 
 static bool has_features(const solver *s)
