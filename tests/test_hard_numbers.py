@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from optimality import kkt_ends
 from samples import ESTIMATORS, assert_optimal, curved, problem_for, values
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine, make_classification
 from sklearn.exceptions import ConvergenceWarning
@@ -251,8 +252,8 @@ def test_linear_decisions_meet_tol_where_summing_the_weights_rounds():
         signs, b = np.sign(y - np.median(y)), np.zeros(12_000)
         model = SVC(kernel="linear").fit(X, signs)
         b[model.support_], gradient = model.dual_coef_[0], signs - model.decision_function(X)
-        rises, falls = b < np.maximum(signs, 0) - 1e-9, b > np.minimum(signs, 0) + 1e-9
-        assert gradient[rises].max() - gradient[falls].min() <= 1.5 * model.tol
+        floor, ceiling = kkt_ends(gradient, b, np.minimum(signs, 0), np.maximum(signs, 0), 0, 1e-9)
+        assert floor - ceiling <= 1.5 * model.tol
 
 
 @pytest.mark.parametrize("cls", [SVC, SVR])

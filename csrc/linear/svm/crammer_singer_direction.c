@@ -99,9 +99,10 @@ static void form_diagonal(const joint_system *s)
 /* Of a block on the diagonal only the lower triangle is needed. */
 static void add_to_block(const joint_system *s, int64_t a, int64_t b, double sign)
 {
-    const cholesky *c = &s->systems[a / s->together];
+    bool is_whole = s->groups == 1;
+    const cholesky *c = &s->systems[is_whole ? 0 : a];
     const triangle *from = &s->block;
-    double *to = c->matrix + (a % s->together * c->stride + b % s->together) * from->size;
+    double *to = c->matrix + (is_whole ? (a * c->stride + b) * from->size : 0);
     for (int64_t i = 0; i < from->size; i++) {
         s->p->d->vector->add_scaled(to + i * c->stride, sign, from->values + i * from->stride,
                                     i + 1);
@@ -137,9 +138,9 @@ static void add_class(joint_system *s, int64_t a)
         s->rows[count] = s->curved[at];
         count += is_free_class(s->p, s->curved[at], a);
     }
-    if (s->together == 1 && sum_block(s, count, a, false))
+    if (s->groups > 1 && sum_block(s, count, a, false))
         add_to_block(s, a, a, 1);
-    for (int64_t b = 0; s->together > 1 && b < a; b++)
+    for (int64_t b = 0; s->groups == 1 && b < a; b++)
         if (sum_block(s, count, b, true)) {
             add_to_block(s, a, b, -1);
             add_to_block(s, a, a, 1);
@@ -206,11 +207,10 @@ static bool reserve_systems(joint_system *s, int64_t groups)
     for (int64_t group = 0; group < s->groups; group++)
         svmc_cholesky_free(&s->systems[group], &p->memory);
     s->groups = groups;
-    s->together = groups == 1 ? p->classes : 1;
     bool has_room = RESERVE(&p->memory, s->systems, groups);
     for (int64_t group = 0; has_room && group < groups; group++)
         has_room = svmc_cholesky_reserve(&s->systems[group], &p->memory, p->d->threads,
-                                         s->together * p->d->size);
+                                         groups == 1 ? p->size : p->d->size);
     return has_room;
 }
 

@@ -9,10 +9,9 @@ typedef struct {
     double *work; /* four vectors */
     int32_t *curved;
     int64_t curved_count;
-    /* The preconditioner: `groups` systems, each for `together` classes; or none, and a diagonal.
-     */
+    /* The preconditioner: one system for all classes, one for each, or none and a diagonal. */
     cholesky *systems;
-    int64_t groups, together;
+    int64_t groups;
     /* One block of it is summed from some of the curved rows. */
     triangle block;
     gram_scratch batches;

@@ -230,7 +230,7 @@ static void apply_diagonal(void *context, const double *vector, double *out)
 
 /* ---- Few rows: the Woodbury identity gives a system with an unknown for each curved row ---- */
 
-/* It needs some curvature for a free intercept. */
+/* The identity divides by this, so a free intercept has a stand-in. */
 static double intercept_curvature(const problem *p)
 {
     return penalty_of(p, p->d->size - 1) ? 1 : 1 / (1 + p->fit->mean_square);

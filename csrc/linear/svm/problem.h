@@ -32,7 +32,8 @@ static inline double row_cost(const fit_state *fit, int64_t row)
     return fit->svm->costs[fit->svm->has_one_cost ? 0 : row];
 }
 
-/* How a Newton step's linear system is solved. Each is a remedy for the one before. */
+/* How a Newton step's linear system is solved. The Hessians are remedies for the method before
+ * them, and the products of few rows fall back on one of the others. */
 typedef enum {
     BY_DIAGONAL,
     BY_FLOAT_HESSIAN,
@@ -53,9 +54,9 @@ typedef struct {
 
     ramp shape;
     active_rows active;
-    int64_t in_play; /* their count, with those of any peers */
-    double *anchor_room;
-    int8_t *held; /* by row: the dual of one that is out of play */
+    int64_t in_play;     /* their count, with those of any peers */
+    double *anchor_room; /* what `active.anchor` points at, once it is not NULL */
+    int8_t *held;        /* by row: the dual of one that is out of play */
     double *weights;
     double *gradient; /* for L1, of the loss alone */
     double *direction;
