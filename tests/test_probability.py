@@ -14,6 +14,7 @@ from sklearn.model_selection import train_test_split
 from workloads import WORKLOADS
 
 from svmcache import SVC, NuSVC
+from svmcache._engine import core
 from svmcache._engine.model import class_pairs
 from svmcache._engine.temperature import sample_rows, sharpening
 
@@ -130,6 +131,33 @@ def test_noise_gives_no_confidence(params):
     noise = np.random.RandomState(0).rand(400) < 0.4
     P = fitted(SVC, X, noise, **params).predict_proba(X + 0.3)[:, 1]
     assert abs(P - noise.mean()).mean() < 0.06
+
+
+@pytest.mark.parametrize("data", ["iris", "digits"])
+@pytest.mark.parametrize("C", [1e-4, 0.01])
+def test_a_small_C_keeps_what_the_decision_values_know(data, C):
+    # Every coefficient is at its bound, and each fold's intercept is at a margin of its own.
+    A, B, b, truth = train_test_split(*SETS[data], test_size=0.5, random_state=0)
+    assert log_loss(truth, fitted(SVC, A, b, C=C).predict_proba(B)) < 0.6
+
+
+@pytest.mark.parametrize("rows", ["counts", "mostly empty"])
+def test_rare_labels_of_pure_noise_get_about_their_share(rows):
+    # The weight vector is nearly zero, so most values differ by the solver's tolerance alone.
+    for seed in range(60):
+        random = np.random.RandomState(seed)
+        A = random.poisson(1, (150, 1)) * 1.0
+        if rows == "mostly empty":
+            A = random.randn(150, 11) * (random.rand(150, 1) < 0.05)
+        labels = np.arange(150) < 8
+        P = fitted(SVC, A, labels, random.choice([1, 1, 10], 150)).predict_proba(A)[:, 1]
+        assert abs(np.median(P) - labels.mean()) < 0.1
+
+
+def test_large_values_that_point_the_wrong_way_leave_the_prior():
+    values = 1000 * np.array([-1.0, -2, 1, 2])  # the first class's rows come first
+    slope, offset = np.ravel(core.fit_sigmoids(values, np.array([0, 2, 4]), 1, 1))
+    assert -0.01 < 2000 * slope < 0 and offset == 0
 
 
 @both_kinds

@@ -47,6 +47,7 @@ static void fit_sigmoid(void *argument, int64_t pair, int worker)
     double prior = log((double)(starts[2] - starts[1] + 1) / (double)(starts[1] - starts[0] + 1));
     double at[2] = {0, prior}, d[5];
     derivatives(job, starts, at, d);
+    double typical_value = d[2] > d[4] ? sqrt(d[2] / d[4]) : 1; /* their root mean square */
     for (int iteration = 0; iteration < 100; iteration++) {
         double a = d[2] * (1 + 1e-12) + 1e-100, b = d[3], c = d[4] * (1 + 1e-12) + 1e-12;
         double step[2] = {(b * d[1] - c * d[0]) / (a * c - b * b),
@@ -65,7 +66,7 @@ static void fit_sigmoid(void *argument, int64_t pair, int worker)
     }
     /* Held-out values that point the wrong way are noise: keep the prior, and the model's order. */
     bool follows = at[0] < 0;
-    job->slopes[pair] = follows ? at[0] : -1e-3;
+    job->slopes[pair] = follows ? at[0] : -1e-3 / typical_value;
     job->offsets[pair] = follows ? at[1] : prior;
 }
 

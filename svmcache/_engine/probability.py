@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from svmcache._engine import core, temperature
+from svmcache._engine.alignment import Alignment, own_pairs
 from svmcache._engine.kernels import TrainingSet
 from svmcache._engine.model import KernelModel, class_pairs, kernel_values, pair_number, rival_of
 from svmcache._engine.reports import Fit, Settings
@@ -25,6 +26,8 @@ _COMPARED_ROWS = 128
 # many: else the pairs that are never confused stay as uncertain as the confused ones.
 _MOST_RIVALS = 4
 _CERTAIN = -40.0
+# Differences below this share of the decision values' spread are the solver's inexactness.
+_NOISE = 1e-3
 
 
 def _assign_folds(labels: Indices, members: Indices, seed: int) -> Indices:
@@ -76,18 +79,27 @@ def _fold_settings(settings: Settings, fit: Fit, diagonal_excess: float) -> Sett
 
 
 def _held_out_values(
-    model: KernelModel, X: Floats, labels: Indices, sampled: Indices, threads: int
+    model: KernelModel,
+    affine: Floats | None,
+    X: Floats,
+    labels: Indices,
+    sampled: Indices,
+    threads: int,
 ) -> tuple[Floats, Floats]:
-    """Each row's decision values for its own class's pairs, and a `sampled` row's for all."""
-    lines, whole = np.arange(len(model.counts) - 1), []
+    """Each row's decision values for its own class's pairs, and a `sampled` row's for all.
 
-    def own_pairs(decisions: Floats, rows: slice) -> Floats:
+    `affine` has a scale and a shift for each pair.
+    """
+    whole = []
+
+    def select(decisions: Floats, rows: slice) -> Floats:
+        if affine is not None:
+            decisions *= affine[0]
+            decisions += affine[1]
         whole.append(decisions[sampled[rows]])
-        own = labels[rows, None]
-        pairs = pair_number(len(model.counts), own, rival_of(own, lines))
-        return np.take_along_axis(decisions, pairs, axis=1)
+        return np.take_along_axis(decisions, own_pairs(len(model.counts), labels[rows]), axis=1)
 
-    return model.reduce(X, threads, own_pairs), np.concatenate(whole)
+    return model.reduce(X, threads, select), np.concatenate(whole)
 
 
 def calibrate(data: TrainingSet, settings: Settings, fit: Fit, seed: int) -> Floats:
@@ -98,6 +110,7 @@ def calibrate(data: TrainingSet, settings: Settings, fit: Fit, seed: int) -> Flo
     fewest = min(np.bincount(data.labels[members]).min(), fit.problems["support_count"].min())
     n_folds = _FOLDS - int(fewest >= _PLENTY)
     folds = [data._replace(weights=data.weights * (fold_of != fold)) for fold in range(n_folds)]
+    alignment = Alignment(data, fit.model, settings.threads)
     settings = settings._replace(verbose=False, max_time=settings.max_time / n_folds)
     if settings.formulation == "nu_svc":  # whose solver holds the violation to its margin anyway
         nu = min(settings.nu, *(largest_nu(class_totals(fold)) for fold in folds))
@@ -112,17 +125,22 @@ def calibrate(data: TrainingSet, settings: Settings, fit: Fit, seed: int) -> Flo
     for fold in (*range(n_folds), _FOLDS):
         if len(rows := np.flatnonzero(fold_of == fold)):
             own = solve(folds[fold], settings, fit.model) if fold < _FOLDS else fit
-            model = own.model if own.is_usable else fit.model
-            score, by_row = partial(_held_out_values, model), (data.labels[rows], sampled[rows])
+            model, affine = fit.model, None
+            if own is not fit and own.is_usable:
+                model = own.model
+                affine = alignment.scales_and_shifts(model, folds[fold].weights)
+            score = partial(_held_out_values, model, affine)
+            by_row = data.labels[rows], sampled[rows]
             if data.remote:
                 pieces = data.X.map(score, rows, *by_row)
             else:
                 pieces = [(slice(None), score(take(data.X, rows), *by_row, settings.threads))]
-            for places, (own_pairs, whole) in pieces:
-                values[rows[places]] = own_pairs
+            for places, (selected, whole) in pieces:
+                values[rows[places]] = selected
                 parts.append((rows[places][sampled[rows[places]]], whole))
-    scored = (fold_of < n_folds) | (fold_of == _FOLDS)
-    sigmoids = _fit_sigmoids(data._replace(weights=data.weights * scored), values, settings.threads)
+    scored = data._replace(weights=data.weights * ((fold_of < n_folds) | (fold_of == _FOLDS)))
+    noise = _NOISE * np.minimum(alignment.spreads, 1)
+    sigmoids = _fit_sigmoids(scored, values, noise, settings.threads)
     if sampled.any():
         rows, decisions = map(np.concatenate, zip(*parts, strict=True))
         parts.clear()
@@ -149,8 +167,12 @@ def _sharpening(
     return max(factor / temperature.growth(logits[some], full, labels[some], present), 1)
 
 
-def _fit_sigmoids(data: TrainingSet, values: Floats, threads: int) -> Floats:
-    """`values` has each row's decision against every other class."""
+def _fit_sigmoids(data: TrainingSet, values: Floats, noise: Floats, threads: int) -> Floats:
+    """`values` has each row's decision against every other class.
+
+    They move by each pair's `noise`, up and down in turn. Else, where most rows lie on one margin,
+    a steep sigmoid fits differences that are only the solver's tolerance.
+    """
     members, starts = rows_by_class(data)
     all_pairs = class_pairs(len(starts) - 1)
     sigmoids = np.empty(all_pairs.shape)
@@ -163,6 +185,9 @@ def _fit_sigmoids(data: TrainingSet, values: Floats, threads: int) -> Floats:
         places = np.arange(ends[-1]) + (starts[classes] - ends[:-1]).repeat(sizes)
         lines = np.array([second - 1, first]).T.repeat(sizes)
         by_pair = values[members[places], lines]
+        moves = noise[batch].repeat(np.diff(ends[::2]))
+        moves[::2] *= -1
+        by_pair += moves
         sigmoids[:, batch] = core.fit_sigmoids(by_pair, ends, 1 / rivals, threads)
         sigmoids[:, batch][:, (sizes.reshape(-1, 2) == 0).any(axis=1)] = [[_CERTAIN], [0.0]]
     return sigmoids
