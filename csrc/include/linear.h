@@ -16,6 +16,9 @@ typedef struct {
 typedef struct {
     double label, weight;
     double along_center; /* the row's dot product with the problem's center */
+    /* The part of a long row's squared length that may not carry its score further beyond the kink
+     * of the loss than it was short of it. Zero takes the plain step. */
+    double extra_square;
 } svmc_example;
 
 typedef struct {

@@ -81,7 +81,7 @@ def measure_rows(Call call not None, Matrix X not None, const double[::1] center
 
 
 cdef class LinearProblem:
-    """Rows with their (label, weight, dot product with `center`) and a loss."""
+    """Rows with the fields of their `svmc_example`, and a loss."""
 
     cdef svmc_linear_problem c
     cdef object arrays
@@ -90,7 +90,7 @@ cdef class LinearProblem:
                  const double[::1] center not None, bint regression, bint squared, double epsilon,
                  const double[::1] preconditioner=None):
         require_values(X)
-        require(examples.shape[0] == X.c.rows and examples.shape[1] == 3, SHAPES)
+        require(examples.shape[0] == X.c.rows and examples.shape[1] == 4, SHAPES)
         self.arrays = X, examples, center, preconditioner
         self.c.X = X.c
         self.c.examples = <const svmc_example *>&examples[0, 0]

@@ -105,8 +105,8 @@ def sgd_epochs(
         raise ValueError("labels and positives must have a 1-D shape, and models a 2-D one.")
     if not (step >= 0 and alpha >= 0 and epochs >= 0):
         raise ValueError("step, alpha and epochs must be at least 0.")
-    examples = np.empty((len(labels), 3))
-    examples[:] = 0, 1, 0
+    examples = np.empty((len(labels), 4))
+    examples[:] = 0, 1, 0, 0
     examples[:, 0] = labels
     if weights is not None:
         examples[:, 1] = weights

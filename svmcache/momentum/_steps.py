@@ -23,6 +23,8 @@ _SAFE_COEF_REACH, _SAFE_INTERCEPT_REACH = 0.7, 0.2
 _UPDATES_BEFORE_DECAY = 300
 # A row is an outlier if it is `MOST_GROWTH` times longer than all but this share of its batch.
 _MOST_OUTLIERS = 0.02
+# The step size suits rows with up to this many times the mean squared length.
+_LONG_ROW = 4
 
 
 class Scales(NamedTuple):
@@ -53,6 +55,10 @@ class Scales(NamedTuple):
                 for old, new in zip(self[5:], largest, strict=True)
             ),
         )
+
+    def extra_squares(self, squares: Floats) -> Floats:
+        """Return by how much each squared length exceeds what the step size suits."""
+        return np.maximum(squares - _LONG_ROW * self.mean_square / self.mean_weight, 0)
 
     def outlier_square(self, squares: Floats, is_centered: bool) -> float:
         """Return the squared length beyond which a row of this sample's batch is an outlier."""

@@ -210,7 +210,10 @@ class MomentumModel(LinearModel):
         self.alpha_, epsilon = self._strengths(scales.target_spread)
         if self._regression:
             self.epsilon_ = epsilon
-        examples = np.stack([labels, weights, along], axis=1)
+        extra = np.zeros(len(labels))
+        if automatic and self._regression and not self._squared:
+            extra = scales.extra_squares(squares)
+        examples = np.stack([labels, weights, along, extra], axis=1)
         problem = LinearProblem(
             matrix, examples, center, self._regression, self._squared, epsilon, factors
         )
@@ -339,7 +342,7 @@ class MomentumModel(LinearModel):
             self.fit_report_ = Bunch(objective=None, converged=None, outliers=outliers)
             return
         if outliers:  # report the objective with the weights as given
-            examples = np.stack([batch.labels, batch.weights, batch.weights], axis=1)
+            examples = np.stack([batch.labels, *[batch.weights] * 3], axis=1)
             loss = self._regression, self._squared, self._strengths(self._scales.target_spread)[1]
             problem = LinearProblem(Matrix(batch.X), examples, self._center[:-1], *loss)
             latest = self._objectives(problem, batch, np.arange(len(latest)))

@@ -64,7 +64,7 @@ static void momentum_follows_its_formula(const dataset *data, int container, svm
 {
     svmc_example *examples = NEW(svmc_example, ROWS);
     for (int row = 0; row < ROWS; row++)
-        examples[row] = (svmc_example){row % CLASSES, 1, 0};
+        examples[row] = (svmc_example){row % CLASSES, 1, 0, 0};
     svmc_schedule constant = {.first = 0.0123, .delay = INFINITY, .power = 1};
     descent_case c = {runtime,
                       {make_matrix(data->values, ROWS, data->columns, container), examples,
@@ -94,7 +94,7 @@ static void a_preconditioner_scales_columns(const dataset *data, int container,
     double *factors = NEW(double, data->columns), *scaled = NEW(double, ROWS * data->columns);
     for (int64_t at = 0; at < ROWS * data->columns; at++) {
         double root = at % data->columns % 2 ? 0.25 : 1;
-        examples[at % ROWS] = (svmc_example){at % ROWS % CLASSES, 1, 0};
+        examples[at % ROWS] = (svmc_example){at % ROWS % CLASSES, 1, 0, 0};
         factors[at % data->columns] = root * root, scaled[at] = root * data->values[at];
     }
     svmc_schedule constant = {.first = 0.0123, .delay = INFINITY, .power = 1};

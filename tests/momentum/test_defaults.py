@@ -76,6 +76,17 @@ def test_rare_rows_among_empty_ones_are_not_outliers(form, size):
     assert trained(MomentumSVC, form(rows), y > 0, size).predict(rows[y > 1]).mean() > 0.9
 
 
+@pytest.mark.parametrize("size", [200, 2000])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_long_rows_do_not_throw_a_stream_about(form, size):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        amounts = rng.lognormal(6, 2, (10_000, 20)) * (rng.random((10_000, 20)) < 0.4)
+        y = scale(amounts) @ rng.normal(size=20) + rng.normal(size=10_000)
+        errors = trained(MomentumSVR, form(amounts), y, size).predict(amounts) - y
+        assert abs(errors).mean() < 1.05 * (2 / np.pi) ** 0.5  # the noise's own
+
+
 def test_a_wild_row_among_rows_of_one_length():
     rows = np.sign(X[:3000])
     y, rows[5, 3] = rows @ OLD > 0, 1e6

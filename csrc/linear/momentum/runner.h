@@ -14,6 +14,7 @@ typedef struct {
     svmc_learner *learner;
     double *iterate, *velocity, *average;
     double positive, intercept_step, loss;
+    double full_step; /* of the weights, once its momentum has played out */
     double shrinkage; /* what the penalty takes from a weight of 1 over the segment */
     pair first_center_product;
     summed_weight intercept;
@@ -62,6 +63,7 @@ INLINE runner start_runner(const svmc_linear_problem *problem, const svmc_descen
         .average = one->learner->average,
         .positive = one->learner->positive,
         .intercept_step = one->intercept_step,
+        .full_step = one->step / (1 - descent->beta),
         .shrinkage = part->alpha * one->step / (1 - descent->beta) * (double)part->length,
         .first_center_product = center_product,
         .intercept = {.state = center_product + state_of(one->learner, problem->X.columns)},
@@ -85,6 +87,9 @@ INLINE bool step_intercept(runner *self, const svmc_linear_problem *problem,
     *slope = 0;
     if (active) {
         *slope = example->weight * slope_at(&problem->loss, excess, score, target);
+        double reach = self->full_step * example->weight * example->extra_square;
+        if (__builtin_expect(reach > 2 * excess, 0))
+            *slope *= 2 * excess / reach;
         state += response_of(descent) * self->intercept_step * *slope;
         self->updates++;
         self->loss += example->weight * loss_at(&problem->loss, excess);
