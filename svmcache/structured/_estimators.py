@@ -15,7 +15,7 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from svmcache._engine.progress import progress
-from svmcache._engine.rows import Indices, is_sparse
+from svmcache._engine.rows import Floats, Indices, is_sparse
 from svmcache._engine.threads import thread_count
 from svmcache._estimators.base import (
     N_JOBS,
@@ -41,7 +41,8 @@ max_time : float, default=None
     Stop after about this many seconds, with a warning and the model so far.
 rescale : bool, default=True
     Train as if each feature whose non-zeros have a root mean square above 2 were divided by
-    the next power of two. `coef_` applies to the features as given.
+    the next power of two, after centering if it lies far from zero. `coef_` and `intercept_`
+    apply to the features as given.
 amortize : bool, default=True
     Cache the answers of an integer-program solver. Where inference is cheap, nothing is cached.
 cache_size : float, default=200
@@ -84,11 +85,15 @@ class StructuredEstimator(StoredEstimator, ABC):
         self._forget_fit()
         self.model_ = model = self.model
         task = model._task(self, model._examples(X), y, reset=True)
-        self.scale_ = task.rescale() if self.rescale else np.ones(task.rows.shape[1])
+        centers, self.scale_ = np.zeros(task.rows.shape[1]), np.ones(task.rows.shape[1])
+        if self.rescale:
+            centers, self.scale_ = task.rescale()
         (features, constants), report = self._train_all(task, began + (self.max_time or inf))
         wide = np.flatnonzero(self.scale_ > 1)
         features[:, wide] /= self.scale_[wide]
         self.__dict__.update(model._attributes(self, features, constants))
+        if len(far := np.flatnonzero(centers)):
+            self.intercept_: Floats = self.intercept_ - features[:, far] @ centers[far]
         self.n_iter_ = len(self.history_.seconds)
         self.fit_report_ = Bunch(**report)
         if fault := self._unfinished():

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmcache._engine.rows import Floats, Indices, Rows, offsets_of, places_by_group
+from svmcache._engine.rows import Floats, Indices, Rows, offsets_of, places_by_group, to_dense
 from svmcache._estimators.validation import check_rows
 from svmcache.structured._feasible import FeasibleSet
 
@@ -21,6 +21,7 @@ Weights: TypeAlias = tuple[Floats, Floats]
 LARGEST_VALUE = 1e60  # no score or squared norm can overflow below this
 SOLUTIONS_PER_EXAMPLE = 64
 WIDE_COLUMN = 2
+FAR_COLUMN = 2  # standard deviations between its mean and zero
 
 
 class CacheLayout(NamedTuple):
@@ -58,15 +59,17 @@ class Task:
         ends = self.offsets.tolist()
         return [parts[start:end] for start, end in pairwise(ends)]
 
-    def rescale(self) -> Floats:
-        """Bring wide columns to a size of about 1, and return what each was divided by.
+    def rescale(self) -> tuple[Floats, Floats]:
+        """Bring wide columns to a size of about 1. Return what was subtracted from each, and what
+        it was then divided by.
 
         A column's size is the root mean square of its non-zeros. Powers of two round nothing.
         """
-        rows, scales = self.rows, np.ones(self.rows.shape[1])
+        rows = self.rows
+        centers, scales = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
         values = rows.data if sp.issparse(rows) else rows
         if not values.size or max(-values.min(), values.max()) <= WIDE_COLUMN:
-            return scales
+            return centers, scales
         if sp.issparse(rows):
             powers = values != 0, np.square(values, dtype=np.float64)
             counts, squares = (np.bincount(rows.indices, each, len(scales)) for each in powers)
@@ -74,14 +77,25 @@ class Task:
             counts = np.count_nonzero(rows, axis=0)
             squares = np.einsum("ij,ij->j", rows, rows, dtype=np.float64)
         sizes = np.sqrt(squares / np.maximum(counts, 1))
-        if (wide := sizes > WIDE_COLUMN).any():
+        full = np.flatnonzero((sizes > WIDE_COLUMN) & (counts == rows.shape[0]))
+        # Divided by its size, a column far from zero, such as a year, would hardly vary. Where
+        # there are intercepts, they can make up for centering it.
+        if self.n_constants and len(full):
+            columns = to_dense(rows[:, full])
+            means, spreads = columns.mean(0, np.float64), columns.std(0, np.float64)
+            far = abs(means) > FAR_COLUMN * spreads
+            centers[full[far]], sizes[full[far]] = means[far], spreads[far]
+        if (wide := sizes > WIDE_COLUMN).any() or centers.any():
             scales[wide] = np.exp2(np.ceil(np.log2(sizes[wide])))
+            at = rows.indices if sp.issparse(rows) else slice(None)
+            values = values - centers[at]
+            values /= scales[at]
             self.rows = (
-                sp.csr_array((values / scales[rows.indices], rows.indices, rows.indptr), rows.shape)
+                sp.csr_array((values, rows.indices, rows.indptr), rows.shape)
                 if sp.issparse(rows)
-                else rows / scales
+                else values
             )
-        return scales
+        return centers, scales
 
     def mean_square(self) -> float:
         """The mean squared length of the rows that are not empty."""

@@ -41,6 +41,17 @@ def test_wide_features_cost_neither_rounds_nor_accuracy(kind, layout):
     assert (StructuredPerceptron(Chain(), rescale=False).fit(widened(X), y).scale_ == 1).all()
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_features_far_from_zero_cost_no_accuracy(kind, layout):
+    rows = np.random.default_rng(0).normal(size=(2000, 3))
+    far, y = rows * [1, 10, 1] + [0, 2000, -120], rows[:, 1] > rows[:, 2]
+    both = np.c_[y, rows[:, 2] > 0].astype(int)
+    assert kind(MultiLabel()).fit(layout(far), both).score(layout(far), both) > 0.98
+    examples, tags = [layout(each) for each in np.split(far, 200)], np.split(y, 200)
+    assert kind(Chain()).fit(examples, tags).score(examples, tags) > 0.97
+
+
 def test_dicts_are_the_matrices_of_their_vocabulary(tmp_path):
     X, y = sequences()
     tokens = [
