@@ -84,6 +84,12 @@ def test_collapsed_margin_is_named(params, rows, y):
     assert abs(model.dual_coef_).max() <= 1
 
 
+def test_a_margin_that_rounding_blurs_is_named():
+    rows = np.random.RandomState(0).randn(700, 15)
+    with pytest.warns(ConvergenceWarning, match="rounding hides it"):
+        NuSVC(nu=0.1, gamma=1e-13).fit(rows, rows[:, 0] > 0)
+
+
 def test_a_narrow_margin_is_resolved():
     model = NuSVC(nu=0.02).fit(X, Y)
     free = abs(model.dual_coef_[0]) < 0.99 * abs(model.dual_coef_).max()

@@ -163,7 +163,9 @@ static bool give_up(solver *s, svmc_status why)
 
 static bool converge(solver *s)
 {
-    if (2 * s->state.noise > s->wanted.tolerance)
+    /* NuSVC's model is divided by its margin, and its rounding with it. */
+    bool is_rescaled = s->settings->formulation == SVMC_NU_SVC && !margin_collapsed(s);
+    if (2 * s->state.noise > (is_rescaled ? wanted_violation(s) : s->wanted.tolerance))
         return give_up(s, SVMC_PRECISION_LIMIT);
     if (s->settings->formulation == SVMC_ONE_CLASS && !s->state.ordered &&
         s->state.max_steps == INT64_MAX && !margin_collapsed(s)) {

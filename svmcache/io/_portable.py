@@ -13,6 +13,7 @@ from svmcache._engine.model import KernelModel, class_pairs
 from svmcache._engine.rows import is_sparse, row_of_entries, take
 
 _ERROR_ALLOWED = 1e-3  # of a classifier's margin, or of the spread of other decision values
+_LEAST_SPREAD = 1e-9  # so that a constant model may still round
 _ROWS_CHECKED = 32
 _VALUES_AT_ONCE = 2**22
 
@@ -52,7 +53,10 @@ def _sum_holds(model: KernelModel, tol: float) -> bool:
     )
     # Each kernel value is also moved by as much as another order of its own sum would move it.
     values *= 1 + np.resize([1, 1, -1, 1, -1, -1, -1], values.shape) * 2.0**-52
-    allowed = _ERROR_ALLOWED if model.classes is not None else max(tol, _ERROR_ALLOWED * ours.std())
+    spread = ours.std()
+    if model.formulation.endswith("svr"):  # whose fit tightens tol in the same way
+        tol *= np.clip(spread, _LEAST_SPREAD, 1)
+    allowed = _ERROR_ALLOWED if model.classes is not None else max(tol, _ERROR_ALLOWED * spread)
     return np.allclose(summed.decisions(values, 1), ours, rtol=1e-9, atol=allowed)
 
 

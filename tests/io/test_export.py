@@ -172,6 +172,14 @@ def test_rows_far_from_the_origin(kind, labels, kernel, form):
         assert_allclose(twin.predict(T), model.predict(T), 0, 1e-6)
 
 
+def test_tiny_targets_beside_amounts_of_money():
+    random = np.random.default_rng(0)
+    X = random.lognormal(6, 2, (300, 10))
+    y = 1e-4 * (X / X.std(axis=0)) @ random.normal(size=10) + 1e-4 * random.normal(size=300)
+    model = NuSVR(kernel="linear").fit(X, y)
+    assert_allclose(to_sklearn(model).predict(X), model.predict(X), 0, 2e-3 * y.std())
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_polynomial_that_rounding_swamps_is_refused(tmp_path):
     X, y = sample((0, 1))
