@@ -79,8 +79,9 @@ static inline svmc_matrix sparse_view(const packed_rows *p)
 /* Dense rows so long that a panel holds only some of their features at a time. */
 static inline bool is_streamed(const layout *f) { return !f->sparse && f->lines < f->features; }
 
-/* Asks for the start of a packed row that will soon be read. */
-static inline void prefetch_row(const packed_rows *p, int32_t row)
+/* Asks for the start of a packed row that will soon be read. Unless it is inlined at once, GCC
+ * finds that it has no effect and drops every call. */
+static inline __attribute__((always_inline)) void prefetch_row(const packed_rows *p, int32_t row)
 {
     svmc_matrix rows = p->layout->sparse ? sparse_view(p) : p->matrix;
     matrix_prefetch(&rows, 0, row, rows.single ? 32 : 16);
