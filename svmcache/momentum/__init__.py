@@ -141,7 +141,8 @@ class MomentumSVR(RegressorMixin, MomentumModel):
     alpha : float or "auto", default="auto"
         The L2 strength. "auto" is 1e-4, divided by the targets' spread if that is above 1 and the
         loss is not squared: otherwise the penalty would outweigh the loss on large targets. The
-        spread is about their mean distance from their median.
+        spread is about their mean distance from their median, or a twentieth of the largest
+        distance if that is more.
     epsilon : float or "auto", default="auto"
         Errors up to this size cost nothing. "auto" is 0.1, or a fifth of the spread if less.
     $parameters
@@ -197,8 +198,10 @@ class MomentumSVR(RegressorMixin, MomentumModel):
         """Return one value for each row."""
         return self._scores(X)[:, 0]
 
-    def _strengths(self, target_spread: float) -> tuple[float, float]:
-        alpha = 1e-4 if self._squared else 1e-4 / max(1, target_spread)
+    def _strengths(self, target_spread: float, largest_target: float) -> tuple[float, float]:
+        # The spread leaves out the far targets, though the weights may have to explain those.
+        size = max(1, target_spread, largest_target / 20)
+        alpha = 1e-4 if self._squared else 1e-4 / size
         return (
             alpha if self.alpha == "auto" else self.alpha,
             min(0.1, target_spread / 5) if self.epsilon == "auto" else self.epsilon,

@@ -37,7 +37,7 @@ class Scales(NamedTuple):
     target_spread: float = 0.0
     largest_weight: float = 0.0
     largest_square: float = 0.0
-    largest_target: float = 0.0
+    largest_target: float = 0.0  # from the targets' center
 
     def including(
         self, weights: Floats, squares: Floats, spread: float, target: float, share: float

@@ -175,6 +175,7 @@ class MomentumModel(LinearModel):
             if self._regression:
                 spread = self._track_targets(rows, labels, sample, share, place_intercept)
             unit = scales.target_spread + share * (spread - scales.target_spread)
+            largest = np.abs(labels - self._center[-1]).max(initial=0, where=weights > 0)
             if automatic:
                 mean, variance, density = self._center[:-1], *self._spread[:, :-1]
                 _scaling.update((mean, variance, density), rows, scales.rows, share)
@@ -183,7 +184,8 @@ class MomentumModel(LinearModel):
                 else:
                     variance = variance + mean**2
                 moments = mean, variance, density
-                least = _NEGLIGIBLE_VARIANCE * self._strengths(unit)[0] / weights.mean()
+                alpha, _ = self._strengths(unit, max(largest, scales.largest_target))
+                least = _NEGLIGIBLE_VARIANCE * alpha / weights.mean()
                 factors = _scaling.preconditioner(moments, least * (1 if self._squared else unit))
             scaled = center if factors is None else center * factors
             along, squares = measure_rows(Call(thread_count(self.n_jobs)), matrix, scaled, factors)
@@ -202,12 +204,11 @@ class MomentumModel(LinearModel):
             if outliers := np.count_nonzero((squares > far) & (weights > 0)):
                 weights = weights * np.minimum(far / squares, 1) ** 2
                 squares = np.minimum(squares, far)
-            largest = max(1, np.abs(labels).max())
             scales = scales.including(batch.weights, squares, spread, largest, share)
         if not np.isfinite(scales).all():
             raise ValueError(_OVERFLOW)
         self._scales = Bunch(**scales._asdict())
-        self.alpha_, epsilon = self._strengths(scales.target_spread)
+        self.alpha_, epsilon = self._strengths(scales.target_spread, scales.largest_target)
         if self._regression:
             self.epsilon_ = epsilon
         extra = np.zeros(len(labels))
@@ -235,13 +236,15 @@ class MomentumModel(LinearModel):
                 self._state[ITERATE, :, -1] += shift
         spread = _steps.target_spread(targets[sample] - middle)
         spread = spread or _steps.target_spread(targets - middle)
+        if not spread or not targets.any():  # a run of equal targets must not halt the steps
+            spread = known
         if seen:  # a model that wild early targets threw far out needs long steps to return
             model = self._state[ITERATE, 0]
             errors = rows @ model[:-1] + model[-1] - targets[sample]
             spread = max(spread, _steps.target_spread(errors) / 4)
         return min(spread, limit)
 
-    def _strengths(self, target_spread: float) -> tuple[float, float]:
+    def _strengths(self, target_spread: float, largest_target: float) -> tuple[float, float]:
         """Return alpha and epsilon."""
         return self.alpha, 0.0
 
@@ -283,7 +286,7 @@ class MomentumModel(LinearModel):
             intercept_steps=intercept if self.fit_intercept else intercept._replace(first=0.0),
             features=self.n_features_in_,
             average_power=0.0 if self.average == "uniform" else _RECENT_AVERAGE_POWER,
-            score_limit=math.inf if automatic else RUNAWAY_SCORE * scales.largest_target,
+            score_limit=math.inf if automatic else RUNAWAY_SCORE * max(1, scales.largest_target),
             shuffle=self.shuffle,
             seed=self._seed,
         )
@@ -343,7 +346,7 @@ class MomentumModel(LinearModel):
             return
         if outliers:  # report the objective with the weights as given
             examples = np.stack([batch.labels, *[batch.weights] * 3], axis=1)
-            loss = self._regression, self._squared, self._strengths(self._scales.target_spread)[1]
+            loss = self._regression, self._squared, getattr(self, "epsilon_", 0.0)
             problem = LinearProblem(Matrix(batch.X), examples, self._center[:-1], *loss)
             latest = self._objectives(problem, batch, np.arange(len(latest)))
         self.fit_report_ = Bunch(

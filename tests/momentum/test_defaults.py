@@ -116,6 +116,18 @@ def test_targets_of_any_size(unit, size):
     assert trained(MomentumSVR, X[:4000], y[:4000], size).score(X, y) > 0.97
 
 
+@pytest.mark.parametrize(
+    ("count", "noise", "size"),
+    [(10_000, 100, None), (10_000, 100, 1000), (5000, 0, 5), (3000, 0, 1)],
+)
+def test_rare_large_targets_are_learnt(count, noise, size):
+    rng = np.random.default_rng(1)
+    rows = rng.normal(size=(count, 4)) * (rng.random((count, 1)) < 0.015)
+    y = rows @ [1e4, -2e4, 0, 3e4]
+    model = trained(MomentumSVR, rows, y + noise * rng.normal(size=len(y)), size)
+    assert model.score(rows, y) > 0.9
+
+
 def test_standardised_targets_keep_the_usual_settings():
     y = scale(TARGETS[:2000])
     model = MomentumSVR(random_state=0).fit(X[:2000], y)
