@@ -170,12 +170,12 @@ class MomentumModel(LinearModel):
         scales, sample = _steps.Scales(**self._scales), _scaling.sample_rows(weights)
         share = _scaling.recent_share(scales.rows, len(labels))
         rows = X if len(sample) == len(labels) else X[sample]
-        center, factors, spread = np.zeros(X.shape[1]), None, 1.0
+        center, factors, spread, largest = np.zeros(X.shape[1]), None, 1.0, 1.0
         with np.errstate(all="ignore"):
             if self._regression:
                 spread = self._track_targets(rows, labels, sample, share, place_intercept)
+                largest = (np.abs(labels - self._center[-1]) * (weights > 0)).max()
             unit = scales.target_spread + share * (spread - scales.target_spread)
-            largest = np.abs(labels - self._center[-1]).max(initial=0, where=weights > 0)
             if automatic:
                 mean, variance, density = self._center[:-1], *self._spread[:, :-1]
                 _scaling.update((mean, variance, density), rows, scales.rows, share)
