@@ -216,6 +216,15 @@ def test_a_warm_start_reaches_the_same_optimum(form, data):
     assert warm.fit(data[0][:, :3] * 1e3, data[1]).fit_report_.status == "converged"
 
 
+def test_a_warm_start_with_hardly_any_loss_converges():
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        rows = (random.random((500, 3)) < 0.2) * 1.0
+        data = rows, rows @ [2, -1, 3], random.lognormal(0, 3, 500)
+        warm = svmcache.LinearSVR(C=100, epsilon=0.3, warm_start=True).fit(*data)
+        assert warm.set_params(C=1).fit(*data).fit_report_.status == "converged"
+
+
 def test_a_warm_start_at_the_optimum_takes_no_step():
     assert LinearSVC(warm_start=True).fit(X, Y).fit(X, Y).n_iter_ == 0
 
