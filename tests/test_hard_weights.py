@@ -84,10 +84,11 @@ def test_collapsed_margin_is_named(params, rows, y):
     assert abs(model.dual_coef_).max() <= 1
 
 
-def test_a_margin_that_rounding_blurs_is_named():
+@pytest.mark.parametrize(("nu", "gamma"), [(0.1, 1e-13), (0.1, 3e-13), (0.5, 3e-14)])
+def test_a_margin_that_rounding_blurs_is_named(nu, gamma):
     rows = np.random.RandomState(0).randn(700, 15)
     with pytest.warns(ConvergenceWarning, match="rounding hides it"):
-        NuSVC(nu=0.1, gamma=1e-13).fit(rows, rows[:, 0] > 0)
+        NuSVC(nu=nu, gamma=gamma).fit(rows, rows[:, 0] > 0)
 
 
 def test_a_narrow_margin_is_resolved():

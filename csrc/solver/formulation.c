@@ -144,8 +144,7 @@ static double centre_targets(solver *s, setup *made)
     return sqrt(robust_mean(squares, made->members));
 }
 
-/* Roughly how much the kernel varies between rows. */
-static double kernel_spread(const solver *s)
+double svmc_kernel_spread(const solver *s)
 {
     const dual *d = &s->dual;
     const layout *f = layout_of(s);
@@ -216,14 +215,14 @@ static void build_dual(solver *s, setup *made)
         scale = centre_targets(s, made);
     if (made->kind == SVMC_ONE_CLASS) {
         d->sums[POSITIVE] = share;
-        scale = share * fmin(1, kernel_spread(s));
+        scale = share * fmin(1, svmc_kernel_spread(s));
         s->wanted.least_margin =
             1e-5 * fmin(1, scale) * fmin(1, share / settings->nu / (double)made->members);
     }
     if (made->kind == SVMC_NU_SVC) {
         double weight = share / settings->nu / (double)made->members;
         s->wanted.least_margin =
-            fmax(1e-8 * fmin(share, weight) * fmin(1, kernel_spread(s)), DBL_MIN);
+            fmax(1e-8 * fmin(share, weight) * fmin(1, svmc_kernel_spread(s)), DBL_MIN);
     }
     s->wanted.tolerance = settings->tolerance * (scale > 0 ? fmin(1, scale) : 1);
     d->negligible =
