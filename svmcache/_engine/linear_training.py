@@ -1,7 +1,6 @@
 """A linear SVM's fit: what is asked of the solver, and how it ended."""
 
 import math
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -51,15 +50,11 @@ class LinearFit(NamedTuple):
     weights: Floats  # a row for each column and then for the constant, and a column for each model
     problems: NDArray[np.void]
 
-    @property
-    def status(self) -> str:
-        return linear_core.STATUSES[max(problem[0] for problem in self.problems.tolist())]
-
     def report(self) -> dict[str, Any]:
-        _, passes, steps, objectives, gaps = zip(*self.problems.tolist(), strict=True)
+        statuses, passes, steps, objectives, gaps = zip(*self.problems.tolist(), strict=True)
         pairs = zip(gaps, objectives, strict=True)
         return {
-            "status": self.status,
+            "status": linear_core.STATUSES[max(statuses)],
             "objective": sum(objectives),
             "duality_gap": max(gap / objective if objective else 0.0 for gap, objective in pairs),
             "n_iter": max(map(sum, zip(passes, steps, strict=True))),
@@ -106,23 +101,6 @@ def train_linear(
     solve: Callable[..., Any] = linear_core.fit,
 ) -> LinearFit:
     """Solve from zero, or from the weights `start`, which it overwrites."""
-    deadline = time.monotonic() + settings.max_time
-    fit = _train(problems, settings, start, title, solve)
-    # A start with hardly any loss leads to smoothing so sharp that rounding hides the gap.
-    if start is not None and fit.status == "precision_limit":
-        left = settings._replace(max_time=max(deadline - time.monotonic(), 0))
-        if (again := _train(problems, left, None, title, solve)).status == "converged":
-            return again
-    return fit
-
-
-def _train(
-    problems: LinearProblems,
-    settings: LinearSettings,
-    start: Floats | None,
-    title: str,
-    solve: Callable[..., Any],
-) -> LinearFit:
     weights = np.zeros((problems.X.shape[1] + 1, problems.n_models)) if start is None else start
     if not settings.verbose:
         return LinearFit(weights, solve(problems, settings, weights, start is not None))

@@ -16,6 +16,7 @@ static const double QUICK_DECAY = 0.25; /* with no stages to come, steps shorten
 static const double PASSES_BETWEEN_EVALUATIONS = 4;
 /* A stage's first step is predicted while there are at most this many curved rows to a column. */
 static const double FEW_CURVED_ROWS = 4;
+static const double LEAST_MEAN_LOSS = 1e-3;
 static const double PROBE_CYCLES = 4, SUFFICIENT_DECREASE = 0.01;
 
 typedef struct {
@@ -207,18 +208,21 @@ static void tighten_bound(problem *p)
     svmc_problem_evaluate(p);
 }
 
-/* A first slope at which most rows with a loss are curved. */
+/* A first slope at which most rows with a loss are curved. A warm start may leave hardly any loss,
+ * so the mean loss counts as at least a small share of those rows' targets. */
 static double gentle_slope(const problem *p)
 {
-    double costs = 0;
+    const double *targets = p->fit->svm->targets;
+    double sums[2] = {0}; /* of the costs, and of the costs times the targets */
     for (int64_t row = 0; row < p->active.count; row++) {
-        double residual = p->active.residual[row];
-        costs += (p->shape.regression ? fabs(residual) : residual) > p->shape.epsilon
-                     ? fabs(p->active.cost[row])
-                     : 0;
+        double residual = p->active.residual[row], cost = fabs(p->active.cost[row]);
+        if ((targets ? fabs(residual) : residual) > p->shape.epsilon)
+            sums[0] += cost,
+                sums[1] += cost * (targets ? fabs(targets[row]) + p->shape.epsilon : 1);
     }
-    svmc_end_sum(p->d, &costs, 1);
-    return p->sums.loss > 0 ? MIN(0.5 * costs / p->sums.loss, 1e100) : 0.5;
+    svmc_end_sum(p->d, sums, 2);
+    double loss = MAX(p->sums.loss, LEAST_MEAN_LOSS * sums[1]);
+    return loss > 0 ? MIN(0.5 * sums[0] / loss, 1e100) : 0.5;
 }
 
 /* Whether rows that were out of play have changed their duals. Those that have gone from one bound
