@@ -122,6 +122,17 @@ def test_defaults_converge_on_raw_columns(form, name, free):
         assert_keeps_its_promise(model, X, y)
 
 
+@pytest.mark.parametrize("free", [False, True])
+@pytest.mark.parametrize("first", [1e5, 1e7, 1e9])
+def test_crammer_singer_converges_on_a_column_of_ids(first, free):
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        scores = np.linspace(-2, 2, 400)[:, None] * random.normal(size=6)
+        y = (scores + 0.3 * random.normal(size=(400, 6))).argmax(axis=1)
+        model = FORMS["joint"](penalize_intercept=not free).fit(first + np.arange(400)[:, None], y)
+        assert model.fit_report_.status == "converged"
+
+
 @pytest.mark.parametrize(
     ("columns", "classes", "scale"),
     [(5, 13, 3), (90, 13, 1), (90, 13, 1000), (300, 60, 3)],

@@ -29,7 +29,7 @@ static void screen_block(void *job, int64_t first, int count, totals *sums, doub
                 positions[k] = p->anchors[row * p->classes + k] + p->slope * positions[k];
             positions[p->fit->svm->classes[row]] += 1 - p->slope; /* its bound, and its margin */
             for (int64_t k = 0; k < p->classes; k++)
-                near += positions[k] > positions[only] - 1;
+                near += positions[k] >= positions[only] - 1;
         }
         sums->count += n->moves[row] = near != 1;
     }
@@ -107,7 +107,7 @@ static double take_step(joint_newton *n)
     if (!(n->first_slope < 0))
         return 0;
     n->screened = 0;
-    n->step = svmc_line_search(probe, n, n->first_slope);
+    n->step = svmc_line_search(probe, n, n->first_slope, p->report->objective);
     d->vector->add_scaled(p->weights, n->step, n->direction, p->size);
     return -n->first_slope;
 }

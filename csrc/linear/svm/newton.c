@@ -121,7 +121,8 @@ static step_taken follow_direction(problem *p, bool is_exact)
     }
     if (!(step.decrement > 0 && isfinite(l.at_zero.count)))
         return (step_taken){0};
-    step.length = is_l1 ? l1_step(&l, step.decrement) : svmc_line_search(probe, &l, l.slope);
+    step.length = is_l1 ? l1_step(&l, step.decrement)
+                        : svmc_line_search(probe, &l, l.slope, p->report.objective);
     step.movement = step.length * sqrt(l.at_zero.count / (double)MAX(p->in_play, 1));
     /* Without the rows that are out of play, the objective may fall almost without end. */
     step.taken =

@@ -41,9 +41,11 @@ int64_t svmc_conjugate_gradients(const linear_system *system, const double *grad
 }
 
 /* Newton's method on the slope, kept inside a bracket. */
-double svmc_line_search(line_probe *probe, void *context, double first_slope)
+double svmc_line_search(line_probe *probe, void *context, double first_slope, double objective)
 {
-    double low = 0, high = INFINITY, step = 1;
+    /* Along a column of huge values a direction may be 1e20 times too long, and rounding would
+     * spoil a probe that far out. */
+    double low = 0, high = INFINITY, step = fmin(1, 10 * objective / -first_slope);
     for (int probes = 0; probes < MOST_PROBES; probes++) {
         totals here = probe(context, step);
         /* A slope can also be slight far past the minimum, where there is little curvature. */

@@ -22,5 +22,6 @@ int64_t svmc_conjugate_gradients(const linear_system *system, const double *grad
 /* The slope and curvature, at `step`, of a convex piecewise quadratic function. */
 typedef totals line_probe(void *context, double step);
 
-/* The step that minimises it. Its slope at 0 is `first_slope`, which is negative. */
-double svmc_line_search(line_probe *probe, void *context, double first_slope);
+/* The step that minimises it. Its slope at 0 is `first_slope`, which is negative. `objective` is
+ * about its value there, and it never falls below zero. */
+double svmc_line_search(line_probe *probe, void *context, double first_slope, double objective);
