@@ -12,30 +12,48 @@ void svmc_joint_scores(const joint_problem *p, int64_t row, const double *weight
         scores[k] -= own;
 }
 
+/* Returns the largest, by which it lowers them all. */
+static double lower_to_zero(double *margins, int64_t classes)
+{
+    double largest = -INFINITY;
+    for (int64_t k = 0; k < classes; k++)
+        largest = MAX(largest, margins[k]);
+    for (int64_t k = 0; k < classes; k++)
+        margins[k] -= largest;
+    return largest;
+}
+
 double svmc_joint_margins(const joint_problem *p, int64_t row, double *margins)
 {
     int64_t own = p->fit->svm->classes[row];
     loops_of(p->d)->class_dots(p->d, row, p->base ? p->base : p->weights, p->classes, margins);
-    double offset = 1 - margins[own], largest = 0, shifts[MOST_CLASSES];
-    margins[own] = -offset;
-    if (p->base)
+    double own_margin = margins[own] -= 1,
+           largest = lower_to_zero(margins, p->classes) - own_margin;
+    if (p->base) {
+        double shifts[MOST_CLASSES];
         svmc_joint_scores(p, row, p->shift, shifts);
-    for (int64_t k = 0; k < p->classes; k++) {
-        margins[k] += offset;
-        if (p->base)
-            margins[k] += shifts[k];
-        largest = MAX(largest, margins[k]);
+        p->d->vector->add_scaled(margins, 1, shifts, p->classes);
+        largest += lower_to_zero(margins, p->classes);
     }
-    return largest + 0 * offset;
+    return largest;
 }
 
 static void find_duals(const joint_problem *p, int64_t row, double slope, const double *margins,
-                       double largest, double *duals)
+                       double *duals)
 {
     for (int64_t k = 0; k < p->classes; k++)
-        duals[k] = p->anchors[row * p->classes + k] + slope * (margins[k] - largest);
+        duals[k] = p->anchors[row * p->classes + k] + slope * margins[k];
     if (slope > 0)
         loops_of(p->d)->project(duals, p->classes, p->fit->svm->classes[row]);
+}
+
+double svmc_joint_own_pull(const void *problem, int64_t row)
+{
+    const joint_problem *p = problem;
+    double margins[MOST_CLASSES], duals[MOST_CLASSES];
+    svmc_joint_margins(p, row, margins);
+    find_duals(p, row, p->slope, margins, duals);
+    return row_cost(p->fit, row) * duals[p->fit->svm->classes[row]];
 }
 
 static void note_free_classes(const joint_problem *p, int64_t row, const double *duals)
@@ -70,8 +88,8 @@ static void evaluate_block(void *argument, int64_t first, int count, totals *sum
         double cost = row_cost(p->fit, row), largest = svmc_joint_margins(p, row, margins);
         int64_t own = p->fit->svm->classes[row];
         if (job->turn.new_anchors)
-            find_duals(p, row, p->slope, margins, largest, anchors);
-        find_duals(p, row, slope, margins, largest, duals);
+            find_duals(p, row, p->slope, margins, anchors);
+        find_duals(p, row, slope, margins, duals);
         note_free_classes(p, row, duals);
         if (slope > 0) {
             for (int64_t k = 0; k < classes; k++)
@@ -144,10 +162,21 @@ static void flow_block(void *job, int64_t first, int count, totals *sums, double
         int64_t own = p->fit->svm->classes[row];
         if (p->only_free[row] == own)
             continue;
-        find_duals(p, row, p->slope, margins, svmc_joint_margins(p, row, margins), duals);
+        svmc_joint_margins(p, row, margins);
+        find_duals(p, row, p->slope, margins, duals);
         p->d->vector->add_scaled(flows + own * p->classes, row_cost(p->fit, row), duals,
                                  p->classes);
     }
+}
+
+static double penalty_gap(const joint_problem *p, const double *gradient)
+{
+    double squares = 0;
+    for (int64_t at = 0; at < penalised_weights(p); at++)
+        squares += pow(p->rounding ? soft_threshold(gradient[at], p->rounding[at / p->classes])
+                                   : gradient[at],
+                       2);
+    return squares / 2;
 }
 
 /* Free intercepts need each class's cost * duals to sum to zero, so rows' duals are scaled down
@@ -163,7 +192,7 @@ static double balanced_gap(joint_problem *p, double objective)
     if (balance(p, flows, scales)) {
         double *gradient = flows + cells;
         gap = evaluate((evaluation){p, {false, p->slope}, scales}, gradient).slack;
-        gap += p->d->vector->dot(gradient, gradient, penalised_weights(p)) / 2;
+        gap += penalty_gap(p, gradient);
     }
     svmc_scope_free(&p->memory, flows);
     return gap;
@@ -177,9 +206,8 @@ void svmc_joint_measure(joint_problem *p)
     if (pool_failed(p->d->threads))
         return;
     report->objective = vector->dot(p->weights, p->weights, size) / 2 + p->sums.loss;
-    report->gap = p->fit->svm->free_intercept
-                      ? balanced_gap(p, report->objective)
-                      : vector->dot(p->gradient, p->gradient, size) / 2 + p->sums.slack;
+    report->gap = p->fit->svm->free_intercept ? balanced_gap(p, report->objective)
+                                              : penalty_gap(p, p->gradient) + p->sums.slack;
     p->lower_bound = raised_bound(p->lower_bound, report->objective, report->gap);
 }
 
@@ -198,15 +226,15 @@ typedef struct {
 } joint_pass;
 
 /* How far the best class is ahead of the second. */
-static double lead_of(const double *margins, int64_t classes, double largest)
+static double lead_of(const double *margins, int64_t classes)
 {
     double second = -INFINITY;
     int64_t ties = 0;
     for (int64_t k = 0; k < classes; k++) {
-        ties += margins[k] == largest;
-        second = margins[k] < largest ? MAX(second, margins[k]) : second;
+        ties += margins[k] == 0;
+        second = margins[k] < 0 ? MAX(second, margins[k]) : second;
     }
-    return ties > 1 ? 0 : largest - second;
+    return ties > 1 ? 0 : -second;
 }
 
 static void visit(joint_problem *p, int32_t row, joint_pass *pass)
@@ -217,7 +245,7 @@ static void visit(joint_problem *p, int32_t row, joint_pass *pass)
     double largest = svmc_joint_margins(p, row, margins);
     double slack = largest - p->d->vector->dot(duals, margins, classes);
     if (slack > 0) {
-        find_duals(p, row, RELAXATION / coupling, margins, largest, next);
+        find_duals(p, row, RELAXATION / coupling, margins, next);
         double squares = 0;
         for (int64_t k = 0; k < classes; k++) {
             double change = next[k] - duals[k];
@@ -230,7 +258,7 @@ static void visit(joint_problem *p, int32_t row, joint_pass *pass)
         pass->slack += cost * slack;
         pass->gain -= cost * coupling * squares / 2;
         pass->violations += coupling * coupling * squares;
-    } else if (lead_of(margins, classes, largest) > pass->threshold) {
+    } else if (lead_of(margins, classes) > pass->threshold) {
         return;
     }
     pass->rows[pass->kept++] = row;

@@ -34,6 +34,7 @@ typedef struct {
     /* NULL, or two parts of the weights from which margins are summed, without their sum's
      * rounding. */
     const double *base, *shift;
+    double *rounding; /* NULL, or what svmc_gradient_rounding gave */
 } joint_problem;
 
 static inline int64_t penalised_weights(const joint_problem *p)
@@ -59,8 +60,11 @@ static inline bool is_free_class(const joint_problem *p, int64_t row, int64_t k)
 
 /* Each class's score under `weights`, less that of the row's own class. */
 void svmc_joint_scores(const joint_problem *p, int64_t row, const double *weights, double *scores);
-/* Returns the largest, or NaN if the row holds one. */
+/* Returns the largest, or NaN if the row holds one. `margins` gets each less that, which keeps the
+ * digits of those that nearly tie with it. */
 double svmc_joint_margins(const joint_problem *p, int64_t row, double *margins);
+/* The cost times the dual of the row's own class, which is the largest in size. */
+double svmc_joint_own_pull(const void *problem, int64_t row);
 /* Computes the gradient, the sums and the free classes from the weights. */
 void svmc_joint_evaluate(joint_problem *p);
 /* The same at another slope, after the duals have become the anchors if that is asked for. */

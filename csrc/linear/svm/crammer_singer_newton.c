@@ -122,12 +122,14 @@ static void tighten_bound(joint_newton *n)
     double *shift = parts + p->size;
     p->base = memcpy(parts, p->weights, (size_t)p->size * sizeof *parts);
     p->shift = shift;
-    for (int steps = 0; steps < 2 && take_step(n) > 0; steps++) {
+    p->rounding = svmc_gradient_rounding(p->d, &p->memory, svmc_joint_own_pull, p);
+    for (int steps = 0; steps < MOST_TIGHTENING_STEPS && take_step(n) > 0; steps++) {
         p->d->vector->add_scaled(shift, n->step, n->direction, p->size);
         svmc_joint_evaluate(p);
         svmc_joint_measure(p);
     }
-    p->base = p->shift = NULL;
+    svmc_scope_free(&p->memory, p->rounding);
+    p->base = p->shift = p->rounding = NULL;
     svmc_scope_free(&p->memory, parts);
     svmc_joint_evaluate(p);
 }
@@ -158,7 +160,7 @@ void svmc_joint_newton(joint_problem *p)
             tighten_bound(&n);
             if (svmc_joint_ends(p))
                 return;
-            if (svmc_has_stalled(&so_far, p->report->gap)) {
+            if (svmc_has_stalled(&so_far, p->report)) {
                 p->report->status = SVMC_SVM_PRECISION_LIMIT;
                 return;
             }

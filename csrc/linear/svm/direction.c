@@ -73,11 +73,26 @@ static double find_switches(problem *p)
     return svmc_sum_over_rows(p->d, NULL, (row_pass){switch_block, p, p->active.count, 4}).count;
 }
 
+/* Whether a column has lost values so large that their rounding hides those that are left, and the
+ * penalty's curvature too. */
+static bool has_cancelled(problem *p)
+{
+    const triangle *h = &p->hessian;
+    bool found = false;
+    for (int64_t i = 0; i < h->size; i++) {
+        double diagonal = h->values[i * h->stride + i];
+        p->peaks[i] = MAX(p->peaks[i], diagonal);
+        found |= 1e-10 * p->peaks[i] > MAX(diagonal, 1e-2);
+    }
+    return found;
+}
+
 void svmc_update_hessian(problem *p)
 {
     triangle *h = &p->hessian;
     const triangle *shared = &p->fit->first_hessian;
-    if (h->size != p->d->size && !reserve_triangle(h, &p->memory, p->d->size))
+    if (h->size != p->d->size && !(RESERVE_ZEROS(&p->memory, p->peaks, p->d->size) &&
+                                   reserve_triangle(h, &p->memory, p->d->size)))
         return;
     size_t bytes = (size_t)(h->size * h->stride) * sizeof(double);
     if (!p->report.newton_steps && !p->report.passes && shared->values && !p->hessian_is_valid &&
@@ -85,6 +100,8 @@ void svmc_update_hessian(problem *p)
         memcpy(h->values, shared->values, bytes);
         for (int64_t row = 0; row < p->active.count; row++)
             p->counted[row] = p->active.cost[row] != 0;
+        for (int64_t i = 0; i < h->size; i++)
+            p->peaks[i] = h->values[i * h->stride + i];
         p->hessian_is_valid = true;
         p->hessian_terms = (double)p->in_play;
     }
@@ -101,6 +118,7 @@ void svmc_update_hessian(problem *p)
     }
     if (!p->hessian_is_valid) {
         memset(h->values, 0, bytes);
+        memset(p->peaks, 0, (size_t)h->size * sizeof(double));
         p->hessian_terms = 0;
     }
     p->hessian_is_valid = true;
@@ -111,6 +129,10 @@ void svmc_update_hessian(problem *p)
                                                  (int64_t)terms, p->method == BY_FLOAT_HESSIAN},
                                 h);
     p->cycles += hessian_step_cycles(p->fit, terms);
+    if (has_cancelled(p)) {
+        p->hessian_is_valid = false;
+        svmc_update_hessian(p);
+    }
 }
 
 static bool reserve_factor(problem *p, int64_t size)

@@ -80,15 +80,15 @@ static double l1_rise(const problem *p, double step)
     return rise;
 }
 
-/* Backtracks from the whole step, which alone lands on exact zeros. */
+/* The whole step alone lands on exact zeros, so it is taken if it gains enough. Else the search
+ * is on the penalty's chord, which lies above it. */
 static double l1_step(line *l, double decrement)
 {
-    for (double step = 1; step > 1e-12; step *= 0.6) {
-        double rise = step * l->slope + probe(l, step).loss + l1_rise(l->p, step);
-        if (rise <= -SUFFICIENT_DECREASE * step * decrement + 1e-15 * l->p->sums.loss)
-            return step;
-    }
-    return 0;
+    double rise = probe(l, 1).loss - decrement;
+    if (rise <= -SUFFICIENT_DECREASE * decrement + 1e-15 * l->p->sums.loss)
+        return 1;
+    l->slope = -decrement;
+    return fmin(svmc_line_search(probe, l, l->slope, l->p->report.objective), 1);
 }
 
 typedef struct {
@@ -193,19 +193,30 @@ static void retreat(problem *p)
     follow_direction(p, false);
 }
 
+static double pull_of(const void *context, int64_t row)
+{
+    const problem *p = context;
+    const active_rows *a = &p->active;
+    return a->cost[row] * dual_at(&p->shape, anchor_at(a, row), a->residual[row]);
+}
+
 /* On a column of very large values, the rounding of its weight alone leaves a large gradient. The
  * duals of a step that is taken in the residuals have no such rounding, so they bound the objective
  * more tightly. Starts and ends with an evaluation. */
 static void tighten_bound(problem *p)
 {
-    for (int steps = 0; steps < 2; steps++) {
+    double *rounding = svmc_gradient_rounding(p->d, &p->memory, pull_of, p);
+    for (int steps = 0; steps < MOST_TIGHTENING_STEPS; steps++) {
         find_direction(p);
         follow_direction(p, false);
+        if (!pool_survives(p->d->threads, &p->memory))
+            return;
+        double objective = svmc_problem_objective(p), gap = svmc_problem_feasible_gap(p, rounding);
+        p->lower_bound = raised_bound(p->lower_bound, objective, gap);
+        if (gap < p->fit->svm->tol * objective / 2)
+            break;
     }
-    if (!pool_survives(p->d->threads, &p->memory))
-        return;
-    p->lower_bound =
-        raised_bound(p->lower_bound, svmc_problem_objective(p), svmc_problem_feasible_gap(p));
+    svmc_scope_free(&p->memory, rounding);
     svmc_problem_evaluate(p);
 }
 
@@ -244,7 +255,7 @@ static bool ends_near_rounding(problem *p, stall *so_far)
     p->report.status = SVMC_SVM_PRECISION_LIMIT;
     if (so_far->failures && !p->fit->svm->l1)
         svmc_distrust_method(p);
-    return svmc_has_stalled(so_far, p->report.gap);
+    return svmc_has_stalled(so_far, &p->report);
 }
 
 void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)

@@ -269,7 +269,7 @@ static totals scaled_totals(scaling job, double *gradient)
 }
 
 /* A free intercept needs cost * dual to sum to zero, so the heavier side is scaled down. */
-double svmc_problem_feasible_gap(problem *p)
+double svmc_problem_feasible_gap(problem *p, const double *rounding)
 {
     scaling job = {p, {1, 1}};
     const double *gradient = p->gradient;
@@ -281,6 +281,15 @@ double svmc_problem_feasible_gap(problem *p)
         gradient = memcpy(p->direction, p->gradient, (size_t)p->d->size * sizeof(double));
         scaled_totals(job, p->direction);
     }
+    if (rounding) { /* by which each entry may move towards its value at the optimum */
+        for (int64_t column = 0; column < p->d->size; column++) {
+            double weight = p->weights[column];
+            double optimal = p->fit->svm->l1 ? (weight < 0) - (weight > 0) : 0;
+            p->direction[column] =
+                optimal + soft_threshold(gradient[column] - optimal, rounding[column]);
+        }
+        gradient = p->direction;
+    }
     double scale, gap = penalty_gap(p, gradient, &scale);
     job.factors[0] *= scale;
     job.factors[1] *= scale;
@@ -291,7 +300,7 @@ double svmc_problem_feasible_gap(problem *p)
 bool svmc_problem_ends(problem *p)
 {
     p->report.objective = svmc_problem_objective(p);
-    p->report.gap = pool_failed(p->d->threads) ? 0 : svmc_problem_feasible_gap(p);
+    p->report.gap = pool_failed(p->d->threads) ? 0 : svmc_problem_feasible_gap(p, NULL);
     bool is_over = svmc_judge(p->fit, &p->report, p->lower_bound);
     /* An L1 start within tol may still lack a weight that has just become worth having. */
     bool lacks_a_step =

@@ -69,6 +69,7 @@ typedef struct {
     triangle hessian;     /* sum of |cost| x x' over the rows that are `counted` */
     uint8_t *counted;     /* by row */
     double hessian_terms; /* added or removed since it was last zero */
+    double *peaks;        /* the most that each cell of its diagonal has held since then */
     bool hessian_is_valid;
     cholesky factor;
     double *work;  /* four vectors */
@@ -107,8 +108,9 @@ bool svmc_problem_shrink(problem *p, double reach);
 double svmc_problem_objective(const problem *p);
 /* The gap as the running sums have it. */
 double svmc_problem_gap(const problem *p);
-/* With every row in play: the gap at feasible duals. Uses `direction` as scratch. */
-double svmc_problem_feasible_gap(problem *p);
+/* With every row in play: the gap at feasible duals. Uses `direction` as scratch. `rounding` is
+ * NULL, or what svmc_gradient_rounding gave. */
+double svmc_problem_feasible_gap(problem *p, const double *rounding);
 /* Straight after an evaluation: fills the report, and says whether the solve is over. */
 bool svmc_problem_ends(problem *p);
 
@@ -173,12 +175,14 @@ static const double STEEPEST = 1e10; /* for the hinge, over the first slope */
 stage_turn svmc_after_step(stages *plan, double slope, double length, double decrement, totals sums,
                            double objective, double tol);
 
-/* Rounding's limit has been met when the gap fails to fall this often. Starts zeroed. */
+enum { MOST_TIGHTENING_STEPS = 4 }; /* see tighten_bound in newton.c */
+/* Rounding's limit has been met when the gap and the objective keep failing to fall. Starts zeroed.
+ */
 typedef struct {
-    double best;
+    double gap, objective; /* when one of them last fell */
     int failures;
 } stall;
-bool svmc_has_stalled(stall *so_far, double gap);
+bool svmc_has_stalled(stall *so_far, const svmc_svm_report *report);
 
 /* The same orders on every run. */
 void svmc_shuffle(int32_t *rows, int64_t count, uint64_t *state);

@@ -116,10 +116,11 @@ stage_turn svmc_after_step(stages *plan, double slope, double length, double dec
     return (stage_turn){false, slope / (is_first ? SOFTENING : sqrt(SOFTENING))};
 }
 
-bool svmc_has_stalled(stall *so_far, double gap)
+bool svmc_has_stalled(stall *so_far, const svmc_svm_report *report)
 {
-    if (so_far->best == 0 || gap < 0.7 * so_far->best)
-        *so_far = (stall){gap, 0};
+    if (so_far->gap == 0 || report->gap < 0.7 * so_far->gap ||
+        report->objective < (1 - 1e-7) * so_far->objective)
+        *so_far = (stall){report->gap, report->objective, 0};
     else
         so_far->failures++;
     return so_far->failures >= MOST_FAILURES;

@@ -70,8 +70,9 @@ static bool follow_newton_step(const quadratic_lasso *q)
                 blocking = i;
             }
         }
-        double length = MIN(curvature > 0 ? -slope / curvature : INFINITY, nearest);
-        if (!(slope < 0 && isfinite(length)))
+        /* Past the whole step, it would follow the rounding of collinear columns. */
+        double length = MIN(-slope < curvature ? -slope / curvature : 1, nearest);
+        if (!(slope < 0 && isfinite(slope)))
             return has_dropped;
         for (int64_t i = 0; i < count; i++) {
             q->x[q->support[i]] += length * step[i];
@@ -94,9 +95,10 @@ void svmc_solve_quadratic_lasso(const quadratic_lasso *q)
     for (int64_t i = 0; i < h->size; i++)
         for (int64_t j = 0; j < i; j++)
             h->values[j * h->stride + i] = h->values[i * h->stride + j];
+    /* Every solve takes a Newton step, since one column of huge values can set the tolerance. */
     for (int round = 0; round < MOST_ROUNDS && !svmc_pool_poll(q->d->threads); round++) {
         for (int sweeps = 0; sweeps < SWEEPS_IN_A_ROUND; sweeps++)
-            if (sweep(q) <= q->tolerance)
+            if (sweep(q) <= q->tolerance && round > 0)
                 return;
         for (int faces = 0; faces < MOST_FACES; faces++)
             if (!follow_newton_step(q))

@@ -1,6 +1,8 @@
 #include "linear/svm/search.h"
 
-#include <math.h>
+#include <float.h>
+
+#include "linear/svm/loops.h"
 
 enum { MOST_PROBES = 60 };
 static const double FLAT_ENOUGH = 0.01; /* of the first slope */
@@ -38,6 +40,28 @@ int64_t svmc_conjugate_gradients(const linear_system *system, const double *grad
         steps++;
     }
     return steps;
+}
+
+double *svmc_gradient_rounding(const design *d, scope *memory,
+                               double (*pull_of)(const void *context, int64_t row),
+                               const void *context)
+{
+    double *rounding = NULL, *values = NULL;
+    int32_t *columns = NULL;
+    if (!(RESERVE_ZEROS(memory, rounding, d->size) && RESERVE(memory, values, d->longest) &&
+          RESERVE(memory, columns, d->longest)))
+        return NULL;
+    for (int64_t row = 0; row < d->X.rows && (row % MOST_BLOCK || !svmc_pool_poll(d->threads));
+         row++) {
+        double factor = 16 * DBL_EPSILON * pull_of(context, row);
+        int64_t count = factor != 0 ? loops_of(d)->entries(d, row, NULL, columns, values) : 0;
+        for (int64_t entry = 0; entry < count; entry++)
+            rounding[columns[entry]] += fabs(factor * values[entry]);
+    }
+    svmc_end_sum(d, rounding, d->size);
+    svmc_scope_free(memory, values);
+    svmc_scope_free(memory, columns);
+    return rounding;
 }
 
 /* Newton's method on the slope, kept inside a bracket. */

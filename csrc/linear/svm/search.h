@@ -1,4 +1,4 @@
-/* What both Newton methods do in a step: conjugate gradients, and an exact line search. */
+/* What both Newton methods use: conjugate gradients, a gradient's rounding, and a line search. */
 #pragma once
 
 #include "linear/svm/design.h"
@@ -18,6 +18,12 @@ typedef struct {
 /* Solves H solution = -gradient, and returns the number of products taken. */
 int64_t svmc_conjugate_gradients(const linear_system *system, const double *gradient,
                                  double *solution);
+
+/* For each column, by how much the sum of pull * row could change if the rows' last four bits did.
+ * A gap that forgives the gradient this much is exact for such rows. NULL if memory ran out. */
+double *svmc_gradient_rounding(const design *d, scope *memory,
+                               double (*pull_of)(const void *context, int64_t row),
+                               const void *context);
 
 /* The slope and curvature, at `step`, of a convex piecewise quadratic function. */
 typedef totals line_probe(void *context, double step);

@@ -1,0 +1,48 @@
+"""Default settings converge beside timestamps, ids and codes for a missing value."""
+
+import numpy as np
+import pytest
+from linear_svm_reference import FORMS, objective
+from numpy.testing import assert_allclose
+
+ROWS = 300
+
+
+def table(name, seed):
+    """Two plain columns and some huge ones, and six classes that depend on them all."""
+    random = np.random.default_rng(seed)
+    plain, noise = random.normal(size=(2, ROWS)), random.normal(size=(2, ROWS))
+    milliseconds = 1.7e12 + np.round(1e8 * noise)
+    huge = {
+        "ids": [10 ** (5 + seed % 5) + np.arange(ROWS)],
+        "milliseconds": [milliseconds[0]],
+        "start, end and a constant": [*milliseconds, np.full(ROWS, 1e6)],
+        "missing codes": [np.where(random.random(ROWS) < 0.05, 99999999, noise[0])],
+    }[name]
+    X = np.column_stack([*plain, *huge])
+    standard = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-9)
+    scores = standard @ random.normal(size=(X.shape[1], 6)) + 0.3 * random.normal(size=(ROWS, 6))
+    return X, scores.argmax(axis=1)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("free", [False, True])
+@pytest.mark.parametrize(
+    "name", ["ids", "milliseconds", "start, end and a constant", "missing codes"]
+)
+def test_defaults_converge(form, free, name):
+    for seed in range(5):
+        X, y = table(name, seed)
+        model = FORMS[form](penalize_intercept=not free).fit(X, y)
+        assert model.fit_report_.status == "converged"
+        assert_allclose(objective(model, X, y, 1.0), model.fit_report_.objective, rtol=1e-6)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_free_intercept_takes_up_the_offset_of_a_timestamp(form):
+    for seed in range(5):
+        X, y = table("milliseconds", seed)
+        raw, moved = (
+            FORMS[form](penalize_intercept=False).fit(rows, y) for rows in (X, X - [0, 0, 1.7e12])
+        )
+        assert_allclose(raw.fit_report_.objective, moved.fit_report_.objective, rtol=raw.tol)
