@@ -31,7 +31,7 @@ def table(name, seed):
     "name", ["ids", "milliseconds", "start, end and a constant", "missing codes"]
 )
 def test_defaults_converge(form, free, name):
-    for seed in range(5):
+    for seed in range(10):
         X, y = table(name, seed)
         model = FORMS[form](penalize_intercept=not free).fit(X, y)
         assert model.fit_report_.status == "converged"

@@ -33,7 +33,7 @@ typedef struct {
     double lower_bound;
     /* NULL, or two parts of the weights from which margins are summed, without their sum's
      * rounding. */
-    const double *base, *shift;
+    double *base, *shift;
     double *rounding; /* NULL, or what svmc_gradient_rounding gave */
 } joint_problem;
 

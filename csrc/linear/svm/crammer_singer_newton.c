@@ -8,6 +8,7 @@ static const double SCREENED_AHEAD = 1.25; /* times the step that a line search 
 typedef struct {
     joint_problem *p;
     joint_system system;
+    stages plan;
     double *direction, *farthest; /* the weights after a step of `screened` */
     bool *moves;                  /* by row */
     double screened, moving_rows, step, first_slope;
@@ -112,32 +113,48 @@ static double take_step(joint_newton *n)
     return -n->first_slope;
 }
 
-/* As its namesake in newton.c. */
+/* Takes a step, and then new anchors or another slope if they are due. False if it gained nothing
+ * and no stage began. */
+static bool advance(joint_newton *n)
+{
+    joint_problem *p = n->p;
+    double decrement = take_step(n), objective = p->report->objective;
+    if (p->shift && n->step > 0)
+        p->d->vector->add_scaled(p->shift, n->step, n->direction, p->size);
+    svmc_joint_evaluate(p);
+    stage_turn turn = svmc_after_step(&n->plan, p->slope, n->step, decrement, p->sums, objective,
+                                      p->fit->svm->tol);
+    bool has_gained =
+        (turn.new_anchors && p->slope < STEEPEST) || decrement * n->step > 1e-15 * objective;
+    if (p->shift)
+        svmc_joint_measure(p);
+    if (turn.new_anchors || turn.slope != p->slope)
+        svmc_joint_turn(p, turn);
+    return has_gained;
+}
+
+/* As its namesake in newton.c. A stage may end here, since the weights' rounding can hide its end.
+ */
 static void tighten_bound(joint_newton *n)
 {
     joint_problem *p = n->p;
     double *parts = NULL;
     if (!RESERVE_ZEROS(&p->memory, parts, 2 * p->size))
         return;
-    double *shift = parts + p->size;
     p->base = memcpy(parts, p->weights, (size_t)p->size * sizeof *parts);
-    p->shift = shift;
+    p->shift = parts + p->size;
     p->rounding = svmc_gradient_rounding(p->d, &p->memory, svmc_joint_own_pull, p);
-    for (int steps = 0; steps < MOST_TIGHTENING_STEPS && take_step(n) > 0; steps++) {
-        p->d->vector->add_scaled(shift, n->step, n->direction, p->size);
-        svmc_joint_evaluate(p);
-        svmc_joint_measure(p);
-    }
+    for (int steps = 0; steps < MOST_TIGHTENING_STEPS; steps++)
+        advance(n);
     svmc_scope_free(&p->memory, p->rounding);
-    p->base = p->shift = p->rounding = NULL;
     svmc_scope_free(&p->memory, parts);
+    p->base = p->shift = p->rounding = NULL;
     svmc_joint_evaluate(p);
 }
 
 void svmc_joint_newton(joint_problem *p)
 {
-    const svmc_svm *svm = p->fit->svm;
-    joint_newton n = {p, {p}};
+    joint_newton n = {p, {p}, {.steepest = STEEPEST}};
     if (!(RESERVE(&p->memory, n.direction, p->size) && RESERVE(&p->memory, n.farthest, p->size) &&
           RESERVE(&p->memory, n.moves, p->d->X.rows)))
         return;
@@ -148,24 +165,16 @@ void svmc_joint_newton(joint_problem *p)
         svmc_joint_evaluate(p);
     }
     stall so_far = {0};
-    stages plan = {.steepest = STEEPEST};
     while (!svmc_joint_ends(p)) {
-        double decrement = take_step(&n), objective = p->report->objective;
         p->report->newton_steps++;
-        svmc_joint_evaluate(p);
-        stage_turn turn =
-            svmc_after_step(&plan, p->slope, n.step, decrement, p->sums, objective, svm->tol);
-        if ((!turn.new_anchors || p->slope >= STEEPEST) &&
-            !(decrement * n.step > 1e-15 * objective)) {
-            tighten_bound(&n);
-            if (svmc_joint_ends(p))
-                return;
-            if (svmc_has_stalled(&so_far, p->report)) {
-                p->report->status = SVMC_SVM_PRECISION_LIMIT;
-                return;
-            }
+        if (advance(&n))
+            continue;
+        tighten_bound(&n);
+        if (svmc_joint_ends(p))
+            return;
+        if (svmc_has_stalled(&so_far, p->report)) {
+            p->report->status = SVMC_SVM_PRECISION_LIMIT;
+            return;
         }
-        if (turn.new_anchors || turn.slope != p->slope)
-            svmc_joint_turn(p, turn);
     }
 }
