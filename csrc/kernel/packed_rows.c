@@ -19,6 +19,17 @@ double svmc_typical_roundoff(const layout *f, bool single)
     return (3 + 0.5 * sqrt(f->mean_terms)) * 0.5 * (single ? FLT_EPSILON : DBL_EPSILON);
 }
 
+double svmc_row_spread(const packed_rows *p, int64_t row)
+{
+    const layout *f = p->layout;
+    if (f->flags & DIVIDES_BY_NORMS)
+        return 1;
+    if (f->inner == DISTANCE)
+        return fmin(1, p->norms[row] * (f->subtracts ? f->kernel.gamma : 1));
+    return fabs(svmc_scales_of(&f->kernel, p->norms[row]).diagonal -
+                svmc_scales_of(&f->kernel, 0).diagonal);
+}
+
 /* The most roundings that one term of a dot product with this row can pass through. */
 static double dot_roundings(const packed_rows *p, int64_t row)
 {

@@ -107,6 +107,8 @@ void svmc_use_integers(packed_rows *p);
 layout svmc_plain_layout(const svmc_kernel *kernel, svmc_isa isa, int64_t features);
 
 double svmc_typical_roundoff(const layout *f, bool single);
+/* Roughly how far this row's kernel values lie from that of two rows at the origin. */
+double svmc_row_spread(const packed_rows *p, int64_t row);
 /* The worst case: rounding moves a term K(x, z) of a weighted sum by at most its weight times
  * unit_roundoff * error_scale(x) * error_scale(z). For a power of two, error_scale(z) may be
  * replaced by K(x, z) * error_scale(z) + POWER_ERROR_FLOOR. */

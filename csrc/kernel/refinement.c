@@ -128,9 +128,15 @@ double svmc_kernel_noise(kernel_matrix *K)
     const dual *d = K->problem;
     /* A saturating kernel is flat wherever its argument is large enough to round badly. */
     double most = d->data->layout->flags & IS_SATURATING ? 10 : INFINITY, squares = 0, noise = 0;
-    for (int64_t id = 0; id < d->count; id++)
-        if (summed_coefficient(d, id) != 0)
-            squares += pow(summed_coefficient(d, id) * MIN(magnitude_of(d, id), most), 2);
+    /* Where the kernel is nearly constant, the terms of each sign add up to large partial sums. */
+    double constant = fabs(svmc_scales_of(&d->data->layout->kernel, 0).diagonal), partial_sums = 0;
+    for (int64_t id = 0; id < d->count; id++) {
+        double b = summed_coefficient(d, id);
+        if (b == 0)
+            continue;
+        squares += pow(b * MIN(magnitude_of(d, id), most), 2);
+        partial_sums += fabs(b) * fmax(constant - svmc_row_spread(d->data, d->data_row[id]), 0);
+    }
     double rate = svmc_typical_roundoff(d->data->layout, false) * sqrt(squares) / 2;
     for (int64_t position = 0; position < K->status.active; position++) {
         int32_t id = K->by.id[position];
@@ -140,5 +146,5 @@ double svmc_kernel_noise(kernel_matrix *K)
         if (error > noise && error + K->scan.found.violation >= slack_at(K, position))
             noise = error;
     }
-    return noise;
+    return fmax(noise, DBL_EPSILON / 2 * partial_sums);
 }

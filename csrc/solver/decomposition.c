@@ -1,8 +1,6 @@
 /* The rounds, and when to stop them. */
 #include "solver/solver.h"
 
-#include <float.h>
-
 /* A solve that needs more pair steps than both of these is called stalled. */
 static const double MOST_STEPS = 3e7, MOST_STEPS_A_ROW = 5000;
 /* All rows are checked whenever the rounds on a part of them have cost this many checks. Else a
@@ -116,9 +114,10 @@ static double wanted_violation(const solver *s)
     return fmin(s->wanted.tolerance, least > 0 ? 0.01 * fmax(margin(s), least) : INFINITY);
 }
 
+/* With no margin every row is free to move, and steps on rounding alone would wander without end. */
 static double reachable_violation(const solver *s)
 {
-    return fmax(wanted_violation(s), 2 * s->state.noise);
+    return fmax(wanted_violation(s), (margin_collapsed(s) ? 30 : 2) * s->state.noise);
 }
 
 /* A tiny problem goes well past the tolerance while that is cheap, so that its coefficients do not
@@ -163,22 +162,11 @@ static bool give_up(solver *s, svmc_status why)
     return end_as(s, svmc_kernel_unshrink(s->kernel, s->deadline) ? why : SVMC_MAX_TIME);
 }
 
-/* `noise` is the rounding of a gradient's terms. Where the kernel is nearly constant, the terms of
- * each sign also add up to large partial sums, whose rounding is larger still. */
-static bool rounding_exceeds(const solver *s, double allowed)
-{
-    double constant = fabs(svmc_scales_of(&layout_of(s)->kernel, 0).diagonal), rate = 0;
-    for (int64_t id = 0; id < s->dual.count; id++)
-        rate += DBL_EPSILON * fabs(coefficient(&s->dual, id));
-    return 2 * s->state.noise > allowed ||
-           (rate * constant > allowed && rate * (constant - svmc_kernel_spread(s)) > allowed);
-}
-
 static bool converge(solver *s)
 {
     /* NuSVC's model is divided by its margin, and its rounding with it. */
     bool is_rescaled = s->settings->formulation == SVMC_NU_SVC && !margin_collapsed(s);
-    if (rounding_exceeds(s, is_rescaled ? wanted_violation(s) : s->wanted.tolerance))
+    if (2 * s->state.noise > (is_rescaled ? wanted_violation(s) : s->wanted.tolerance))
         return give_up(s, SVMC_PRECISION_LIMIT);
     if (s->settings->formulation == SVMC_ONE_CLASS && !s->state.ordered &&
         s->state.max_steps == INT64_MAX && !margin_collapsed(s)) {

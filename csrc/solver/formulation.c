@@ -144,20 +144,11 @@ static double centre_targets(solver *s, setup *made)
     return sqrt(robust_mean(squares, made->members));
 }
 
-double svmc_kernel_spread(const solver *s)
+static double kernel_spread(const solver *s)
 {
     const dual *d = &s->dual;
-    const layout *f = layout_of(s);
-    if (f->flags & DIVIDES_BY_NORMS)
-        return 1;
-    for (int64_t id = 0; id < d->count; id++) {
-        double norm = s->dual.data->norms[d->data_row[id]];
-        if (f->inner == DISTANCE)
-            s->some_values[id] = fmin(1, norm * (f->subtracts ? f->kernel.gamma : 1));
-        else
-            s->some_values[id] = fabs(svmc_scales_of(&f->kernel, norm).diagonal -
-                                      svmc_scales_of(&f->kernel, 0).diagonal);
-    }
+    for (int64_t id = 0; id < d->count; id++)
+        s->some_values[id] = svmc_row_spread(d->data, d->data_row[id]);
     return robust_mean(s->some_values, d->count);
 }
 
@@ -215,14 +206,14 @@ static void build_dual(solver *s, setup *made)
         scale = centre_targets(s, made);
     if (made->kind == SVMC_ONE_CLASS) {
         d->sums[POSITIVE] = share;
-        scale = share * fmin(1, svmc_kernel_spread(s));
+        scale = share * fmin(1, kernel_spread(s));
         s->wanted.least_margin =
             1e-5 * fmin(1, scale) * fmin(1, share / settings->nu / (double)made->members);
     }
     if (made->kind == SVMC_NU_SVC) {
         double weight = share / settings->nu / (double)made->members;
         s->wanted.least_margin =
-            fmax(1e-8 * fmin(share, weight) * fmin(1, svmc_kernel_spread(s)), DBL_MIN);
+            fmax(1e-8 * fmin(share, weight) * fmin(1, kernel_spread(s)), DBL_MIN);
     }
     s->wanted.tolerance = settings->tolerance * (scale > 0 ? fmin(1, scale) : 1);
     d->negligible =

@@ -135,8 +135,6 @@ typedef struct {
     double *coefficients;
 } support_list;
 
-/* Roughly how much the kernel varies between rows. */
-double svmc_kernel_spread(const solver *s);
 /* Poses problem `index` and begins its solve, from `last` if that is not empty. */
 void svmc_begin_problem(solver *s, const svmc_problems *problems, const int32_t *duplicates,
                         int64_t index, const support_list *last);
