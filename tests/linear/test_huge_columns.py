@@ -46,3 +46,20 @@ def test_a_free_intercept_takes_up_the_offset_of_a_timestamp(form):
             FORMS[form](penalize_intercept=False).fit(rows, y) for rows in (X, X - [0, 0, 1.7e12])
         )
         assert_allclose(raw.fit_report_.objective, moved.fit_report_.objective, rtol=raw.tol)
+
+
+@pytest.mark.parametrize("form", ["hinge", "tube"])
+def test_a_timestamp_among_more_columns_than_rows(form):
+    for seed in range(4):
+        X, y = table("milliseconds", seed)
+        X = np.c_[X[:80], np.random.default_rng(seed).normal(size=(80, 1400))]
+        assert FORMS[form]().fit(X, y[:80]).fit_report_.status == "converged"
+
+
+@pytest.mark.parametrize("scale", [1e5, 1e6])
+def test_the_hinge_on_separable_rows_of_a_huge_scale(scale):
+    X = np.random.default_rng(0).normal(size=(100, 300))
+    y = X[:, 0] > 0
+    huge, plain = (FORMS["hinge"](fit_intercept=False).fit(rows, y) for rows in (scale * X, X))
+    assert huge.fit_report_.status == "converged"
+    assert_allclose(scale**2 * huge.fit_report_.objective, plain.fit_report_.objective, huge.tol)

@@ -47,10 +47,12 @@ static double row_products_cycles(const fit_state *fit)
     return rows * rows * fit->d.length * (fit->d.X.indptr ? 1 : 0.08);
 }
 
+/* In the products of very long rows, one huge column may drown all the others. */
 static bool has_few_rows(const fit_state *fit)
 {
-    return !fit->d.peers && !fit->svm->l1 && !fit->svm->crammer_singer && fit->d.size > 64 &&
-           fit->d.X.rows < fit->d.size && fit->d.X.rows <= largest_order(fit, HESSIAN_CELL_BYTES);
+    return fit->mean_square < 1e14 && !fit->d.peers && !fit->svm->l1 && !fit->svm->crammer_singer &&
+           fit->d.size > 64 && fit->d.X.rows < fit->d.size &&
+           fit->d.X.rows <= largest_order(fit, HESSIAN_CELL_BYTES);
 }
 
 /* Guesses from the usual numbers of steps. A bad one costs time, and never accuracy. */

@@ -246,11 +246,30 @@ static bool differs_from(totals foreseen, totals found, double objective)
            found.proximal > 1.001 * foreseen.proximal + rounding;
 }
 
+/* Where the classes are separated, the rounding of the rows on the margin may be most of the
+ * objective. Slightly longer weights leave them no loss. Keeps those only if they end the solve. */
+static bool ends_with_longer_weights(problem *p)
+{
+    double factor = 1 + MIN(p->fit->svm->tol, 1e-4) / 8;
+    if (p->shape.regression || p->shape.squared)
+        return false;
+    size_t bytes = (size_t)p->d->size * sizeof(double);
+    memcpy(p->checkpoint, p->weights, bytes);
+    for (int64_t column = 0; column < p->d->size; column++)
+        p->weights[column] *= factor;
+    svmc_problem_evaluate(p);
+    if (svmc_problem_ends(p))
+        return true;
+    memcpy(p->weights, p->checkpoint, bytes);
+    svmc_problem_evaluate(p);
+    return svmc_problem_ends(p);
+}
+
 /* For when steps gain nothing, or the running sums claimed a gap that an evaluation denies. */
 static bool ends_near_rounding(problem *p, stall *so_far)
 {
     tighten_bound(p);
-    if (svmc_problem_ends(p))
+    if (svmc_problem_ends(p) || ends_with_longer_weights(p))
         return true;
     p->report.status = SVMC_SVM_PRECISION_LIMIT;
     if (so_far->failures && !p->fit->svm->l1)
