@@ -1,3 +1,5 @@
+from numpy.typing import ArrayLike
+
 from svmcache._engine.bridge import Call, Matrix
 from svmcache._engine.rows import Floats, Indices
 from svmcache.momentum._descent import Descent
@@ -10,12 +12,15 @@ class LinearProblem:
     def __init__(
         self,
         X: Matrix,
-        examples: Floats,
+        labels: ArrayLike,
+        weights: ArrayLike,
         center: Floats,
         regression: bool,
         squared: bool,
         epsilon: float,
         preconditioner: Floats | None = None,
+        along_center: ArrayLike = 0,
+        extra_squares: ArrayLike = 0,
     ) -> None: ...
     def run_epochs(
         self,

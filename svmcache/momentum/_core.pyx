@@ -81,17 +81,20 @@ def measure_rows(Call call not None, Matrix X not None, const double[::1] center
 
 
 cdef class LinearProblem:
-    """Rows with the fields of their `svmc_example`, and a loss."""
+    """Rows and a loss. Each field of `svmc_example` comes by row, or as one number for all."""
 
     cdef svmc_linear_problem c
     cdef object arrays
 
-    def __init__(self, Matrix X not None, const double[:, ::1] examples not None,
-                 const double[::1] center not None, bint regression, bint squared, double epsilon,
-                 const double[::1] preconditioner=None):
+    def __init__(self, Matrix X not None, labels, weights, const double[::1] center not None,
+                 bint regression, bint squared, double epsilon,
+                 const double[::1] preconditioner=None, along_center=0, extra_squares=0):
         require_values(X)
-        require(examples.shape[0] == X.c.rows and examples.shape[1] == 4, SHAPES)
-        self.arrays = X, examples, center, preconditioner
+        fields = np.empty((X.c.rows, 4))
+        for at, field in enumerate((labels, weights, along_center, extra_squares)):
+            fields[:, at] = field
+        cdef const double[:, ::1] examples = fields
+        self.arrays = X, fields, center, preconditioner
         self.c.X = X.c
         self.c.examples = <const svmc_example *>&examples[0, 0]
         self.c.center, self.c.preconditioner = by_column(center, X), by_column(preconditioner, X)

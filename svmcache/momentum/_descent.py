@@ -101,16 +101,12 @@ def sgd_epochs(
     laid_out = isinstance(X, np.ndarray) or (sp.issparse(X) and X.format == "csr")
     if not laid_out or X.ndim != 2 or X.dtype.kind not in "biuf":
         raise ValueError("X must be a 2-D array or a CSR matrix of real numbers.")
-    if np.ndim(labels) != 1 or np.ndim(positives) != 1 or np.ndim(models) != 2:
-        raise ValueError("labels and positives must have a 1-D shape, and models a 2-D one.")
+    if np.shape(labels) != X.shape[:1] or np.ndim(positives) != 1 or np.ndim(models) != 2:
+        raise ValueError("labels must have the shape (n_rows,), positives be 1-D and models 2-D.")
     if not (step >= 0 and alpha >= 0 and epochs >= 0):
         raise ValueError("step, alpha and epochs must be at least 0.")
-    examples = np.empty((len(labels), 4))
-    examples[:] = 0, 1, 0, 0
-    examples[:, 0] = labels
-    if weights is not None:
-        examples[:, 1] = weights
-    problem = LinearProblem(Matrix(X), examples, np.zeros(X.shape[1]), False, squared, 0.0)
+    weights = 1.0 if weights is None else weights
+    problem = LinearProblem(Matrix(X), labels, weights, np.zeros(X.shape[1]), False, squared, 0.0)
     state = np.zeros((3, *np.shape(models)))
     state[ITERATE] = models
     descent = Descent(

@@ -175,27 +175,14 @@ class MomentumModel(LinearModel):
             if self._regression:
                 spread = self._track_targets(rows, labels, sample, share, place_intercept)
                 largest = (np.abs(labels - self._center[-1]) * (weights > 0)).max()
-            unit = scales.target_spread + share * (spread - scales.target_spread)
             if automatic:
-                mean, variance, density = self._center[:-1], *self._spread[:, :-1]
-                _scaling.update((mean, variance, density), rows, scales.rows, share)
-                if self.fit_intercept:
-                    center = mean
-                else:
-                    variance = variance + mean**2
-                moments = mean, variance, density
+                unit = scales.target_spread + share * (spread - scales.target_spread)
                 alpha, _ = self._strengths(unit, max(largest, scales.largest_target))
                 least = _NEGLIGIBLE_VARIANCE * alpha / weights.mean()
-                factors = _scaling.preconditioner(moments, least * (1 if self._squared else unit))
-            scaled = center if factors is None else center * factors
-            along, squares = measure_rows(Call(thread_count(self.n_jobs)), matrix, scaled, factors)
-            if not np.isfinite(squares.sum()):
-                check_finite(self, X)
-                raise ValueError(_OVERFLOW)
-            # The floor covers the rounding of this difference.
-            squares = np.maximum(
-                squares - 2 * along + np.einsum("i,i", center, scaled), 1e-14 * squares
-            )
+                center, factors = self._track_columns(
+                    rows, share, least * (1 if self._squared else unit)
+                )
+            along, squares = self._measure(X, matrix, center, factors)
             far = (
                 scales.outlier_square(squares[sample], self.fit_intercept)
                 if automatic
@@ -211,14 +198,34 @@ class MomentumModel(LinearModel):
         self.alpha_, epsilon = self._strengths(scales.target_spread, scales.largest_target)
         if self._regression:
             self.epsilon_ = epsilon
-        extra = np.zeros(len(labels))
-        if automatic and self._regression and not self._squared:
-            extra = scales.extra_squares(squares)
-        examples = np.stack([labels, weights, along, extra], axis=1)
-        problem = LinearProblem(
-            matrix, examples, center, self._regression, self._squared, epsilon, factors
-        )
+        limits_steps = automatic and self._regression and not self._squared
+        extra = scales.extra_squares(squares) if limits_steps else 0.0
+        loss = self._regression, self._squared, epsilon
+        problem = LinearProblem(matrix, labels, weights, center, *loss, factors, along, extra)
         return problem, self._descent(scales), int(outliers)
+
+    def _track_columns(
+        self, rows: Rows, share: float, least_variance: float
+    ) -> tuple[Floats, Floats | None]:
+        """Move the columns' moments, and return their center and the preconditioner."""
+        mean, variance, density = self._center[:-1], *self._spread[:, :-1]
+        _scaling.update((mean, variance, density), rows, self._scales.rows, share)
+        center = mean
+        if not self.fit_intercept:
+            center, variance = np.zeros(len(mean)), variance + mean**2
+        return center, _scaling.preconditioner((mean, variance, density), least_variance)
+
+    def _measure(
+        self, X: Rows, matrix: Matrix, center: Floats, factors: Floats | None
+    ) -> tuple[Floats, Floats]:
+        """Each row's product with the center and squared distance from it, preconditioned."""
+        scaled = center if factors is None else center * factors
+        along, squares = measure_rows(Call(thread_count(self.n_jobs)), matrix, scaled, factors)
+        if not np.isfinite(squares.sum()):
+            check_finite(self, X)
+            raise ValueError(_OVERFLOW)
+        distances = squares - 2 * along + np.einsum("i,i", center, scaled)
+        return along, np.maximum(distances, 1e-14 * squares)  # which covers their rounding
 
     def _track_targets(
         self, rows: Rows, targets: Floats, sample: Indices, share: float, place_intercept: bool
@@ -345,9 +352,9 @@ class MomentumModel(LinearModel):
             self.fit_report_ = Bunch(objective=None, converged=None, outliers=outliers)
             return
         if outliers:  # report the objective with the weights as given
-            examples = np.stack([batch.labels, *[batch.weights] * 3], axis=1)
             loss = self._regression, self._squared, getattr(self, "epsilon_", 0.0)
-            problem = LinearProblem(Matrix(batch.X), examples, self._center[:-1], *loss)
+            rows = Matrix(batch.X), batch.labels, batch.weights
+            problem = LinearProblem(*rows, self._center[:-1], *loss)
             latest = self._objectives(problem, batch, np.arange(len(latest)))
         self.fit_report_ = Bunch(
             objective=float(latest.sum()), converged=not len(running), outliers=outliers
