@@ -135,7 +135,8 @@ double svmc_kernel_noise(kernel_matrix *K)
         if (b == 0)
             continue;
         squares += pow(b * MIN(magnitude_of(d, id), most), 2);
-        partial_sums += fabs(b) * fmax(constant - svmc_row_spread(d->data, d->data_row[id]), 0);
+        if (constant > 0)
+            partial_sums += fabs(b) * fmax(constant - svmc_row_spread(d->data, d->data_row[id]), 0);
     }
     double rate = svmc_typical_roundoff(d->data->layout, false) * sqrt(squares) / 2;
     for (int64_t position = 0; position < K->status.active; position++) {

@@ -114,7 +114,7 @@ static double wanted_violation(const solver *s)
     return fmin(s->wanted.tolerance, least > 0 ? 0.01 * fmax(margin(s), least) : INFINITY);
 }
 
-/* With no margin every row is free to move, and steps on rounding alone would wander without end. */
+/* With no margin every row is free to move, and steps on rounding alone would never end. */
 static double reachable_violation(const solver *s)
 {
     return fmax(wanted_violation(s), (margin_collapsed(s) ? 30 : 2) * s->state.noise);

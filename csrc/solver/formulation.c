@@ -144,6 +144,7 @@ static double centre_targets(solver *s, setup *made)
     return sqrt(robust_mean(squares, made->members));
 }
 
+/* Roughly how much the kernel varies between rows. */
 static double kernel_spread(const solver *s)
 {
     const dual *d = &s->dual;

@@ -105,8 +105,8 @@ def sgd_epochs(
         raise ValueError("labels must have the shape (n_rows,), positives be 1-D and models 2-D.")
     if not (step >= 0 and alpha >= 0 and epochs >= 0):
         raise ValueError("step, alpha and epochs must be at least 0.")
-    weights = 1.0 if weights is None else weights
-    problem = LinearProblem(Matrix(X), labels, weights, np.zeros(X.shape[1]), False, squared, 0.0)
+    by_row = 1.0 if weights is None else weights
+    problem = LinearProblem(Matrix(X), labels, by_row, np.zeros(X.shape[1]), False, squared, 0.0)
     state = np.zeros((3, *np.shape(models)))
     state[ITERATE] = models
     descent = Descent(

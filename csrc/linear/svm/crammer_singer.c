@@ -171,11 +171,11 @@ static void flow_block(void *job, int64_t first, int count, totals *sums, double
 
 static double penalty_gap(const joint_problem *p, const double *gradient)
 {
+    if (!p->rounding)
+        return p->d->vector->dot(gradient, gradient, penalised_weights(p)) / 2;
     double squares = 0;
     for (int64_t at = 0; at < penalised_weights(p); at++)
-        squares += pow(p->rounding ? soft_threshold(gradient[at], p->rounding[at / p->classes])
-                                   : gradient[at],
-                       2);
+        squares += pow(soft_threshold(gradient[at], p->rounding[at / p->classes]), 2);
     return squares / 2;
 }
 

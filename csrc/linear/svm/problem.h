@@ -176,8 +176,8 @@ stage_turn svmc_after_step(stages *plan, double slope, double length, double dec
                            double objective, double tol);
 
 enum { MOST_TIGHTENING_STEPS = 4 }; /* see tighten_bound in newton.c */
-/* Rounding's limit has been met when the gap and the objective keep failing to fall. Starts zeroed.
- */
+
+/* At rounding's limit, neither the gap nor the objective falls any more. Starts zeroed. */
 typedef struct {
     double gap, objective; /* when one of them last fell */
     int failures;
