@@ -1,7 +1,8 @@
 """One linear SVM that serves groups or sites evenly: q-FFL, in one process or on Dask.
 
-`_solvers` holds the coordinator's mathematics, whose exact solver runs on `_lbfgs`. `_sites` is
-what runs where the rows are, and `_dask` carries requests there. `_measures` describes the result.
+`_solvers` holds the coordinator's mathematics, whose exact solver runs `_lbfgs` in `_coordinates`.
+`_sites` is what runs where the rows are, and `_dask` carries requests there. `_measures` describes
+the result.
 """
 
 import sys

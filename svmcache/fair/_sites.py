@@ -22,6 +22,8 @@ from svmcache.fair._core import SiteView, sweep_sites
 from svmcache.momentum import sgd_epochs
 
 _POWER_ITERATIONS = 12
+# Far values are sought in columns of this root mean square, in at most this many rows.
+_WIDE, _SAMPLED_ROWS = 300, 256
 
 
 class Header(NamedTuple):
@@ -56,7 +58,8 @@ class Summary(NamedTuple):
     """What a site tells the coordinator once."""
 
     header: Header
-    moments: Floats  # the mean and the mean square of its columns: shape (2, columns)
+    # Its columns' means and mean squares, with and without far values: shape (2, 2, columns).
+    moments: Floats
     curvature: float = 0.0  # of its squared hinge loss, at most; only for an automatic step
 
 
@@ -145,18 +148,28 @@ def sites_from_groups(
 def summarise(site: Site, class_weight: Mapping[Any, float], curvature: bool) -> Summary:
     X, weights = site.X, site.weights(class_weight)
     with np.errstate(all="ignore"):
-        if sp.issparse(X):
-            terms = X.data if weights is None else X.data * weights.repeat(np.diff(X.indptr))
-            powers = terms, np.multiply(terms, X.data, dtype=np.float64)
-            sums = [np.bincount(X.indices, values, X.shape[1]) for values in powers]
-        else:
-            by_row, given = ("", ()) if weights is None else (",i", (weights,))
-            sums = [
-                np.einsum(f"ij{by_row}->j", X, *given, dtype=float),
-                np.einsum(f"ij,ij{by_row}->j", X, X, *given, dtype=float),
-            ]
+        moments = inner = _moments(X, weights)
+        if (is_wide := moments[1] > _WIDE**2).any():
+            sample, far = X[:: X.shape[0] // _SAMPLED_ROWS + 1].copy(), np.sqrt(moments[1]) / 2
+            values, far = (sample.data, far[sample.indices]) if sp.issparse(X) else (sample, far)
+            values[abs(values) > far] = 0
+            inner = np.where(is_wide, _moments(sample, None), moments)
         bound = _curvature(X, weights) if curvature else 0.0
-    return Summary(site.header, np.array(sums) / X.shape[0], bound)
+    return Summary(site.header, np.array([moments, inner]), bound)
+
+
+def _moments(X: Rows, weights: Floats | None) -> Floats:
+    if sp.issparse(X):
+        terms = X.data if weights is None else X.data * weights.repeat(np.diff(X.indptr))
+        powers = terms, np.multiply(terms, X.data, dtype=np.float64)
+        sums = [np.bincount(X.indices, values, X.shape[1]) for values in powers]
+    else:
+        by_row, given = ("", ()) if weights is None else (",i", (weights,))
+        sums = [
+            np.einsum(f"ij{by_row}->j", X, *given, dtype=float),
+            np.einsum(f"ij,ij{by_row}->j", X, X, *given, dtype=float),
+        ]
+    return np.array(sums) / X.shape[0]
 
 
 def _curvature(X: Rows, weights: Floats | None) -> float:

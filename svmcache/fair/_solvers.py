@@ -13,6 +13,7 @@ import numpy as np
 
 from svmcache._engine.progress import Show
 from svmcache._engine.rows import Floats, Indices
+from svmcache.fair._coordinates import Coordinates
 from svmcache.fair._lbfgs import descend
 from svmcache.fair._sites import Federation, Replies, Request, Summary
 
@@ -77,44 +78,61 @@ class Coordinator:
         It works on standardised features, and on the logarithm of the objective, so that neither
         its speed nor `tol` depends on units.
         """
-        shape = self.settings.shape
-        used, center, scale = self._standardisation()
-        slots = np.concatenate(self.slots)
-        losses = np.empty(0)
-
-        def models_at(point: Floats) -> Floats:
-            narrow, models = point.reshape(shape[0], -1) * scale, np.zeros(shape)
-            narrow[:, -1] -= (narrow * center).sum(axis=1)
-            models[:, used] = narrow
-            return models
+        settings, slots, losses = self.settings, np.concatenate(self.slots), np.empty(0)
+        coordinates = self._coordinates()
 
         def objective(point: Floats, smoothing: float) -> tuple[float, Floats]:
             nonlocal losses
-            models = models_at(point)
-            replies = self.sites.ask(
-                Request(models, self.settings.squared, smoothing), self.everyone
-            )
-            if len(replies.sites) < len(self.everyone):
-                raise ConnectionError(
-                    f"Sites {np.setdiff1d(self.everyone, replies.sites)[:10].tolist()} were lost. "
-                    "The exact solver needs every site; the federated solvers go on without some."
-                )
+            models = coordinates.models_at(point)
+            replies = self._ask_everyone(models, smoothing)
             losses = self._penalised(replies, models)
-            gradient = self._log_gradient(replies, slots, losses, models, used)
-            value = power_mean(losses, self.weights, self.settings.q)
-            return math.log(value), ((gradient - gradient[:, -1:] * center) * scale).ravel()
-
-        best = np.zeros(shape[0] * len(used))
-        for smoothing in (0.0,) if self.settings.squared else _HINGE_SMOOTHING:
-            best, status = descend(
-                partial(objective, smoothing=smoothing),
-                best,
-                gtol=tol,
-                ftol=max(tol**2, tol * smoothing**0.5 / 100),
-                max_iter=max_iter - len(self.history),
-                on_step=lambda: self._record(losses, self.weights),
+            gradient = self._log_gradient(replies, slots, losses, models, coordinates.used)
+            return math.log(power_mean(losses, self.weights, settings.q)), coordinates.gradient(
+                gradient
             )
-        return models_at(best), status
+
+        models: Floats | None = np.zeros(settings.shape)
+        while models is not None:
+            point = coordinates.point_of(models)
+            for smoothing in (0.0,) if settings.squared else _HINGE_SMOOTHING:
+                point, status = descend(
+                    partial(objective, smoothing=smoothing),
+                    point,
+                    gtol=tol,
+                    ftol=max(tol**2, tol * smoothing**0.5 / 100),
+                    max_iter=max_iter - len(self.history),
+                    on_step=lambda: self._record(losses, self.weights),
+                )
+            best = coordinates.models_at(point)
+            models = self._step_past_far_values(coordinates, best)
+        return best, status
+
+    def _step_past_far_values(self, coordinates: Coordinates, models: Floats) -> Floats | None:
+        """Give the inner scale to each weight that gains by a step on it. Return the models after
+        those steps, or None if there was none."""
+
+        def value_at(trial: Floats) -> float:
+            losses = self._penalised(self._ask_everyone(trial, 0.0), trial)
+            return power_mean(losses, self.weights, self.settings.q)
+
+        moved, least = None, math.inf
+        for weight, step in coordinates.trial_steps():
+            least = value_at(models) if math.isinf(least) else least
+            for trial in models + step, models - step:
+                if (value := value_at(trial)) < least:
+                    coordinates.use_inner_scale(weight)
+                    moved, models, least = trial, trial, value
+                    break
+        return moved
+
+    def _ask_everyone(self, models: Floats, smoothing: float) -> Replies:
+        replies = self.sites.ask(Request(models, self.settings.squared, smoothing), self.everyone)
+        if len(replies.sites) < len(self.everyone):
+            raise ConnectionError(
+                f"Sites {np.setdiff1d(self.everyone, replies.sites)[:10].tolist()} were lost. "
+                "The exact solver needs every site; the federated solvers go on without some."
+            )
+        return replies
 
     def _log_gradient(
         self, replies: Replies, slots: Indices, losses: Floats, models: Floats, used: Indices
@@ -126,22 +144,9 @@ class Coordinator:
         gradient[:, :-1] += self.settings.alpha * pulls.sum() * models.take(used[:-1], axis=1)
         return gradient
 
-    def _standardisation(self) -> tuple[Indices, Floats, Floats]:
-        """Return the features that hold a value and then the intercept, with centers and scales."""
-        moments = np.zeros((2, self.settings.shape[1]))
-        for weight, summary in zip(self.weights, self.summaries, strict=True):
-            columns = summary.header.columns
-            moments[:, slice(-1) if columns is None else columns] += weight * summary.moments
-        if not np.isfinite(moments).all():
-            raise ValueError("The squares of X overflow. Scale it down.")
-        used = np.append(np.flatnonzero(moments.any(axis=0)), moments.shape[1] - 1)
-        mean, square = moments[:, used]
-        center = mean * self.settings.fit_intercept
-        # The floor covers the rounding of the difference.
-        variance = np.maximum(square - center**2, 1e-15 * square)
-        scale = 1 / np.sqrt(variance + self.settings.alpha)
-        scale[-1] = self.settings.fit_intercept
-        return used, center, scale
+    def _coordinates(self) -> Coordinates:
+        own = self.settings
+        return Coordinates(self.summaries, self.weights, own.shape, own.alpha, own.fit_intercept)
 
     def automatic_eta(self) -> float:
         """Return the longest step that is stable at every site."""
@@ -205,10 +210,10 @@ class Coordinator:
         losses, q = self._penalised(replies, models), self.settings.q
         if not losses.any():
             return 0.0, 0.0, 0.0
-        used, center, scale = self._standardisation()
+        coordinates = self._coordinates()
         slots = np.concatenate([self.slots[site] for site in replies.sites.tolist()])
-        gradient = self._log_gradient(replies, slots, losses, models, used)
-        steepest = np.abs((gradient - gradient[:, -1:] * center) * scale).max()
+        gradient = self._log_gradient(replies, slots, losses, models, coordinates.used)
+        steepest = np.abs(coordinates.gradient(gradient)).max()
         objective = power_mean(losses, self.weights[replies.sites], q)
         gradient[:, -1] *= self.settings.fit_intercept
         slope = objective * math.sqrt(np.square(gradient).sum())
