@@ -91,6 +91,14 @@ def test_a_margin_that_rounding_blurs_is_named(nu, gamma):
         NuSVC(nu=nu, gamma=gamma).fit(rows, rows[:, 0] > 0)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_margin_that_is_lost_in_rounding_ends_the_fit(seed):
+    rows = np.random.RandomState(seed).randn(500, 4) * [1, 1, 1, 1e5] + [0, 0, 0, 1.7e9]
+    with pytest.warns(ConvergenceWarning, match="margin collapsed"):
+        model = NuSVC().fit(rows, np.arange(500) % 2)
+    assert model.n_iter_[0] < 3e6
+
+
 def test_a_narrow_margin_is_resolved():
     model = NuSVC(nu=0.02).fit(X, Y)
     free = abs(model.dual_coef_[0]) < 0.99 * abs(model.dual_coef_).max()

@@ -11,6 +11,8 @@ static const double FAR_OUT = 30, NEARLY_DONE = 10;
 /* Of a gradient, as a share of the tolerance: the true violation is then within 1.4 times that. */
 static const double ALLOWED_ERROR = 0.2;
 static const double POLISH = 1e-5, STALE_START = 30;
+/* With no margin every row is free to move, and steps that follow rounding alone never end. */
+enum { WANDERING_STEPS_A_ROW = 300 };
 /* Corrections after which float32 is not worth correcting again, and float64 cannot be. */
 enum { SINGLE_CORRECTIONS = 4, MOST_CORRECTIONS = 12, LAST_RESORTS = 4, POLISH_STEPS_A_ROW = 40 };
 
@@ -114,10 +116,10 @@ static double wanted_violation(const solver *s)
     return fmin(s->wanted.tolerance, least > 0 ? 0.01 * fmax(margin(s), least) : INFINITY);
 }
 
-/* With no margin every row is free to move, and steps on rounding alone would never end. */
 static double reachable_violation(const solver *s)
 {
-    return fmax(wanted_violation(s), (margin_collapsed(s) ? 30 : 2) * s->state.noise);
+    bool wanders = margin_collapsed(s) && s->state.steps > WANDERING_STEPS_A_ROW * s->dual.count;
+    return fmax(wanted_violation(s), (wanders ? 30 : 2) * s->state.noise);
 }
 
 /* A tiny problem goes well past the tolerance while that is cheap, so that its coefficients do not
@@ -182,10 +184,13 @@ static bool converge(solver *s)
 static bool check_all_rows(solver *s)
 {
     solve_state *state = &s->state;
-    state->next_shrink = 0;
     kkt band = s->kkt;
     bool is_early = s->kkt.violation > reachable_violation(s);
     bool screened = state->screened, shrunk = s->kernel_status->active < s->dual.count;
+    /* The tolerance can follow the margin, and shrinking can move that. So where shrinking alone
+     * has led back here, a round comes before the next. */
+    state->next_shrink = shrunk && state->steps == state->checked_at ? INFINITY : 0;
+    state->checked_at = state->steps;
     if (shrunk) {
         if (!svmc_kernel_unshrink(s->kernel, s->deadline) || !solver_healthy(s))
             return end_as(s, SVMC_MAX_TIME);
@@ -273,7 +278,9 @@ static bool advance(solver *s, double tolerance)
         state->next_fallback = 3 * work;
         return go_on_if(s, svmc_newton_fallback(s, wanted_violation(s)));
     }
-    if (s->settings->shrinking && work >= state->next_shrink) {
+    if (isinf(state->next_shrink)) {
+        state->next_shrink = 0;
+    } else if (s->settings->shrinking && work >= state->next_shrink) {
         /* Looking costs a pass over the rows. */
         state->next_shrink = work + 20 * (double)s->kernel_status->active;
         if (svmc_kernel_shrink(s->kernel, &s->kkt))

@@ -38,7 +38,7 @@ typedef struct {
 
 /* Where a solve stands. It serves one problem after another. Thresholds are on total_work(). */
 typedef struct {
-    int64_t steps, max_steps, corrected_at;
+    int64_t steps, max_steps, checked_at, corrected_at;
     double objective, work; /* work: the cycles of pair steps */
     double band_reach;      /* of screening, on each side of the bias */
     double noise;           /* see svmc_kernel_noise */

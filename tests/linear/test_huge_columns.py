@@ -56,6 +56,13 @@ def test_a_timestamp_among_more_columns_than_rows(form):
         assert FORMS[form]().fit(X, y[:80]).fit_report_.status == "converged"
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_crammer_singer_on_a_timestamp_in_two_units(seed):
+    X, y = table("milliseconds", seed)
+    X[:, 2] /= 1000
+    assert FORMS["joint"]().fit(np.c_[X, X[:, 2] / 60], y).fit_report_.status == "converged"
+
+
 @pytest.mark.parametrize("scale", [1e5, 1e6])
 def test_the_hinge_on_separable_rows_of_a_huge_scale(scale):
     X = np.random.default_rng(0).normal(size=(100, 300))

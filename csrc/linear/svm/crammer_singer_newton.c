@@ -176,5 +176,7 @@ void svmc_joint_newton(joint_problem *p)
             p->report->status = SVMC_SVM_PRECISION_LIMIT;
             return;
         }
+        if (so_far.failures == FAILURES_TO_SOFTEN)
+            svmc_joint_turn(p, (stage_turn){true, p->slope / SOFTENING});
     }
 }

@@ -331,9 +331,11 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
                 turn = (stage_turn){false, MIN(turn.slope, p->shape.slope)};
                 reach *= REACH_GROWTH;
                 retreat(p);
-            } else if ((is_flat || seems_done) && !has_missed_rows &&
-                       ends_near_rounding(p, &so_far)) {
-                return;
+            } else if ((is_flat || seems_done) && !has_missed_rows) {
+                if (ends_near_rounding(p, &so_far))
+                    return;
+                if (so_far.failures == FAILURES_TO_SOFTEN && !p->shape.squared)
+                    turn = (stage_turn){true, p->shape.slope / SOFTENING};
             }
         }
         if (turn.new_anchors)

@@ -171,6 +171,7 @@ typedef struct {
     double slope;
 } stage_turn;
 static const double STEEPEST = 1e10; /* for the hinge, over the first slope */
+static const double SOFTENING = 100; /* what a slope that proves too steep is divided by */
 
 stage_turn svmc_after_step(stages *plan, double slope, double length, double decrement, totals sums,
                            double objective, double tol);
@@ -182,6 +183,8 @@ typedef struct {
     double gap, objective; /* when one of them last fell */
     int failures;
 } stall;
+/* The rounding of the duals grows with the slope, so a gentler one is tried before giving up. */
+enum { FAILURES_TO_SOFTEN = 4 };
 bool svmc_has_stalled(stall *so_far, const svmc_svm_report *report);
 
 /* The same orders on every run. */

@@ -8,7 +8,7 @@ static const double MOST_VISITS = 300;
 static const double FIRST_GOAL = 2.5;
 /* A stage ends when its Newton decrement is this share of what new anchors would gain. */
 static const double STAGE_ACCURACY = 0.1, GROWTH = 3;
-static const double SHORT_STEP = 0.2, SOFTENING = 100;
+static const double SHORT_STEP = 0.2;
 enum { FIRST_SHORT_STEPS = 3, LATER_SHORT_STEPS = 30, MOST_SOFTENINGS = 8 };
 
 void svmc_show_gap(fit_state *fit, double relative_gap)
