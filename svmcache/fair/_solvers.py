@@ -87,9 +87,8 @@ class Coordinator:
             replies = self._ask_everyone(models, smoothing)
             losses = self._penalised(replies, models)
             gradient = self._log_gradient(replies, slots, losses, models, coordinates.used)
-            return math.log(power_mean(losses, self.weights, settings.q)), coordinates.gradient(
-                gradient
-            )
+            value = power_mean(losses, self.weights, settings.q)
+            return math.log(value), coordinates.gradient(gradient)
 
         models: Floats | None = np.zeros(settings.shape)
         while models is not None:

@@ -16,7 +16,7 @@ static const double QUICK_DECAY = 0.25; /* with no stages to come, steps shorten
 static const double PASSES_BETWEEN_EVALUATIONS = 4;
 /* A stage's first step is predicted while there are at most this many curved rows to a column. */
 static const double FEW_CURVED_ROWS = 4;
-static const double LEAST_MEAN_LOSS = 1e-3;
+static const double LEAST_MEAN_LOSS = 1e-3; /* of the targets; see gentle_slope */
 static const double PROBE_CYCLES = 4, SUFFICIENT_DECREASE = 0.01;
 
 typedef struct {
@@ -68,11 +68,12 @@ static line line_along_direction(problem *p)
     };
 }
 
-static double l1_rise(const problem *p, double step)
+/* Of the penalty, over the whole step. */
+static double l1_rise(const problem *p)
 {
     double rise = 0;
     for (int64_t column = 0; column < p->d->size; column++) {
-        double weight = p->weights[column], change = step * p->direction[column];
+        double weight = p->weights[column], change = p->direction[column];
         rise += penalty_of(p, column) * (weight * (weight + change) > 0
                                              ? copysign(1, weight) * change
                                              : fabs(weight + change) - fabs(weight));
@@ -112,7 +113,7 @@ static step_taken follow_direction(problem *p, bool is_exact)
     if (!pool_survives(d->threads, &p->memory))
         return (step_taken){0};
     line l = line_along_direction(p);
-    step_taken step = {.decrement = -l.slope - (is_l1 ? l1_rise(p, 1) : 0)};
+    step_taken step = {.decrement = -l.slope - (is_l1 ? l1_rise(p) : 0)};
     /* An exact direction's curvature equals its decrement. */
     if (is_exact &&
         !(fabs(l.at_zero.curvature + l.penalty_curvature + l.slope) <= 0.01 * step.decrement)) {
@@ -228,9 +229,10 @@ static double gentle_slope(const problem *p)
     double sums[2] = {0}; /* of the costs, and of the costs times the targets */
     for (int64_t row = 0; row < p->active.count; row++) {
         double residual = p->active.residual[row], cost = fabs(p->active.cost[row]);
-        if ((targets ? fabs(residual) : residual) > p->shape.epsilon)
-            sums[0] += cost,
-                sums[1] += cost * (targets ? fabs(targets[row]) + p->shape.epsilon : 1);
+        if ((targets ? fabs(residual) : residual) > p->shape.epsilon) {
+            sums[0] += cost;
+            sums[1] += cost * (targets ? fabs(targets[row]) + p->shape.epsilon : 1);
+        }
     }
     svmc_end_sum(p->d, sums, 2);
     double loss = MAX(p->sums.loss, LEAST_MEAN_LOSS * sums[1]);
