@@ -86,3 +86,26 @@ def run_python(*arguments, **environment):
         )
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
     return done.stdout
+
+
+HUGE_COLUMNS = ["code", "codes in one row", "two codes", "timestamps", "amounts and their total"]
+
+
+def with_huge_columns(kind, size, n_rows=1000):
+    """Return rows and scores. What predicts the scores is `size` times smaller than its columns."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(n_rows, 5))
+    scores = X @ [2, -1, -1, 0.5, 1] + 0.5 * random.normal(size=n_rows)
+    if kind == "code":  # for "missing", and only in rows with a high score
+        X[::20, 0], scores[::20] = size, 3
+    elif kind == "codes in one row":
+        X[::3, :3] = -size
+    elif kind == "two codes":
+        X[::20, 0], X[::21, 1], scores[::20], scores[::21] = size, size, 3, -3
+    elif kind == "timestamps":
+        X[:, 1] = 1.7e9 + size * random.random(n_rows)
+        X[:, 0] += X[:, 1]
+    else:
+        X[:, 1:3] = size * np.exp(X[:, 1:3])
+        X[:, 0] += X[:, 1] + X[:, 2]
+    return X, scores

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from distributed import KilledWorker
 
-from svmcache._engine.rows import Indices
+from svmcache._engine.rows import Floats, Indices
 from svmcache.fair._sites import (
     Header,
     LocalSites,
@@ -51,6 +51,9 @@ class RemoteSites:
     def summaries(self, class_weight: dict[Any, float], curvature: bool) -> list[Summary]:
         self._class_weight = class_weight
         return self._from_all(partial(_summarise_all, class_weight, curvature))
+
+    def products(self, models: Floats, features: Indices, axes: Floats) -> list[Floats]:
+        return self._from_all(partial(_products_all, (models, features, axes), self._class_weight))
 
     def _from_all(self, task: Callable[..., list[Any]]) -> list[Any]:
         found = dict(self._run(task, np.arange(len(self._shards))))
@@ -134,6 +137,12 @@ def _summarise_all(
     class_weight: dict[Any, float], curvature: bool, _: list[int], sites: list[Site]
 ) -> list[Summary]:
     return [summarise(site, class_weight, curvature) for site in sites]
+
+
+def _products_all(
+    arguments: Any, class_weight: dict[Any, float], _: list[int], sites: list[Site]
+) -> list[Floats]:
+    return LocalSites(dict(enumerate(sites)), class_weight, 1).products(*arguments)
 
 
 def _answer_all(

@@ -87,8 +87,10 @@ def descend(
             return point, "max_iter"
         direction = curvature.direction(gradient)
         promised = abs(_dot(gradient, direction)) if curvature.count else promised
-        found = _search(objective, point, value, gradient, direction)
-        if found is None:
+        found, is_flat = _search(objective, point, value, gradient, direction)
+        if not (found and is_flat):
+            if found:  # up to a wall, which may be too steep for these coordinates
+                point, value, gradient = point + found[0], found[1], found[2]
             if not curvature.count:
                 near = steepest <= _NEGLIGIBLE or promised <= _NEGLIGIBLE
                 return point, "converged" if near else "line_search"
@@ -106,10 +108,12 @@ def descend(
 
 def _search(
     objective: Objective, point: Floats, value: float, gradient: Floats, direction: Floats
-) -> tuple[Floats, float, Floats] | None:
-    """Return a step that meets Wolfe's strong conditions, and the value and gradient after it."""
+) -> tuple[tuple[Floats, float, Floats] | None, bool]:
+    """Return the longest step that gained, with the value and gradient after it, and whether it
+    meets Wolfe's strong conditions."""
     slope = _dot(gradient, direction)
     short, short_slope, long, long_slope, length = 0.0, slope, math.inf, math.nan, 1.0
+    found = None
     for _ in range(_TRIALS):
         if not value + length * slope < value:
             break
@@ -118,12 +122,14 @@ def _search(
         new_slope = _dot(new_gradient, direction)
         gains = new_value <= value + _LEAST_GAIN * length * slope
         if gains and abs(new_slope) <= -_MOST_SLOPE * slope:
-            return step, new_value, new_gradient
+            return (step, new_value, new_gradient), True
         if gains and new_slope < 0:
             short, short_slope = length, new_slope
+            found = step, new_value, new_gradient
         else:
             long, long_slope = length, new_slope
         # Aim where a straight slope would cross zero, but not close to either end.
         share = short_slope / (short_slope - long_slope) if long_slope > 0 else 0.5
+        share = 0.5 if short and share < 0.01 else share  # a wall is found sooner by halving
         length = min(short + min(max(share, 0.1), 0.9) * (long - short), 4 * length)
-    return None
+    return found, False

@@ -1,4 +1,4 @@
-"""What runs where the rows are. Only a `Header`, a `Summary` and `Replies` go back.
+"""What runs where the rows are. Only a `Header`, a `Summary`, `Replies` and products go back.
 
 Nothing here calls BLAS, whose sums depend on its threads: a worker must give the same bits as the
 coordinator's own process would.
@@ -15,15 +15,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite
 
 from svmcache._engine.bridge import Call, Matrix
-from svmcache._engine.rows import Floats, Indices, Rows
+from svmcache._engine.rows import Floats, Indices, Rows, batches
 from svmcache._estimators.linear import narrowed, positive_labels
 from svmcache._estimators.validation import check_rows, check_weights, encode_labels
 from svmcache.fair._core import SiteView, sweep_sites
 from svmcache.momentum import sgd_epochs
 
 _POWER_ITERATIONS = 12
-# Far values are sought in columns of this root mean square, in at most this many rows.
-_WIDE, _SAMPLED_ROWS = 300, 256
+_FAR_SCORE = 2.0  # twice the margin
+_BLOCK_VALUES = 2**16
 
 
 class Header(NamedTuple):
@@ -44,6 +44,10 @@ class Site:
     labels: Floats  # indices into the header's classes
     sample_weight: Floats | None
 
+    def on_own_columns(self, models: Floats) -> Floats:
+        columns = self.header.columns
+        return models if columns is None else models[:, np.append(columns, -1)]
+
     def weights(self, class_weight: Mapping[Any, float]) -> Floats | None:
         """Return the rows' weights with a mean of 1, or None if they are all alike."""
         factors = np.array([class_weight[label] for label in self.header.classes.tolist()])
@@ -58,8 +62,7 @@ class Summary(NamedTuple):
     """What a site tells the coordinator once."""
 
     header: Header
-    # Its columns' means and mean squares, with and without far values: shape (2, 2, columns).
-    moments: Floats
+    moments: Floats  # its columns' means and mean squares
     curvature: float = 0.0  # of its squared hinge loss, at most; only for an automatic step
 
 
@@ -92,6 +95,8 @@ class Replies(NamedTuple):
 
 class Federation(Protocol):
     def ask(self, request: Request, chosen: Indices) -> Replies: ...
+
+    def products(self, models: Floats, features: Indices, axes: Floats) -> list[Floats]: ...
 
 
 class Shard(BaseEstimator):
@@ -148,14 +153,8 @@ def sites_from_groups(
 def summarise(site: Site, class_weight: Mapping[Any, float], curvature: bool) -> Summary:
     X, weights = site.X, site.weights(class_weight)
     with np.errstate(all="ignore"):
-        moments = inner = _moments(X, weights)
-        if (is_wide := moments[1] > _WIDE**2).any():
-            sample, far = X[:: X.shape[0] // _SAMPLED_ROWS + 1].copy(), np.sqrt(moments[1]) / 2
-            values, far = (sample.data, far[sample.indices]) if sp.issparse(X) else (sample, far)
-            values[abs(values) > far] = 0
-            inner = np.where(is_wide, _moments(sample, None), moments)
         bound = _curvature(X, weights) if curvature else 0.0
-    return Summary(site.header, np.array([moments, inner]), bound)
+        return Summary(site.header, _moments(X, weights), bound)
 
 
 def _moments(X: Rows, weights: Floats | None) -> Floats:
@@ -172,16 +171,17 @@ def _moments(X: Rows, weights: Floats | None) -> Floats:
     return np.array(sums) / X.shape[0]
 
 
+def _times(matrix: Rows, vector: Floats) -> Floats:
+    return matrix @ vector if sp.issparse(matrix) else np.einsum("ij,j->i", matrix, vector)
+
+
 def _curvature(X: Rows, weights: Floats | None) -> float:
     """Twice the top eigenvalue of the mean outer product of (x, 1), by power iteration."""
 
-    def times(matrix: Rows, vector: Floats) -> Floats:
-        return matrix @ vector if sp.issparse(matrix) else np.einsum("ij,j->i", matrix, vector)
-
     vector, transposed = np.random.default_rng(0).normal(size=X.shape[1] + 1), X.T
     for _ in range(_POWER_ITERATIONS):
-        scores = (times(X, vector[:-1]) + vector[-1]) * (1 if weights is None else weights)
-        vector = np.append(times(transposed, scores), scores.sum()) / len(scores)
+        scores = (_times(X, vector[:-1]) + vector[-1]) * (1 if weights is None else weights)
+        vector = np.append(_times(transposed, scores), scores.sum()) / len(scores)
         length = np.sqrt(np.square(vector).sum())
         vector /= length
     return 2 * float(length)
@@ -216,16 +216,40 @@ class LocalSites:
             )
         return Replies(chosen, losses, vectors)
 
+    def products(self, models: Floats, features: Indices, axes: Floats) -> list[Floats]:
+        """Return each site's mean outer product of its rows, for each model.
+
+        A row is taken as its `features`, of which the last is the intercept, on the model's `axes`,
+        followed by a 1. Rows far on the right side of the model's margin count as zero.
+        """
+        return [self._products(number, models, features[:-1], axes) for number in self._sites]
+
+    def _products(self, number: int, models: Floats, features: Indices, axes: Floats) -> Floats:
+        site, weights = self._sites[number], self._weights[number]
+        columns, n_rows, size = site.header.columns, site.header.n_rows, axes.shape[2] + 1
+        if columns is not None:
+            axes = axes[:, np.append(np.isin(features, columns), True)]
+            features = np.searchsorted(columns, features[np.isin(features, columns)])
+        products = np.zeros((len(models), size, size))
+        for at, model in enumerate(site.on_own_columns(models)):
+            signs = np.where(site.labels == self._positives[number][at], 1, -1)
+            near = np.flatnonzero(signs * (_times(site.X, model[:-1]) + model[-1]) < _FAR_SCORE)
+            for part in batches(len(near), size, _BLOCK_VALUES):
+                values = site.X[np.ix_(near[part], features)]
+                values = values.toarray() if sp.issparse(values) else values
+                rows = np.ones((size, len(values)))
+                rows[:-1] = np.einsum("ij,jk->ki", values, axes[at, :-1]) + axes[at, -1:].T
+                weighted = rows if weights is None else rows * weights[near[part]]
+                products[at] += np.einsum("ji,ki->jk", weighted, rows)
+        return products / n_rows
+
     def _train(self, request: Request, number: int) -> Floats:
         site = self._sites[number]
-        columns = site.header.columns
         seeds = np.random.SeedSequence(request.seed, spawn_key=(request.round, number))
         return sgd_epochs(
             site.X,
             site.labels,
-            request.models
-            if columns is None
-            else request.models[:, np.concatenate([columns, [-1]])],
+            site.on_own_columns(request.models),
             self._positives[number],
             step=request.eta * request.local_share / site.header.n_rows,
             alpha=request.alpha,

@@ -20,6 +20,9 @@ from svmcache.fair._sites import Federation, Replies, Request, Summary
 HISTORY = ("objective", "mean_loss", "worst_loss", "variance", "n_groups")
 # L-BFGS needs a gradient, so it meets the hinge through ever narrower roundings of its kink.
 _HINGE_SMOOTHING = (1.0, 0.1, 1e-2, 1e-3, 1e-4)
+# A step in a huge column's weight that changes its rows' scores by this much, on average.
+_LONG_STEP = 30
+_MOST_RESTARTS = 50  # of L-BFGS in new coordinates, since rounding could renew those for ever
 # Each model of zeros has a loss of 1.
 _RUNAWAY_LOSS = 1e9
 # Federated rounds have settled once their later half has gained less than this share of the
@@ -70,59 +73,67 @@ class Coordinator:
             (every if columns is None else every[:, np.concatenate([columns, [-1]])]).ravel()
             for columns in (summary.header.columns for summary in summaries)
         ]
+        self.all_slots = np.concatenate(self.slots)
         self.lengths = np.array([len(slots) for slots in self.slots])
 
     def minimise(self, tol: float, max_iter: int) -> tuple[Floats, str]:
         """Return the models that L-BFGS ends on, and why it ended.
 
-        It works on standardised features, and on the logarithm of the objective, so that neither
+        It works in standardised coordinates, and on the logarithm of the objective, so that neither
         its speed nor `tol` depends on units.
         """
-        settings, slots, losses = self.settings, np.concatenate(self.slots), np.empty(0)
-        coordinates = self._coordinates()
+        settings, losses = self.settings, np.empty(0)
+        coordinates, models = self._coordinates(), np.zeros(settings.shape)
 
         def objective(point: Floats, smoothing: float) -> tuple[float, Floats]:
             nonlocal losses
-            models = coordinates.models_at(point)
-            replies = self._ask_everyone(models, smoothing)
-            losses = self._penalised(replies, models)
-            gradient = self._log_gradient(replies, slots, losses, models, coordinates.used)
+            trial = models + coordinates.step_of(point)
+            replies = self._ask_everyone(trial, smoothing)
+            losses = self._penalised(replies, trial)
+            gradient = self._log_gradient(replies, losses, trial, coordinates.used)
             value = power_mean(losses, self.weights, settings.q)
             return math.log(value), coordinates.gradient(gradient)
 
-        models: Floats | None = np.zeros(settings.shape)
-        while models is not None:
-            point = coordinates.point_of(models)
-            for smoothing in (0.0,) if settings.squared else _HINGE_SMOOTHING:
+        coordinates.whiten(partial(self._mean_products, models))
+        for stage, smoothing in enumerate((0.0,) if settings.squared else _HINGE_SMOOTHING):
+            to_rounding = stage == 0 and coordinates.may_hide_gradient
+            for _ in range(_MOST_RESTARTS):
                 point, status = descend(
                     partial(objective, smoothing=smoothing),
-                    point,
-                    gtol=tol,
-                    ftol=max(tol**2, tol * smoothing**0.5 / 100),
+                    np.zeros(len(models) * len(coordinates.used)),
+                    gtol=0 if to_rounding else tol,
+                    ftol=0 if to_rounding else max(tol**2, tol * smoothing**0.5 / 100),
                     max_iter=max_iter - len(self.history),
                     on_step=lambda: self._record(losses, self.weights),
                 )
-            best = coordinates.models_at(point)
-            models = self._step_past_far_values(coordinates, best)
-        return best, status
-
-    def _step_past_far_values(self, coordinates: Coordinates, models: Floats) -> Floats | None:
-        """Give the inner scale to each weight that gains by a step on it. Return the models after
-        those steps, or None if there was none."""
-
-        def value_at(trial: Floats) -> float:
-            losses = self._penalised(self._ask_everyone(trial, 0.0), trial)
-            return power_mean(losses, self.weights, self.settings.q)
-
-        moved, least = None, math.inf
-        for weight, step in coordinates.trial_steps():
-            least = value_at(models) if math.isinf(least) else least
-            for trial in models + step, models - step:
-                if (value := value_at(trial)) < least:
-                    coordinates.use_inner_scale(weight)
-                    moved, models, least = trial, trial, value
+                models += coordinates.step_of(point)
+                self._leave_far_rows(models, coordinates, smoothing)
+                if not coordinates.whiten(partial(self._mean_products, models)):
                     break
-        return moved
+        return models, status
+
+    def _leave_far_rows(self, models: Floats, coordinates: Coordinates, smoothing: float) -> None:
+        """Move each huge column's weights a long way, in place, where that is downhill to the end.
+
+        Rows with a code for "missing" then lie far beyond the margin, and no longer set the scale.
+        """
+        if not len(coordinates.sizes):
+            return
+        losses = self._penalised(self._ask_everyone(models, smoothing), models)
+        for feature, size in zip(coordinates.huge[:-1], coordinates.sizes, strict=True):
+            for step in _LONG_STEP / size, -_LONG_STEP / size:
+                trial = models.copy()
+                trial[:, feature] += step
+                replies = self._ask_everyone(trial, smoothing)
+                slopes = self._log_gradient(replies, losses, trial, np.array([feature, -1]))[:, 0]
+                models[slopes * step < 0, feature] += step
+
+    def _mean_products(self, models: Floats, features: Indices, axes: Floats) -> Floats:
+        found = self.sites.products(models, features, axes)
+        totals = np.einsum("s,smij->mij", self.weights, found)
+        products, shares = totals[:, :-1, :-1], totals[:, -1, -1]  # of the rows that count
+        products[shares == 0] = np.eye(len(features))
+        return products / np.where(shares, shares, 1)[:, None, None]
 
     def _ask_everyone(self, models: Floats, smoothing: float) -> Replies:
         replies = self.sites.ask(Request(models, self.settings.squared, smoothing), self.everyone)
@@ -134,12 +145,12 @@ class Coordinator:
         return replies
 
     def _log_gradient(
-        self, replies: Replies, slots: Indices, losses: Floats, models: Floats, used: Indices
+        self, replies: Replies, losses: Floats, models: Floats, used: Indices
     ) -> Floats:
         """Return the gradient of the objective's logarithm, on the `used` columns."""
         pulls = self.weights[replies.sites] * (losses / losses.max()) ** self.settings.q
         pulls /= (pulls * losses).sum()
-        gradient = self._combined(replies, slots, pulls).take(used, axis=1)
+        gradient = self._combined(replies, pulls).take(used, axis=1)
         gradient[:, :-1] += self.settings.alpha * pulls.sum() * models.take(used[:-1], axis=1)
         return gradient
 
@@ -210,8 +221,7 @@ class Coordinator:
         if not losses.any():
             return 0.0, 0.0, 0.0
         coordinates = self._coordinates()
-        slots = np.concatenate([self.slots[site] for site in replies.sites.tolist()])
-        gradient = self._log_gradient(replies, slots, losses, models, coordinates.used)
+        gradient = self._log_gradient(replies, losses, models, coordinates.used)
         steepest = np.abs(coordinates.gradient(gradient)).max()
         objective = power_mean(losses, self.weights[replies.sites], q)
         gradient[:, -1] *= self.settings.fit_intercept
@@ -226,8 +236,7 @@ class Coordinator:
         A site's `g` is a vector on its own columns, plus some `shrink` times all the weights.
         """
         q, inverse, sites = self.settings.q, 1 / request.eta, replies.sites
-        slots = np.concatenate([self.slots[site] for site in sites.tolist()])
-        lengths = self.lengths[sites]
+        slots, lengths = self._slots_of(sites), self.lengths[sites]
         coef = request.models.copy()
         coef[:, -1] = 0
         own_coef = coef.ravel()[slots]
@@ -249,7 +258,7 @@ class Coordinator:
             return np.zeros_like(coef)
         pulls = weights * (losses / losses.max()) ** q
         bends = np.divide(np.maximum(squares, 0), losses, np.zeros(len(sites)), where=losses > 0)
-        step = self._combined(replies._replace(vectors=vectors), slots, pulls)
+        step = self._combined(replies._replace(vectors=vectors), pulls)
         return (step + (pulls * shrink).sum() * coef) / (pulls * (q * bends + inverse)).sum()
 
     def final_losses(self, models: Floats) -> Floats:
@@ -281,12 +290,18 @@ class Coordinator:
     def _penalised(self, replies: Replies, models: Floats) -> Floats:
         return replies.losses + self.settings.alpha / 2 * np.square(models[:, :-1]).sum()
 
-    def _combined(self, replies: Replies, slots: Indices, pulls: Floats) -> Any:
+    def _slots_of(self, sites: Indices) -> Indices:
+        if len(sites) == len(self.everyone):
+            return self.all_slots
+        return np.concatenate([self.slots[site] for site in sites.tolist()])
+
+    def _combined(self, replies: Replies, pulls: Floats) -> Any:
         """Return the weighted sum of the replies' vectors, added in the order of the sites."""
-        terms = replies.vectors * pulls.repeat(self.lengths[replies.sites])
-        return np.bincount(slots, terms, math.prod(self.settings.shape)).reshape(
-            self.settings.shape
+        terms, shape = (
+            replies.vectors * pulls.repeat(self.lengths[replies.sites]),
+            self.settings.shape,
         )
+        return np.bincount(self._slots_of(replies.sites), terms, math.prod(shape)).reshape(shape)
 
     def _record(self, losses: Floats, weights: Floats) -> None:
         figures = [math.nan] * 4

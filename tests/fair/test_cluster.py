@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from clusters import local_cluster
 from numpy.testing import assert_array_equal
+from samples import with_huge_columns
 
 from svmcache.fair import FairSVC
 from svmcache.fair._solvers import Coordinator
@@ -131,3 +132,10 @@ def test_the_exact_solver_needs_every_site(client, workers, monkeypatch):
     kill_after_round(monkeypatch, client, workers[1], 1, wait=True)
     with pytest.raises(ConnectionError, match=r"Sites \[1, 3\] were lost"):
         FairSVC().fit_shards(futures)
+
+
+def test_huge_columns_give_the_model_of_one_process(client, workers):
+    X, scores = with_huge_columns("codes in one row", 99999999, 200)
+    shards = [(X[site::2], scores[site::2] > 0) for site in range(2)]
+    remote = FairSVC().fit_shards(scatter(client, workers, shards))
+    assert_array_equal(remote.coef_, FairSVC().fit_shards(shards).coef_)
