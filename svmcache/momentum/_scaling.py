@@ -29,6 +29,9 @@ _LIKE_VARIANCE = 4
 # the variance.
 _COMMON, _FAR_SHARE = 0.05, 0.7
 _ROUNDING = 1e-24
+# Centering is implicit, and its rounding would swamp a variance below this share of the mean's
+# square. A column gets steps as short as if it had that much.
+_CENTERING = 1e-11
 
 
 def sample_rows(weights: Floats) -> Indices:
@@ -137,7 +140,7 @@ def preconditioner(moments: Moments, least_variance: float) -> Floats | None:
 
     A column with less than `least_variance` is held at zero by the penalty, and sets no standard.
     """
-    variance = moments[VARIANCE]
+    variance = np.maximum(moments[VARIANCE], _CENTERING * moments[MEAN] ** 2)
     if (most := variance.max()) <= _LIKE_VARIANCE * least_variance:
         return None
     widest = _LIKE_VARIANCE * max(_nonzero_variance(moments).min(), least_variance)

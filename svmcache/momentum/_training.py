@@ -1,8 +1,7 @@
-"""Epochs, the stopping rule and the stored state that both estimators share."""
+"""The epochs and the stored state that both estimators share."""
 
 import math
 import warnings
-from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -20,18 +19,13 @@ from svmcache._estimators.validation import check_finite
 from svmcache._sklearn import Interval, StrOptions
 from svmcache.momentum import _scaling, _steps
 from svmcache.momentum._core import LinearProblem, measure_rows
-from svmcache.momentum._descent import AVERAGE, ITERATE, RUNAWAY_SCORE, Descent
+from svmcache.momentum._descent import AVERAGE, ITERATE, RUNAWAY_SCORE, VELOCITY, Descent
 from svmcache.momentum._scaling import MOST_GROWTH, ROWS_TO_TRUST
+from svmcache.momentum._stopping import StoppingRule
+from svmcache.momentum._subspace import Subspace, wide_columns
 from svmcache.momentum._width import make_room, stored_width, widened
 
 _RECENT_AVERAGE_POWER = 5.0
-# Objectives are too noisy to compare after fewer steps than this.
-_STEPS_TO_FIRST_CHECK = 4096
-# `tol` is relative to the objective, or to this share of a constant model's, if that is larger. The
-# share grows with the root of the epochs: on separable rows the objective creeps down for ever.
-_SMALL_OBJECTIVE = 0.04
-# Without `max_iter`: this many epochs, or as many as visit this many entries of a small matrix.
-_DEFAULT_EPOCHS, _DEFAULT_ENTRIES = 1000, 10**9
 # A stream has drifted once the iterate has lost this much less than the average on new rows, in
 # units of a constant model's loss on one row. Without drift, the average is the better of the two.
 _DRIFT_THRESHOLD = 25
@@ -47,15 +41,6 @@ class Batch(NamedTuple):
     labels: Any
     weights: Floats
     positives: Floats
-
-
-def _checkpoints(first: int, last: int) -> Iterator[int]:
-    """Yield `first` times 1, 2, 3, 4, 6, 8, 12, ..., and then `last`."""
-    multiple = 1
-    while first * multiple < last:
-        yield first * multiple
-        multiple += max(1, (1 << multiple.bit_length()) // 4)
-    yield last
 
 
 @declared
@@ -129,7 +114,7 @@ class MomentumModel(LinearModel):
         everyone = np.arange(len(batch.positives))
         if batch.weights.any():
             problem, descent, _ = self._prepare(own, place_intercept=True)
-            watching = not first and self._adapts and self.average != "uniform"
+            watching = not first and self._adapts
             lead = self._losses(problem, own, self._state[AVERAGE]).sum() if watching else 0
             lead -= self._run(problem, descent, own, everyone, 1)
             if watching and self._has_drifted(lead, len(everyone)):
@@ -162,9 +147,11 @@ class MomentumModel(LinearModel):
         self._drift = self._drift | {"evidence": evidence, "since": since}
         return evidence > _DRIFT_THRESHOLD
 
-    def _prepare(self, batch: Batch, place_intercept: bool) -> tuple[LinearProblem, Descent, int]:
-        """Take the batch into the running figures. Return what the C loop needs, and how many
-        rows were outliers."""
+    def _prepare(
+        self, batch: Batch, place_intercept: bool
+    ) -> tuple[LinearProblem, Descent, Floats]:
+        """Take the batch into the running figures. Return what the C loop needs, and the rows'
+        weights, which are lower for outliers."""
         X, labels, weights, _ = batch
         matrix, automatic = Matrix(X), self.eta0 == "auto"
         scales, sample = _steps.Scales(**self._scales), _scaling.sample_rows(weights)
@@ -178,17 +165,15 @@ class MomentumModel(LinearModel):
             if automatic:
                 unit = scales.target_spread + share * (spread - scales.target_spread)
                 alpha, _ = self._strengths(unit, max(largest, scales.largest_target))
-                least = _NEGLIGIBLE_VARIANCE * alpha / weights.mean()
-                center, factors = self._track_columns(
-                    rows, share, least * (1 if self._squared else unit)
-                )
+                least = self._least_variance(alpha, weights, unit)
+                center, factors = self._track_columns(rows, share, least)
             along, squares = self._measure(X, matrix, center, factors)
             far = (
                 scales.outlier_square(squares[sample], self.fit_intercept)
                 if automatic
                 else math.inf
             )
-            if outliers := np.count_nonzero((squares > far) & (weights > 0)):
+            if ((squares > far) & (weights > 0)).any():
                 weights = weights * np.minimum(far / squares, 1) ** 2
                 squares = np.minimum(squares, far)
             scales = scales.including(batch.weights, squares, spread, largest, share)
@@ -200,9 +185,12 @@ class MomentumModel(LinearModel):
             self.epsilon_ = epsilon
         limits_steps = automatic and self._regression and not self._squared
         extra = scales.extra_squares(squares) if limits_steps else 0.0
-        loss = self._regression, self._squared, epsilon
-        problem = LinearProblem(matrix, labels, weights, center, *loss, factors, along, extra)
-        return problem, self._descent(scales), int(outliers)
+        problem = LinearProblem(matrix, labels, weights, center, *self._loss, factors, along, extra)
+        return problem, self._descent(scales), weights
+
+    def _least_variance(self, alpha: float, weights: Floats, target_spread: float) -> float:
+        unit = 1 if self._squared else target_spread
+        return _NEGLIGIBLE_VARIANCE * alpha / weights.mean() * unit
 
     def _track_columns(
         self, rows: Rows, share: float, least_variance: float
@@ -260,8 +248,13 @@ class MomentumModel(LinearModel):
         return self.loss.startswith("squared")
 
     @property
+    def _loss(self) -> tuple[bool, bool, float]:
+        return self._regression, self._squared, getattr(self, "epsilon_", 0.0)
+
+    @property
     def _adapts(self) -> bool:
-        return self.eta0 == self.learning_rate == "auto"
+        """Whether the schedule and the average are the library's to restart."""
+        return self.eta0 == self.learning_rate == "auto" and self.average != "uniform"
 
     @property
     def _constant_loss(self) -> float:
@@ -315,46 +308,42 @@ class MomentumModel(LinearModel):
         return loss
 
     def _converge(
-        self, batch: Batch, problem: LinearProblem, descent: Descent, outliers: int
+        self, batch: Batch, problem: LinearProblem, descent: Descent, weights: Floats
     ) -> None:
-        """Train each model until doubling its epochs has changed its objective by under `tol`."""
-        n_rows, n_features = len(batch.labels), self.n_features_in_
-        last = self.max_iter or max(
-            _DEFAULT_EPOCHS, _DEFAULT_ENTRIES // (n_rows * (n_features + 32))
-        )
-        first = max(1, min(_STEPS_TO_FIRST_CHECK // n_rows, last // 16))
-        running = np.arange(len(batch.positives))
-        objectives: dict[int, Floats] = {}
+        """Train each model until it has settled."""
+        rule = StoppingRule(len(batch.labels), self.n_features_in_, self.max_iter)
+        running, subspace = np.arange(len(batch.positives)), self._subspace(batch.X, weights)
         latest, done = np.zeros(len(running)), 0
         with progress(self.verbose, type(self).__name__, None, "epoch") as show:
-            for epoch in _checkpoints(first if self.tol is not None or show else last, last):
+            for epoch in rule.checkpoints() if self.tol is not None or show else [rule.last]:
                 self._run(problem, descent, batch, running, epoch - done)
                 done = epoch
                 if self.tol is None and not show:
                     break
+                latest = rule.objectives[epoch] = latest.copy()
                 latest[running] = self._objectives(problem, batch, running)
-                objectives[epoch] = latest.copy()
                 if show:
                     show(epoch, objective=f"{latest.sum():.6g}")
-                if self.tol is not None and epoch >= 2 * first:
-                    since = max(at for at in objectives if 2 * at <= epoch)
-                    change = np.ptp(
-                        [past for at, past in objectives.items() if at >= since], axis=0
-                    )
-                    share = min(1, _SMALL_OBJECTIVE * math.sqrt(epoch / first))
-                    floor = share * self._constant_loss
-                    running = running[(change > self.tol * np.maximum(latest, floor))[running]]
-                    if not len(running):
-                        break
-        self.n_iter_ = done
+                if self.tol is None or rule.is_early(epoch):
+                    continue
+                least_gains = self.tol * rule.sizes(epoch, self._constant_loss)
+                goes_on = rule.changes(epoch) > least_gains
+                if subspace:
+                    for at in running[~goes_on[running] | rule.is_slow(epoch)]:
+                        found = self._jump(
+                            subspace, problem, batch, at, latest[at], least_gains[at]
+                        )
+                        latest[at], goes_on[at] = found, goes_on[at] or found < latest[at]
+                if not len(running := running[goes_on[running]]):
+                    break
+        self.n_iter_, outliers = done, int(np.count_nonzero(weights < batch.weights))
         self._drift["since"] = self.t_
         if self.tol is None:
             self.fit_report_ = Bunch(objective=None, converged=None, outliers=outliers)
             return
         if outliers:  # report the objective with the weights as given
-            loss = self._regression, self._squared, getattr(self, "epsilon_", 0.0)
             rows = Matrix(batch.X), batch.labels, batch.weights
-            problem = LinearProblem(*rows, self._center[:-1], *loss)
+            problem = LinearProblem(*rows, self._center[:-1], *self._loss)
             latest = self._objectives(problem, batch, np.arange(len(latest)))
         self.fit_report_ = Bunch(
             objective=float(latest.sum()), converged=not len(running), outliers=outliers
@@ -368,12 +357,47 @@ class MomentumModel(LinearModel):
                 stacklevel=5,
             )
 
+    def _subspace(self, X: Rows, weights: Floats) -> Subspace | None:
+        if not (self._adapts and self.alpha_):
+            return None
+        variances = self._spread[0, :-1] + (0 if self.fit_intercept else self._center[:-1] ** 2)
+        least = self._least_variance(self.alpha_, weights, self._scales.target_spread)
+        if not len(columns := wide_columns(variances, least)):
+            return None
+        objective = self._loss, self.alpha_, self.fit_intercept, self._constant_loss
+        return Subspace(X, weights, columns, *objective, thread_count(self.n_jobs))
+
+    def _jump(
+        self,
+        subspace: Subspace,
+        problem: LinearProblem,
+        batch: Batch,
+        at: int,
+        objective: float,
+        least_gain: float,
+    ) -> float:
+        """Move model `at` to the subspace's best, if that gains enough. Return its objective."""
+        targets = batch.labels if self._regression else batch.labels == batch.positives[at]
+        best = subspace.best(self._models()[at], targets, least_gain)
+        if best is None:
+            return objective
+        found = self._objectives(problem, batch, np.array([at]), best[None])[0]
+        if not found < objective - least_gain:
+            return objective
+        self._state[ITERATE, at] = self._state[AVERAGE, at] = best
+        self._state[VELOCITY, at] = 0
+        return found
+
     def _losses(self, problem: LinearProblem, batch: Batch, models: Floats) -> Floats:
         return problem.total_losses(Call(thread_count(self.n_jobs)), models, batch.positives)
 
-    def _objectives(self, problem: LinearProblem, batch: Batch, chosen: Indices) -> Floats:
-        models = self._models()
-        models = models if len(chosen) == len(models) else models[chosen]
+    def _objectives(
+        self, problem: LinearProblem, batch: Batch, chosen: Indices, models: Floats | None = None
+    ) -> Floats:
+        """Of the `chosen` models, or of other `models` in their place."""
+        if models is None:
+            models = self._models()
+            models = models if len(chosen) == len(models) else models[chosen]
         losses = self._losses(problem, batch._replace(positives=batch.positives[chosen]), models)
         squares = np.einsum("ij,ij->i", models[:, :-1], models[:, :-1])
         return losses / len(batch.labels) + self.alpha_ / 2 * squares
