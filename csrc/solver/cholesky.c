@@ -100,3 +100,14 @@ void svmc_cholesky_solve(cholesky *c, const double *right, double *solution)
     svmc_cholesky_factor(c);
     svmc_cholesky_substitute(c, right, solution);
 }
+
+bool svmc_cholesky_is_blurred(const cholesky *c)
+{
+    bool is_collinear = false, is_huge = false;
+    for (int64_t i = 0; i < c->size; i++) {
+        double inverse_root = c->matrix[i * c->stride + i];
+        is_collinear |= 10 * c->floors[i] * inverse_root * inverse_root > 1;
+        is_huge |= c->floors[i] > 2; /* above any penalty's curvature */
+    }
+    return is_collinear && is_huge;
+}

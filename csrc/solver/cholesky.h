@@ -19,3 +19,6 @@ void svmc_cholesky_factor(cholesky *c);
 void svmc_cholesky_substitute(const cholesky *c, const double *right, double *solution);
 /* Both of those. */
 void svmc_cholesky_solve(cholesky *c, const double *right, double *solution);
+/* After a factorisation: whether huge, nearly collinear rows have left a pivot at its floor. A
+ * solution may then be far too short in some direction. */
+bool svmc_cholesky_is_blurred(const cholesky *c);

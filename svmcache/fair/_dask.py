@@ -52,8 +52,9 @@ class RemoteSites:
         self._class_weight = class_weight
         return self._from_all(partial(_summarise_all, class_weight, curvature))
 
-    def products(self, models: Floats, features: Indices, axes: Floats) -> list[Floats]:
-        return self._from_all(partial(_products_all, (models, features, axes), self._class_weight))
+    def products(self, models: Floats, features: Indices, axes: Floats) -> dict[int, Floats]:
+        task = partial(_products_all, (models, features, axes), self._class_weight)
+        return dict(self._run(task, np.arange(len(self._shards))))
 
     def _from_all(self, task: Callable[..., list[Any]]) -> list[Any]:
         found = dict(self._run(task, np.arange(len(self._shards))))
@@ -142,7 +143,7 @@ def _summarise_all(
 def _products_all(
     arguments: Any, class_weight: dict[Any, float], _: list[int], sites: list[Site]
 ) -> list[Floats]:
-    return LocalSites(dict(enumerate(sites)), class_weight, 1).products(*arguments)
+    return list(LocalSites(dict(enumerate(sites)), class_weight, 1).products(*arguments).values())
 
 
 def _answer_all(

@@ -96,7 +96,7 @@ class Replies(NamedTuple):
 class Federation(Protocol):
     def ask(self, request: Request, chosen: Indices) -> Replies: ...
 
-    def products(self, models: Floats, features: Indices, axes: Floats) -> list[Floats]: ...
+    def products(self, models: Floats, features: Indices, axes: Floats) -> dict[int, Floats]: ...
 
 
 class Shard(BaseEstimator):
@@ -216,13 +216,13 @@ class LocalSites:
             )
         return Replies(chosen, losses, vectors)
 
-    def products(self, models: Floats, features: Indices, axes: Floats) -> list[Floats]:
-        """Return each site's mean outer product of its rows, for each model.
+    def products(self, models: Floats, features: Indices, axes: Floats) -> dict[int, Floats]:
+        """Return the mean outer product of the rows for each model, by site that answers.
 
         A row is taken as its `features`, of which the last is the intercept, on the model's `axes`,
         followed by a 1. Rows far on the right side of the model's margin count as zero.
         """
-        return [self._products(number, models, features[:-1], axes) for number in self._sites]
+        return {at: self._products(at, models, features[:-1], axes) for at in self._sites}
 
     def _products(self, number: int, models: Floats, features: Indices, axes: Floats) -> Floats:
         site, weights = self._sites[number], self._weights[number]

@@ -28,7 +28,7 @@ _RUNAWAY_LOSS = 1e9
 # Federated rounds have settled once their later half has gained less than this share of the
 # objective. That is first judged after twice this many.
 _SETTLED, _FIRST_CHECK, MOST_ROUNDS = 0.01, 25, 1600
-# They are not at the optimum if one weight alone can still gain this share.
+# They are not at the optimum if one coordinate alone can still gain this share.
 _STALLED = 0.02
 
 
@@ -130,7 +130,9 @@ class Coordinator:
 
     def _mean_products(self, models: Floats, features: Indices, axes: Floats) -> Floats:
         found = self.sites.products(models, features, axes)
-        totals = np.einsum("s,smij->mij", self.weights, found)
+        totals = np.zeros((len(models), len(features) + 1, len(features) + 1))
+        for site in sorted(found):
+            totals += self.weights[site] * found[site]
         products, shares = totals[:, :-1, :-1], totals[:, -1, -1]  # of the rows that count
         products[shares == 0] = np.eye(len(features))
         return products / np.where(shares, shares, 1)[:, None, None]
@@ -214,13 +216,14 @@ class Coordinator:
         return models, "converged" if within_reach <= _STALLED else "stalled"
 
     def _assess(self, models: Floats) -> tuple[float, float, float]:
-        """Return the objective, its gradient's length, and about the share of it that the best
-        single weight can gain."""
+        """Return the objective, its gradient's length, and about the share of it that a move
+        along the best single coordinate can gain."""
         replies = self._ask_survivors(Request(models, self.settings.squared), self.everyone)
         losses, q = self._penalised(replies, models), self.settings.q
         if not losses.any():
             return 0.0, 0.0, 0.0
         coordinates = self._coordinates()
+        coordinates.whiten(partial(self._mean_products, models))
         gradient = self._log_gradient(replies, losses, models, coordinates.used)
         steepest = np.abs(coordinates.gradient(gradient)).max()
         objective = power_mean(losses, self.weights[replies.sites], q)

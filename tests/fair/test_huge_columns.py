@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from samples import HUGE_COLUMNS, with_huge_columns
+from sklearn.exceptions import ConvergenceWarning
 
 from svmcache import LinearSVC
 from svmcache.fair import FairSVC
@@ -48,3 +49,12 @@ def test_a_class_without_weight_is_never_predicted():
     X, scores = with_huge_columns("timestamps", 1e8)
     y = np.digitize(scores, [-1, 1])
     assert set(FairSVC(0, class_weight={1: 0}).fit(X, y).predict(X)) == {0, 2}
+
+
+@pytest.mark.parametrize("solver", ["q-fedsgd", "q-fedavg"])
+def test_federated_rounds_that_miss_a_small_difference_say_so(solver):
+    random = np.random.default_rng(0)
+    amounts, difference = 1e4 * random.normal(size=600), random.normal(size=600)
+    X = np.column_stack([amounts, amounts + difference])
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        FairSVC(solver=solver, random_state=0).fit(X, difference > 0, groups=np.arange(600) % 3)

@@ -1,9 +1,12 @@
 """Default settings converge beside timestamps, ids and codes for a missing value."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from linear_svm_reference import FORMS, objective
 from numpy.testing import assert_allclose
+from samples import with_huge_columns
 
 ROWS = 300
 
@@ -70,3 +73,18 @@ def test_the_hinge_on_separable_rows_of_a_huge_scale(scale):
     huge, plain = (FORMS["hinge"](fit_intercept=False).fit(rows, y) for rows in (scale * X, X))
     assert huge.fit_report_.status == "converged"
     assert_allclose(scale**2 * huge.fit_report_.objective, plain.fit_report_.objective, huge.tol)
+
+
+# Crammer and Singer's solver does not reach a difference of 1e-12 of the columns' size.
+@pytest.mark.parametrize(
+    ("form", "offset"),
+    [*product(FORMS, [0, 1e11]), *product(sorted({*FORMS} - {"joint"}), [1.7e12])],
+)
+def test_the_difference_of_two_timestamps_is_found(form, offset):
+    X, scores = with_huge_columns("timestamps", 1e6)
+    X[:, :2], y = np.round(X[:, :2]), np.digitize(scores, [-1, 1])
+    raw, moved = (
+        FORMS[form](penalize_intercept=False).fit(rows, y).fit_report_
+        for rows in (X + offset * np.array([1, 1, 0, 0, 0]), X - X[0])
+    )
+    assert_allclose(raw.objective, moved.objective, rtol=2e-4)

@@ -246,6 +246,11 @@ void svmc_joint_direction(joint_system *s, double *direction)
     int64_t most = has_remedy ? p->size / UNKNOWNS_TO_A_PRODUCT : MOST_PRODUCTS;
     linear_system system = {p->d, p->size,          s,      multiply, precondition, ACCURACY,
                             most, p->fit->deadline, s->work};
+    s->is_blurred = s->groups == 1 && svmc_cholesky_is_blurred(s->systems);
+    if (s->is_blurred) {
+        system.accuracy = FINE_ACCURACY;
+        system.most_steps = MOST_REFINEMENTS;
+    }
     if (svmc_conjugate_gradients(&system, p->gradient, direction) == most && has_remedy)
         reserve_systems(s, 1);
 }

@@ -2,7 +2,7 @@
 #include "linear/svm/problem.h"
 #include "linear/svm/search.h"
 
-enum { MOST_PRODUCTS = 2000, MOST_REFINEMENTS = 30 };
+enum { MOST_PRODUCTS = 2000 };
 /* float32 serves while its rounding of the Hessian stays below the penalty's curvature of 1. */
 static const double LARGEST_FLOAT_TRACE = 2e8;
 /* The full diagonal preconditions text worse than none does (Hsia, Chiang and Lin, 2018). */
@@ -207,16 +207,21 @@ static double product_cycles(const problem *p)
     return 2 * row_cycles(p->d) * p->sums.count + 3 * (double)(p->in_play + p->d->size);
 }
 
+void svmc_add_hessian_product(problem *p, const double *vector, double *out)
+{
+    svmc_sum_over_rows(p->d, &p->passes,
+                       (row_pass){product_block, &(product_job){p, vector}, p->active.count,
+                                  product_cycles(p) / (double)MAX(p->in_play, 1), out, p->d->size});
+    p->cycles += product_cycles(p);
+}
+
 static void multiply(void *context, const double *vector, double *out)
 {
     problem *p = context;
     int64_t size = p->d->size;
     memcpy(out, vector, (size_t)size * sizeof *out);
     out[size - 1] *= own_curvature(p, size - 1);
-    svmc_sum_over_rows(p->d, &p->passes,
-                       (row_pass){product_block, &(product_job){p, vector}, p->active.count,
-                                  product_cycles(p) / (double)MAX(p->in_play, 1), out, size});
-    p->cycles += product_cycles(p);
+    svmc_add_hessian_product(p, vector, out);
 }
 
 static double *diagonal_of(const problem *p) { return p->work + 3 * p->d->size; }
@@ -352,6 +357,8 @@ bool svmc_newton_direction(problem *p)
         if (!pool_survives(d->threads, &p->memory) || !reserve_factor(p, d->size))
             return false;
         factor_hessian(p);
+        if (p->method == BY_REFINED_HESSIAN && svmc_cholesky_is_blurred(&p->factor))
+            system.accuracy = FINE_ACCURACY;
     }
     if (p->method == BY_ROW_PRODUCTS || p->method == BY_REFINED_HESSIAN) {
         svmc_conjugate_gradients(&system, p->gradient, p->direction);

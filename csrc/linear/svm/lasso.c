@@ -203,6 +203,20 @@ static void form_working_hessian(problem *p)
     p->cycles += factor_cycles((double)l->count);
 }
 
+/* On the working set. */
+static void multiply_by_rows(void *context, const double *vector, double *out)
+{
+    problem *p = context;
+    const struct lasso *l = p->lasso;
+    double *spread = p->work, *product = spread + p->d->size;
+    memset(spread, 0, 2 * (size_t)p->d->size * sizeof *spread);
+    for (int64_t at = 0; at < l->count; at++)
+        spread[l->columns[at]] = vector[at];
+    svmc_add_hessian_product(p, spread, product);
+    for (int64_t at = 0; at < l->count; at++)
+        out[at] = product[l->columns[at]];
+}
+
 static void solve_with_hessian(problem *p, double tolerance)
 {
     struct lasso *l = p->lasso;
@@ -210,10 +224,11 @@ static void solve_with_hessian(problem *p, double tolerance)
     if (!pool_survives(p->d->threads, &p->memory))
         return;
     svmc_cholesky_free(c, &p->memory);
-    if (svmc_cholesky_reserve(c, &p->memory, p->d->threads, l->count))
-        svmc_solve_quadratic_lasso(&(quadratic_lasso){p->d, &p->hessian, p->shape.slope, l->x,
-                                                      l->gradient, l->moved, l->penalties,
-                                                      tolerance, c, l->work, l->order});
+    if (svmc_cholesky_reserve(c, &p->memory, p->d->threads, l->count) &&
+        RESERVE(&p->memory, p->work, 2 * p->d->size))
+        svmc_solve_quadratic_lasso(
+            &(quadratic_lasso){p->d, &p->hessian, p->shape.slope, l->x, l->gradient, l->moved,
+                               l->penalties, tolerance, c, l->work, l->order, multiply_by_rows, p});
 }
 
 void svmc_lasso_direction(problem *p)

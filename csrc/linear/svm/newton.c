@@ -312,8 +312,10 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
                                           objective, svm->tol);
         if (step.taken < step.length)
             turn = (stage_turn){false, MIN(turn.slope, p->shape.slope)};
-        bool is_flat = !(step.decrement * step.length > 1e-15 * objective) &&
-                       (!turn.new_anchors || p->shape.slope >= plan.steepest);
+        bool is_blurred = p->factor.matrix && svmc_cholesky_is_blurred(&p->factor);
+        bool is_flat =
+            !(step.decrement * step.length > least_gain(p->fit, objective, is_blurred)) &&
+            (!turn.new_anchors || p->shape.slope >= plan.steepest);
         /* A part of an L1 step leaves weights that should be zero. */
         bool is_clean = !svm->l1 || step.taken == 1 || is_flat;
         bool seems_done = !(gap > svm->tol * objective) && is_clean;

@@ -176,6 +176,13 @@ static const double SOFTENING = 100; /* what a slope that proves too steep is di
 stage_turn svmc_after_step(stages *plan, double slope, double length, double decrement, totals sums,
                            double objective, double tol);
 
+/* A step that gains less may only be following rounding, which a blurred factor shows to be large.
+ */
+static inline double least_gain(const fit_state *fit, double objective, bool is_blurred)
+{
+    return MAX(is_blurred ? 1e-5 * fit->svm->tol : 0, 1e-15) * objective;
+}
+
 enum { MOST_TIGHTENING_STEPS = 4 }; /* see tighten_bound in newton.c */
 
 /* At rounding's limit, neither the gap nor the objective falls any more. Starts zeroed. */
@@ -212,6 +219,8 @@ system_method svmc_first_method(const fit_state *fit);
 void svmc_distrust_method(problem *p);
 /* Brings `hessian` up to the rows that are curved now. */
 void svmc_update_hessian(problem *p);
+/* Of the loss alone, from the curved rows. */
+void svmc_add_hessian_product(problem *p, const double *vector, double *out);
 /* Set `direction`. True if it solves the Newton system exactly, but for rounding. */
 bool svmc_newton_direction(problem *p);
 void svmc_lasso_direction(problem *p);

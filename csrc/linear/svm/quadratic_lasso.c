@@ -1,5 +1,6 @@
 /* Coordinate descent finds the support, and Newton steps on it undo the columns' correlation. */
 #include "linear/svm/quadratic_lasso.h"
+#include "linear/svm/search.h"
 
 enum { MOST_ROUNDS = 40, SWEEPS_IN_A_ROUND = 6, MOST_FACES = 12 };
 
@@ -47,6 +48,55 @@ static int64_t solve_on_support(const quadratic_lasso *q, double *step)
     return c->size;
 }
 
+static void multiply_by_rows(void *context, const double *vector, double *out)
+{
+    const quadratic_lasso *q = context;
+    q->multiply(q->context, vector, out);
+}
+
+/* The result is zero off the support, and so conjugate gradients stay on it. */
+static void apply_factor(void *context, const double *vector, double *out)
+{
+    const quadratic_lasso *q = context;
+    double *packed = q->work;
+    for (int64_t i = 0; i < q->factor->size; i++)
+        packed[i] = vector[q->support[i]];
+    svmc_cholesky_substitute(q->factor, packed, packed);
+    memset(out, 0, (size_t)q->hessian->size * sizeof *out);
+    for (int64_t i = 0; i < q->factor->size; i++)
+        out[q->support[i]] = packed[i];
+}
+
+/* Solves for the step again, with products from the rows. */
+static void refine_step(const quadratic_lasso *q, double *step)
+{
+    int64_t size = q->hessian->size;
+    double *slopes = q->work + size, *solution = slopes + size;
+    for (int64_t j = 0; j < size; j++)
+        slopes[j] = q->gradient[j] + copysign(q->penalties[j], q->x[j]);
+    svmc_conjugate_gradients(&(linear_system){q->d, size, (void *)q, multiply_by_rows, apply_factor,
+                                              FINE_ACCURACY, MOST_REFINEMENTS, INFINITY,
+                                              solution + size},
+                             slopes, solution);
+    for (int64_t i = 0; i < q->factor->size; i++)
+        step[i] = solution[q->support[i]];
+}
+
+/* Sets `image` to H step. */
+static void find_image(const quadratic_lasso *q, const double *step, bool by_rows, double *image)
+{
+    int64_t size = q->hessian->size;
+    double *spread = q->work + 2 * size;
+    memset(by_rows ? spread : image, 0, (size_t)size * sizeof *image);
+    for (int64_t i = 0; i < q->factor->size; i++)
+        if (by_rows)
+            spread[q->support[i]] = step[i];
+        else
+            q->d->vector->add_scaled(image, q->scale * step[i], column_of(q, q->support[i]), size);
+    if (by_rows)
+        q->multiply(q->context, spread, image);
+}
+
 /* Follows the Newton step while the objective falls. A coordinate that reaches zero stays there.
  * True if one did. */
 static bool follow_newton_step(const quadratic_lasso *q)
@@ -55,9 +105,10 @@ static bool follow_newton_step(const quadratic_lasso *q)
     int64_t size = q->hessian->size;
     double *step = q->work, *image = step + size; /* H step */
     int64_t count = solve_on_support(q, step);
-    memset(image, 0, (size_t)size * sizeof *image);
-    for (int64_t i = 0; i < count; i++)
-        vector->add_scaled(image, q->scale * step[i], column_of(q, q->support[i]), size);
+    bool is_blurred = svmc_cholesky_is_blurred(q->factor);
+    if (is_blurred)
+        refine_step(q, step);
+    find_image(q, step, is_blurred, image);
     for (bool has_dropped = false; !pool_failed(q->d->threads); has_dropped = true) {
         double slope = 0, curvature = 0, nearest = INFINITY;
         int64_t blocking = -1;
@@ -85,6 +136,8 @@ static bool follow_newton_step(const quadratic_lasso *q)
         vector->add_scaled(image, -q->scale * step[blocking], column_of(q, q->support[blocking]),
                            size);
         step[blocking] = 0;
+        if (is_blurred)
+            find_image(q, step, true, image);
     }
     return false;
 }

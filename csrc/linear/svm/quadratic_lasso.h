@@ -14,8 +14,12 @@ typedef struct {
     const double *penalties;
     double tolerance; /* on each coordinate's violation */
     cholesky *factor; /* with room for the Hessian */
-    double *work;     /* 2 x size */
+    double *work;     /* 6 x size */
     int32_t *support; /* size */
+    /* A product with H from the rows. It keeps small differences of huge columns, which the
+     * Hessian loses to rounding. */
+    void (*multiply)(void *context, const double *vector, double *out);
+    void *context;
 } quadratic_lasso;
 
 /* How far a coordinate is from the optimality condition. */

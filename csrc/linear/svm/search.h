@@ -15,6 +15,11 @@ typedef struct {
     double *work; /* 3 x size */
 } linear_system;
 
+/* With a Cholesky factor to precondition them, they need few steps. One that is blurred hides a
+ * part of the residual, so they then need more accuracy. */
+enum { MOST_REFINEMENTS = 30 };
+static const double FINE_ACCURACY = 1e-4;
+
 /* Solves H solution = -gradient, and returns the number of products taken. */
 int64_t svmc_conjugate_gradients(const linear_system *system, const double *gradient,
                                  double *solution);
