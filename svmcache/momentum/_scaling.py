@@ -28,6 +28,9 @@ _LIKE_VARIANCE = 4
 # Outliers are sought in columns with this share of non-zeros, whose far values hold this share of
 # the variance.
 _COMMON, _FAR_SHARE = 0.05, 0.7
+# A rare column's non-zeros are scaled to at most this many times a typical row's squared length.
+# Else their rows would pass for outliers.
+_RARE_LENGTH = 10
 _ROUNDING = 1e-24
 # Centering is implicit, and its rounding would swamp a variance below this share of the mean's
 # square. A column gets steps as short as if it had that much.
@@ -135,13 +138,32 @@ def update(moments: Moments, sample: Rows, seen: int, share: float) -> None:
             each[at] = new[kind]
 
 
+def add_missed_columns(moments: Moments, long_rows: Rows, row_share: float) -> bool:
+    """Measure, in place, those of the rows' columns that no sample has met. True if any."""
+    _, variance, density = moments
+    entries = sp.coo_array(long_rows)
+    is_missed = density[entries.col] == 0
+    columns, values = entries.col[is_missed], entries.data[is_missed].astype(np.float64)
+    np.add.at(variance, columns, row_share * values**2)
+    np.add.at(density, columns, row_share * (values != 0))
+    return bool(values.any())
+
+
 def preconditioner(moments: Moments, least_variance: float) -> Floats | None:
     """Return the factors that give wide columns the steps of narrow ones, or None if none is wide.
 
     A column with less than `least_variance` is held at zero by the penalty, and sets no standard.
     """
     variance = np.maximum(moments[VARIANCE], _CENTERING * moments[MEAN] ** 2)
-    if (most := variance.max()) <= _LIKE_VARIANCE * least_variance:
+    if variance.max() <= _LIKE_VARIANCE * least_variance and np.all(
+        variance <= _RARE_LENGTH * variance.sum() * moments[DENSITY]
+    ):
+        return None  # the quick way out, as for normalised text
+    nonzero_variance = _nonzero_variance(moments)
+    widest = _LIKE_VARIANCE * max(nonzero_variance.min(), least_variance)
+    if widest == np.inf:  # every column is constant
         return None
-    widest = _LIKE_VARIANCE * max(_nonzero_variance(moments).min(), least_variance)
-    return widest / np.maximum(variance, widest) if most > widest else None
+    factors = widest / np.maximum(variance, widest)
+    longest = _RARE_LENGTH * max(np.einsum("i,i", moments[VARIANCE], factors), widest)
+    np.minimum(factors, longest / nonzero_variance, out=factors, where=nonzero_variance < np.inf)
+    return factors if factors.min() < 1 else None

@@ -43,6 +43,13 @@ class Batch(NamedTuple):
     positives: Floats
 
 
+class _ScaledRows(NamedTuple):
+    center: Floats
+    factors: Floats | None  # the preconditioner, which the two below include
+    along: Floats  # each row's product with the center
+    squares: Floats  # each row's squared distance from it
+
+
 @declared
 class MomentumModel(LinearModel):
     """Training, for subclasses that check their own targets.
@@ -157,7 +164,7 @@ class MomentumModel(LinearModel):
         scales, sample = _steps.Scales(**self._scales), _scaling.sample_rows(weights)
         share = _scaling.recent_share(scales.rows, len(labels))
         rows = X if len(sample) == len(labels) else X[sample]
-        center, factors, spread, largest = np.zeros(X.shape[1]), None, 1.0, 1.0
+        spread, largest = 1.0, 1.0
         with np.errstate(all="ignore"):
             if self._regression:
                 spread = self._track_targets(rows, labels, sample, share, place_intercept)
@@ -166,16 +173,11 @@ class MomentumModel(LinearModel):
                 unit = scales.target_spread + share * (spread - scales.target_spread)
                 alpha, _ = self._strengths(unit, max(largest, scales.largest_target))
                 least = self._least_variance(alpha, weights, unit)
-                center, factors = self._track_columns(rows, share, least)
-            along, squares = self._measure(X, matrix, center, factors)
-            far = (
-                scales.outlier_square(squares[sample], self.fit_intercept)
-                if automatic
-                else math.inf
-            )
-            if ((squares > far) & (weights > 0)).any():
-                weights = weights * np.minimum(far / squares, 1) ** 2
-                squares = np.minimum(squares, far)
+                _scaling.update(self._moments, rows, scales.rows, share)
+                scaled, weights = self._scale_rows(batch, matrix, sample, share, least)
+            else:
+                scaled = self._measure(X, matrix, np.zeros(X.shape[1]), None)
+            center, factors, along, squares = scaled
             scales = scales.including(batch.weights, squares, spread, largest, share)
         if not np.isfinite(scales).all():
             raise ValueError(_OVERFLOW)
@@ -192,28 +194,41 @@ class MomentumModel(LinearModel):
         unit = 1 if self._squared else target_spread
         return _NEGLIGIBLE_VARIANCE * alpha / weights.mean() * unit
 
-    def _track_columns(
-        self, rows: Rows, share: float, least_variance: float
-    ) -> tuple[Floats, Floats | None]:
-        """Move the columns' moments, and return their center and the preconditioner."""
-        mean, variance, density = self._center[:-1], *self._spread[:, :-1]
-        _scaling.update((mean, variance, density), rows, self._scales.rows, share)
-        center = mean
-        if not self.fit_intercept:
-            center, variance = np.zeros(len(mean)), variance + mean**2
-        return center, _scaling.preconditioner((mean, variance, density), least_variance)
+    @property
+    def _moments(self) -> _scaling.Moments:
+        return self._center[:-1], self._spread[0, :-1], self._spread[1, :-1]
+
+    def _scale_rows(
+        self, batch: Batch, matrix: Matrix, sample: Indices, share: float, least_variance: float
+    ) -> tuple[_ScaledRows, Floats]:
+        """Scale by the columns' moments. Return the rows' weights too, lowered for outliers."""
+        X, weights, scales = batch.X, batch.weights, _steps.Scales(**self._scales)
+        while True:
+            mean, variance, density = self._moments
+            center = mean
+            if not self.fit_intercept:
+                center, variance = np.zeros(len(mean)), variance + mean**2
+            factors = _scaling.preconditioner((mean, variance, density), least_variance)
+            scaled = self._measure(X, matrix, center, factors)
+            far = scales.outlier_square(scaled.squares[sample], self.fit_intercept)
+            far = max(far, MOST_GROWTH**2 * least_variance)
+            if not (is_long := (scaled.squares > far) & (weights > 0)).any():
+                return scaled, weights
+            if not _scaling.add_missed_columns(self._moments, X[is_long], share / len(weights)):
+                weights = weights * np.minimum(far / scaled.squares, 1) ** 2
+                return scaled._replace(squares=np.minimum(scaled.squares, far)), weights
 
     def _measure(
         self, X: Rows, matrix: Matrix, center: Floats, factors: Floats | None
-    ) -> tuple[Floats, Floats]:
-        """Each row's product with the center and squared distance from it, preconditioned."""
+    ) -> _ScaledRows:
         scaled = center if factors is None else center * factors
         along, squares = measure_rows(Call(thread_count(self.n_jobs)), matrix, scaled, factors)
         if not np.isfinite(squares.sum()):
             check_finite(self, X)
             raise ValueError(_OVERFLOW)
         distances = squares - 2 * along + np.einsum("i,i", center, scaled)
-        return along, np.maximum(distances, 1e-14 * squares)  # which covers their rounding
+        # The floor covers their rounding.
+        return _ScaledRows(center, factors, along, np.maximum(distances, 1e-14 * squares))
 
     def _track_targets(
         self, rows: Rows, targets: Floats, sample: Indices, share: float, place_intercept: bool
@@ -360,7 +375,8 @@ class MomentumModel(LinearModel):
     def _subspace(self, X: Rows, weights: Floats) -> Subspace | None:
         if not (self._adapts and self.alpha_):
             return None
-        variances = self._spread[0, :-1] + (0 if self.fit_intercept else self._center[:-1] ** 2)
+        mean, variances, _ = self._moments
+        variances = variances + (0 if self.fit_intercept else mean**2)
         least = self._least_variance(self.alpha_, weights, self._scales.target_spread)
         if not len(columns := wide_columns(variances, least)):
             return None

@@ -42,3 +42,16 @@ def test_a_stream_learns_beside_the_timestamps_of_one_minute():
     for rows in np.array_split(np.arange(len(y)), 10):
         model.partial_fit(X[rows], y[rows], classes=[False, True])
     assert model.score(X, y) > 0.97
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+# Only the first of these periods shows in the sample of rows.
+@pytest.mark.parametrize(("period", "spread"), [(71, 1), (71, 1e-3), (300, 1), (1002, 1)])
+def test_rows_with_a_rare_amount_are_no_outliers(period, spread, form):
+    random = np.random.default_rng(0)
+    common, is_rare = random.random(20_480) < 0.5, np.arange(20_480) % period == 1
+    X = form(np.column_stack([spread * common, 1000.0 * is_rare]))
+    y = spread * common + 5 * is_rare + 0.3 * random.normal(size=len(common))
+    model = MomentumSVR(random_state=0).fit(X, y)
+    assert model.fit_report_.outliers == 0
+    assert 1000 * model.coef_[1] == pytest.approx(5, rel=0.2)
