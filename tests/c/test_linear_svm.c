@@ -182,19 +182,21 @@ static void check_sparse_rows(const dataset *data)
 
 void test_linear_svm(void)
 {
-    /* For the Hessian, the products of rows, coordinate descent, and conjugate gradients. */
+    /* For the Hessian, the products of rows, coordinate descent, conjugate gradients, and two
+     * huge columns that blur the Hessian. */
     const struct {
         int64_t rows, columns;
         double density, C;
         int container;
-    } shapes[] = {{700, 9, 1, 1, DENSE_SINGLE},
-                  {150, 21, 0.5, 1, CSR_SINGLE},
-                  {25, 70, 1, 1, DENSE},
-                  {300, 280, 0.02, 0.1, CSR},
-                  {300, 280, 0.02, 30, CSR}};
+        double offset;
+    } shapes[] = {{700, 9, 1, 1, DENSE_SINGLE}, {150, 21, 0.5, 1, CSR_SINGLE},
+                  {25, 70, 1, 1, DENSE},        {300, 280, 0.02, 0.1, CSR},
+                  {300, 280, 0.02, 30, CSR},    {60, 4, 1, 1, DENSE, 2e6}};
     for (int at = 0; at < LENGTH(shapes); at++) {
         dataset data =
             make_dataset(shapes[at].rows, shapes[at].columns, CLASSES, shapes[at].density);
+        for (int64_t cell = 0; cell < 2 * data.rows; cell++)
+            data.values[cell / 2 * data.columns + cell % 2] += shapes[at].offset;
         for (int form = 0; form < FORMS; form++) {
             describe("shape %d, form %d", at, form);
             check_form(&data, form, shapes[at].container, shapes[at].C, (at + form) % 3 == 0);

@@ -7,6 +7,9 @@ import pytest
 from linear_svm_reference import FORMS, objective
 from numpy.testing import assert_allclose
 from samples import with_huge_columns
+from sklearn.exceptions import ConvergenceWarning
+
+from svmcache import LinearSVR
 
 ROWS = 300
 
@@ -66,13 +69,22 @@ def test_crammer_singer_on_a_timestamp_in_two_units(seed):
     assert FORMS["joint"]().fit(np.c_[X, X[:, 2] / 60], y).fit_report_.status == "converged"
 
 
-@pytest.mark.parametrize("scale", [1e5, 1e6])
+@pytest.mark.parametrize("scale", [1e5, 1e6, 1e8])
 def test_the_hinge_on_separable_rows_of_a_huge_scale(scale):
     X = np.random.default_rng(0).normal(size=(100, 300))
     y = X[:, 0] > 0
     huge, plain = (FORMS["hinge"](fit_intercept=False).fit(rows, y) for rows in (scale * X, X))
     assert huge.fit_report_.status == "converged"
     assert_allclose(scale**2 * huge.fit_report_.objective, plain.fit_report_.objective, huge.tol)
+
+
+def test_an_exact_fit_of_huge_values_warns_promptly_and_has_the_shortest_weights():
+    random = np.random.default_rng(0)
+    X, y = 1e7 * random.lognormal(size=(100, 500)), random.normal(size=100)
+    with pytest.warns(ConvergenceWarning, match="float64 cannot resolve"):
+        model = LinearSVR(fit_intercept=False).fit(X, y)
+    assert model.n_iter_ < 50
+    assert_allclose(model.coef_, np.linalg.pinv(X) @ y, rtol=1e-6)
 
 
 # Crammer and Singer's solver does not reach a difference of 1e-12 of the columns' size.

@@ -45,7 +45,9 @@ void svmc_distrust_method(problem *p)
     if (p->method == BY_FLOAT_HESSIAN || p->method == BY_HESSIAN) {
         p->method++;
         p->hessian_is_valid = false;
-    } else if (p->method == BY_ROW_PRODUCTS) { /* in which one huge column drowns the others */
+    } else if (p->method == BY_ROW_PRODUCTS &&
+               p->fit->mean_square >
+                   1e4 * typical_row_square(p->fit)) { /* huge columns drown the others */
         p->method = hessian_fits(p->fit) ? BY_HESSIAN : BY_DIAGONAL;
         svmc_cholesky_free(&p->factor, &p->memory);
     }

@@ -20,6 +20,20 @@ static void average_with_peers(fit_state *fit)
     fit->spare_bytes = BASE_BYTES;
 }
 
+/* The geometric mean of a few rows' squared non-zeros, which a few huge columns hardly move. */
+static double typical_square(const design *d)
+{
+    double logarithms = 0, count = 0;
+    for (int64_t sample = 0; sample < 4; sample++) {
+        int64_t row = sample * d->X.rows / 4, end = matrix_start(&d->X, row + 1);
+        int64_t stride = 1 + (end - matrix_start(&d->X, row)) / 64;
+        for (int64_t at = matrix_start(&d->X, row); at < end; at += stride)
+            if (matrix_value(&d->X, at) != 0)
+                logarithms += log(fabs(matrix_value(&d->X, at))), count++;
+    }
+    return count ? exp(2 * logarithms / count) : 1;
+}
+
 static void sample_rows(fit_state *fit)
 {
     const design *d = &fit->d;
@@ -36,6 +50,8 @@ static void sample_rows(fit_state *fit)
     fit->mean_cost /= (double)rows;
     if (d->peers)
         average_with_peers(fit);
+    else
+        fit->typical_square = typical_square(d);
     double constant_square = d->constant * d->constant;
     fit->intercept_rate = clipped(CONSTANT_SHARE * fit->mean_square / constant_square, 1e-12, 1);
     fit->mean_square += constant_square;
@@ -50,9 +66,9 @@ static double row_products_cycles(const fit_state *fit)
 /* In the products of very long rows, one huge column may drown all the others. */
 static bool has_few_rows(const fit_state *fit)
 {
-    return fit->mean_square < 1e14 && !fit->d.peers && !fit->svm->l1 && !fit->svm->crammer_singer &&
-           fit->d.size > 64 && fit->d.X.rows < fit->d.size &&
-           fit->d.X.rows <= largest_order(fit, HESSIAN_CELL_BYTES);
+    return fit->mean_square < 1e14 * MAX(fit->typical_square, 1) && !fit->d.peers &&
+           !fit->svm->l1 && !fit->svm->crammer_singer && fit->d.size > 64 &&
+           fit->d.X.rows < fit->d.size && fit->d.X.rows <= largest_order(fit, HESSIAN_CELL_BYTES);
 }
 
 /* Guesses from the usual numbers of steps. A bad one costs time, and never accuracy. */

@@ -6,6 +6,8 @@
  *
  * Between evaluations the residuals and the gradient are only updated, and far rows are left out.
  * Only an evaluation can end a solve. */
+#include <float.h>
+
 #include "linear/svm/problem.h"
 #include "linear/svm/search.h"
 
@@ -17,6 +19,7 @@ static const double PASSES_BETWEEN_EVALUATIONS = 4;
 /* A stage's first step is predicted while there are at most this many curved rows to a column. */
 static const double FEW_CURVED_ROWS = 4;
 static const double LEAST_MEAN_LOSS = 1e-3; /* of the targets; see gentle_slope */
+static const double FIRST_STIFFNESS = 100;  /* slope * cost * |row|^2; see soften_for_few_rows */
 static const double PROBE_CYCLES = 4, SUFFICIENT_DECREASE = 0.01;
 
 typedef struct {
@@ -239,6 +242,15 @@ static double gentle_slope(const problem *p)
     return loss > 0 ? MIN(0.5 * sums[0] / loss, 1e100) : 0.5;
 }
 
+/* Fewer rows than columns are separable as a rule. On long ones the loss would then outweigh the
+ * penalty from the start, and each step would find only a few of the rows that matter. */
+static void soften_for_few_rows(problem *p)
+{
+    double slope = FIRST_STIFFNESS / (p->fit->mean_cost * typical_row_square(p->fit));
+    if (slope < p->shape.slope)
+        svmc_problem_move(p, &(move){p->shape, with_slope(p->shape, slope)});
+}
+
 /* Whether rows that were out of play have changed their duals. Those that have gone from one bound
  * to the other show only in the proximal term. */
 static bool differs_from(totals foreseen, totals found, double objective)
@@ -267,6 +279,21 @@ static bool ends_with_longer_weights(problem *p)
     return svmc_problem_ends(p);
 }
 
+/* Whether the rows are fitted so exactly that their whole loss is rounding, and yet is far more
+ * than tol allows. No further stage could lower it. */
+static bool loss_is_rounding(const problem *p, double objective)
+{
+    const svmc_svm *svm = p->fit->svm;
+    double loss = p->sums.loss + p->held_loss, size = 0;
+    if (!svm->targets || p->shape.squared || p->shape.epsilon > 0 ||
+        loss < 10 * svm->tol * objective || p->sums.proximal > 1e-9 * objective)
+        return false;
+    for (int64_t at = 0; at < p->active.count; at++)
+        size += p->active.cost[at] * fabs(svm->targets[p->active.rows[at]]);
+    svmc_end_sum(p->d, &size, 1);
+    return loss < 4 * DBL_EPSILON * size;
+}
+
 /* For when steps gain nothing, or the running sums claimed a gap that an evaluation denies. */
 static bool ends_near_rounding(problem *p, stall *so_far)
 {
@@ -292,6 +319,8 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
     if (!p->shape.squared && (svm->targets || svm->warm || has_anchors))
         svmc_problem_move(p, &(move){p->shape, with_slope(p->shape, gentle_slope(p))});
     stages plan = {p->shape.squared ? 2 : STEEPEST * p->shape.slope};
+    if (p->method == BY_ROW_PRODUCTS)
+        soften_for_few_rows(p);
     stall so_far = {0};
     double least_objective = p->report.objective;
     if (!RESERVE(&p->memory, p->checkpoint, p->d->size))
@@ -341,6 +370,12 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
                 if (so_far.failures == FAILURES_TO_SOFTEN && !p->shape.squared)
                     turn = (stage_turn){true, p->shape.slope / SOFTENING};
             }
+        }
+        if (turn.new_anchors && p->in_play == p->d->all_rows && loss_is_rounding(p, objective)) {
+            svmc_problem_evaluate(p);
+            if (!svmc_problem_ends(p))
+                p->report.status = SVMC_SVM_PRECISION_LIMIT;
+            return;
         }
         if (turn.new_anchors)
             begin_stage(p, turn.slope);

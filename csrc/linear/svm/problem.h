@@ -20,6 +20,7 @@ typedef struct {
     double spare_bytes;            /* for matrices and copies */
     double mean_square, mean_cost; /* of a sample of rows, and of all */
     double mean_entries;           /* non-zeros in a row of that sample */
+    double typical_square;         /* of one non-zero; 0 with peers */
     double newton_cycles;          /* a guess at one problem's solve by Newton's method */
     double *squares;               /* by row; NULL if coordinate descent is not to be tried */
     double intercept_rate;         /* see `recenter` */
@@ -30,6 +31,12 @@ typedef struct {
 static inline double row_cost(const fit_state *fit, int64_t row)
 {
     return fit->svm->costs[fit->svm->has_one_cost ? 0 : row];
+}
+
+/* A row's squared length, if it had no huge columns. */
+static inline double typical_row_square(const fit_state *fit)
+{
+    return fit->typical_square * fit->mean_entries;
 }
 
 /* How a Newton step's linear system is solved. The Hessians are remedies for the method before
