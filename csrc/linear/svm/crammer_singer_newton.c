@@ -158,7 +158,7 @@ void svmc_joint_newton(joint_problem *p)
     if (!(RESERVE(&p->memory, n.direction, p->size) && RESERVE(&p->memory, n.farthest, p->size) &&
           RESERVE(&p->memory, n.moves, p->d->X.rows)))
         return;
-    svmc_joint_turn(p, (stage_turn){false, FIRST_SLOPE});
+    svmc_joint_turn(p, (stage_turn){false, MIN(FIRST_SLOPE, svmc_first_slope_limit(p->fit))});
     /* A start that is worse than none is dropped. */
     if (!(p->sums.loss <= p->fit->mean_cost * (double)p->d->all_rows)) {
         memset(p->weights, 0, (size_t)p->size * sizeof(double));

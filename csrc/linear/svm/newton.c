@@ -19,7 +19,6 @@ static const double PASSES_BETWEEN_EVALUATIONS = 4;
 /* A stage's first step is predicted while there are at most this many curved rows to a column. */
 static const double FEW_CURVED_ROWS = 4;
 static const double LEAST_MEAN_LOSS = 1e-3; /* of the targets; see gentle_slope */
-static const double FIRST_STIFFNESS = 100;  /* slope * cost * |row|^2; see soften_for_few_rows */
 static const double PROBE_CYCLES = 4, SUFFICIENT_DECREASE = 0.01;
 
 typedef struct {
@@ -242,15 +241,6 @@ static double gentle_slope(const problem *p)
     return loss > 0 ? MIN(0.5 * sums[0] / loss, 1e100) : 0.5;
 }
 
-/* Fewer rows than columns are separable as a rule. On long ones the loss would then outweigh the
- * penalty from the start, and each step would find only a few of the rows that matter. */
-static void soften_for_few_rows(problem *p)
-{
-    double slope = FIRST_STIFFNESS / (p->fit->mean_cost * typical_row_square(p->fit));
-    if (slope < p->shape.slope)
-        svmc_problem_move(p, &(move){p->shape, with_slope(p->shape, slope)});
-}
-
 /* Whether rows that were out of play have changed their duals. Those that have gone from one bound
  * to the other show only in the proximal term. */
 static bool differs_from(totals foreseen, totals found, double objective)
@@ -319,8 +309,9 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
     if (!p->shape.squared && (svm->targets || svm->warm || has_anchors))
         svmc_problem_move(p, &(move){p->shape, with_slope(p->shape, gentle_slope(p))});
     stages plan = {p->shape.squared ? 2 : STEEPEST * p->shape.slope};
-    if (p->method == BY_ROW_PRODUCTS)
-        soften_for_few_rows(p);
+    if (!svm->l1 && p->method != BY_DIAGONAL && svmc_first_slope_limit(p->fit) < p->shape.slope)
+        svmc_problem_move(p,
+                          &(move){p->shape, with_slope(p->shape, svmc_first_slope_limit(p->fit))});
     stall so_far = {0};
     double least_objective = p->report.objective;
     if (!RESERVE(&p->memory, p->checkpoint, p->d->size))

@@ -180,6 +180,7 @@ typedef struct {
 static const double STEEPEST = 1e10; /* for the hinge, over the first slope */
 static const double SOFTENING = 100; /* what a slope that proves too steep is divided by */
 
+double svmc_first_slope_limit(const fit_state *fit);
 stage_turn svmc_after_step(stages *plan, double slope, double length, double decrement, totals sums,
                            double objective, double tol);
 

@@ -8,6 +8,8 @@ static const double MOST_VISITS = 300;
 static const double FIRST_GOAL = 2.5;
 /* A stage ends when its Newton decrement is this share of what new anchors would gain. */
 static const double STAGE_ACCURACY = 0.1, GROWTH = 3;
+static const double FIRST_STIFFNESS = 100; /* slope * cost * |row|^2 */
+enum { FEW_ROWS_TO_A_COLUMN = 10 };
 static const double SHORT_STEP = 0.2;
 enum { FIRST_SHORT_STEPS = 3, LATER_SHORT_STEPS = 30, MOST_SOFTENINGS = 8 };
 
@@ -91,6 +93,16 @@ void svmc_after_evaluation(descent_plan *plan, const svmc_svm_report *report)
         plan->goal = MAX(plan->goal * MAX(0.5, 0.8 / excess), tol / 100);
     plan->visits_evaluated = plan->visits;
     plan->cycles += row_cycles(&plan->fit->d) * (double)plan->rows;
+}
+
+/* Rows that are few for their columns are as a rule fitted almost exactly. If they are long, the
+ * loss outweighs the penalty from the start, and each step finds only a few of the rows that
+ * matter. */
+double svmc_first_slope_limit(const fit_state *fit)
+{
+    bool has_few_rows =
+        fit->d.all_rows < (fit->svm->targets ? 1 : FEW_ROWS_TO_A_COLUMN) * fit->d.size;
+    return has_few_rows ? FIRST_STIFFNESS / (fit->mean_cost * typical_row_square(fit)) : INFINITY;
 }
 
 stage_turn svmc_after_step(stages *plan, double slope, double length, double decrement, totals sums,
