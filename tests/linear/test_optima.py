@@ -276,3 +276,13 @@ def test_a_tol_beyond_rounding_warns():
     with pytest.warns(ConvergenceWarning, match="float64 cannot resolve"):
         model = LinearSVC(tol=1e-300).fit(X, y)
     assert model.fit_report_.duality_gap < 1e-8 and model.n_iter_ < 200
+
+
+@pytest.mark.parametrize("factors", [0, 3])
+def test_many_dense_columns_that_share_a_large_part(factors):
+    """The shared directions are nearly all of every gradient that conjugate gradients start from."""
+    random = np.random.default_rng(0)
+    own = random.normal(size=(900, 850))
+    shared = random.normal(size=(900, factors)) @ random.normal(size=(factors, 850))
+    X, y = 3 * own + 90 * (shared if factors else 1), own[:, :5].sum(axis=1) > 0
+    assert FORMS["hinge"]().fit(X, y).n_iter_ < 100

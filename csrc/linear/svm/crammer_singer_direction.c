@@ -244,8 +244,8 @@ void svmc_joint_direction(joint_system *s, double *direction)
         form_diagonal(s);
     bool has_remedy = s->groups > 1 && whole_fits(p);
     int64_t most = has_remedy ? p->size / UNKNOWNS_TO_A_PRODUCT : MOST_PRODUCTS;
-    linear_system system = {p->d, p->size,          s,      multiply, precondition, ACCURACY,
-                            most, p->fit->deadline, s->work};
+    linear_system system = {p->d, p->size,          s,       multiply,  precondition, ACCURACY,
+                            most, p->fit->deadline, s->work, !s->groups};
     s->is_blurred = s->groups == 1 && svmc_cholesky_is_blurred(s->systems);
     if (s->is_blurred) {
         system.accuracy = FINE_ACCURACY;

@@ -339,6 +339,7 @@ bool svmc_newton_direction(problem *p)
         find_diagonal(p);
         system.precondition = apply_diagonal;
         system.accuracy = 0.1;
+        system.is_rough = true;
         double affordable = hessian_step_cycles(p->fit, p->sums.count / 3) / product_cycles(p);
         bool has_remedy = hessian_fits(p->fit) && affordable < MOST_PRODUCTS;
         system.most_steps = has_remedy ? 5 + (int64_t)affordable : MOST_PRODUCTS;

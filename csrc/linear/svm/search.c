@@ -17,13 +17,16 @@ int64_t svmc_conjugate_gradients(const linear_system *system, const double *grad
         residual[at] = -gradient[at];
         solution[at] = direction[at] = 0;
     }
-    double last = INFINITY, goal = 0;
+    double last = INFINITY, goal = 0, gain = 0, gains = 0;
     while (steps < system->most_steps && !svmc_pool_poll(system->d->threads)) {
         system->precondition(system->context, residual, image);
         double length = vector->dot(residual, image, size);
         if (!steps)
             goal = system->accuracy * system->accuracy * length;
-        if (!(length > goal) || (steps && is_late(system->d, system->deadline)))
+        bool may_gain =
+            system->is_rough && (last > goal || (double)steps * gain > gains / 2 || length > gains);
+        if (!(length > (may_gain ? 1e-12 * goal : goal)) ||
+            (steps && is_late(system->d, system->deadline)))
             break;
         for (int64_t at = 0; at < size; at++)
             direction[at] = image[at] + length / last * direction[at];
@@ -37,6 +40,7 @@ int64_t svmc_conjugate_gradients(const linear_system *system, const double *grad
         }
         vector->add_scaled(solution, length / curvature, direction, size);
         vector->add_scaled(residual, -length / curvature, image, size);
+        gains += gain = length * length / curvature;
         steps++;
     }
     return steps;

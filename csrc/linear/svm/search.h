@@ -13,6 +13,10 @@ typedef struct {
     int64_t most_steps;
     double deadline;
     double *work; /* 3 x size */
+    /* Under a rough preconditioner a few stiff directions, such as the rows' mean, can be nearly
+     * all of the residual. So a further step must then gain little (Nash and Sofer, 1990), and the
+     * residual must also be small beside the gain so far. */
+    bool is_rough;
 } linear_system;
 
 /* With a Cholesky factor to precondition them, they need few steps. One that is blurred hides a
