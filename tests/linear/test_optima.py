@@ -280,7 +280,7 @@ def test_a_tol_beyond_rounding_warns():
 
 @pytest.mark.parametrize("factors", [0, 3])
 def test_many_dense_columns_that_share_a_large_part(factors):
-    """The shared directions are nearly all of every gradient that conjugate gradients start from."""
+    """The shared directions are nearly all of every gradient."""
     random = np.random.default_rng(0)
     own = random.normal(size=(900, 850))
     shared = random.normal(size=(900, factors)) @ random.normal(size=(factors, 850))
