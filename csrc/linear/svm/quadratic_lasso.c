@@ -2,7 +2,7 @@
 #include "linear/svm/quadratic_lasso.h"
 #include "linear/svm/search.h"
 
-enum { MOST_ROUNDS = 40, SWEEPS_IN_A_ROUND = 6, MOST_FACES = 12 };
+enum { MOST_ROUNDS = 40, SWEEPS_IN_A_ROUND = 6 };
 
 static const double *column_of(const quadratic_lasso *q, int64_t column)
 {
@@ -153,8 +153,9 @@ void svmc_solve_quadratic_lasso(const quadratic_lasso *q)
         for (int sweeps = 0; sweeps < SWEEPS_IN_A_ROUND; sweeps++)
             if (sweep(q) <= q->tolerance && round > 0)
                 return;
-        for (int faces = 0; faces < MOST_FACES; faces++)
-            if (!follow_newton_step(q))
-                break;
+        /* Each pass shrinks the support. On columns with a large common part, sweeps would refill
+         * it at once, so they wait for the last. */
+        while (follow_newton_step(q))
+            continue;
     }
 }
