@@ -111,3 +111,25 @@ bool svmc_cholesky_is_blurred(const cholesky *c)
     }
     return is_collinear && is_huge;
 }
+
+/* Givens rotations fold the row's column into the columns after it. */
+void svmc_cholesky_remove(cholesky *c, int64_t row, double *work)
+{
+    int64_t size = c->size, stride = c->stride;
+    double *L = c->matrix;
+    memset(L + row * stride, 0, (size_t)(row + 1) * sizeof *L);
+    for (int64_t i = row + 1; i < size; i++)
+        work[i] = L[i * stride + row], L[i * stride + row] = 0;
+    for (int64_t j = row + 1; j < size; j++) {
+        if (work[j] == 0)
+            continue;
+        double *inverse_root = &L[j * stride + j], ratio = work[j] * *inverse_root;
+        double cosine = 1 / sqrt(1 + ratio * ratio), sine = ratio * cosine;
+        *inverse_root *= cosine;
+        for (int64_t i = j + 1; i < size; i++) {
+            double cell = L[i * stride + j];
+            L[i * stride + j] = cosine * cell + sine * work[i];
+            work[i] = cosine * work[i] - sine * cell;
+        }
+    }
+}

@@ -286,3 +286,11 @@ def test_many_dense_columns_that_share_a_large_part(factors):
     shared = random.normal(size=(900, factors)) @ random.normal(size=(factors, 850))
     X, y = 3 * own + 90 * (shared if factors else 1), own[:, :5].sum(axis=1) > 0
     assert FORMS["hinge"]().fit(X, y).n_iter_ < 100
+
+
+def test_l1_on_many_columns_with_a_common_offset():
+    own = np.random.default_rng(0).normal(size=(100, 150))
+    X, y = own + 300, own[:, :5].sum(axis=1) > 0
+    model = FORMS["l1"]().fit(X, y)
+    assert model.n_iter_ < 30
+    assert objective(model, X, y, 1.0) == pytest.approx(model.fit_report_.objective)

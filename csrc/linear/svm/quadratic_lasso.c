@@ -3,6 +3,7 @@
 #include "linear/svm/search.h"
 
 enum { MOST_ROUNDS = 40, SWEEPS_IN_A_ROUND = 6 };
+enum { ROWS_TO_A_REMOVAL = 50 }; /* a new factor costs about one removal for each so many rows */
 
 static const double *column_of(const quadratic_lasso *q, int64_t column)
 {
@@ -26,14 +27,17 @@ static double sweep(const quadratic_lasso *q)
     return worst;
 }
 
-/* Sets `step` to the Newton step on the support, with its signs fixed. Returns the support's size.
- */
-static int64_t solve_on_support(const quadratic_lasso *q, double *step)
+static bool is_in_support(const quadratic_lasso *q, int32_t j)
+{
+    return (q->x[j] != 0 || q->penalties[j] == 0) && column_of(q, j)[j] > 0;
+}
+
+static void factor_support(const quadratic_lasso *q)
 {
     cholesky *c = q->factor;
     c->size = 0;
     for (int32_t j = 0; j < q->hessian->size; j++) {
-        if ((q->x[j] == 0 && q->penalties[j] > 0) || !(column_of(q, j)[j] > 0))
+        if (!is_in_support(q, j))
             continue;
         int64_t i = c->size++;
         double *row = c->matrix + i * c->stride;
@@ -42,10 +46,31 @@ static int64_t solve_on_support(const quadratic_lasso *q, double *step)
             row[k] = q->scale * column_of(q, j)[q->support[k]];
         c->floors[i] = 1e-13 * row[i];
         row[i] += c->floors[i];
+    }
+    svmc_cholesky_factor(c);
+}
+
+/* Takes the coordinates that have just reached zero out of the factor. */
+static void shrink_factor(const quadratic_lasso *q, int64_t dropped)
+{
+    cholesky *c = q->factor;
+    if (dropped * ROWS_TO_A_REMOVAL > c->size) {
+        factor_support(q);
+        return;
+    }
+    for (int64_t i = 0; i < c->size; i++)
+        if (!is_in_support(q, q->support[i]) && !cholesky_has_removed(c, i))
+            svmc_cholesky_remove(c, i, q->work);
+}
+
+/* Sets `step` to the Newton step on the support, with its signs fixed. */
+static void solve_on_support(const quadratic_lasso *q, double *step)
+{
+    for (int64_t i = 0; i < q->factor->size; i++) {
+        int32_t j = q->support[i];
         step[i] = -q->gradient[j] - copysign(q->penalties[j], q->x[j]);
     }
-    svmc_cholesky_solve(c, step, step);
-    return c->size;
+    svmc_cholesky_substitute(q->factor, step, step);
 }
 
 static void multiply_by_rows(void *context, const double *vector, double *out)
@@ -98,18 +123,19 @@ static void find_image(const quadratic_lasso *q, const double *step, bool by_row
 }
 
 /* Follows the Newton step while the objective falls. A coordinate that reaches zero stays there.
- * True if one did. */
-static bool follow_newton_step(const quadratic_lasso *q)
+ * Returns how many did. */
+static int64_t follow_newton_step(const quadratic_lasso *q)
 {
     const vector_loops *vector = q->d->vector;
     int64_t size = q->hessian->size;
     double *step = q->work, *image = step + size; /* H step */
-    int64_t count = solve_on_support(q, step);
+    int64_t count = q->factor->size;
+    solve_on_support(q, step);
     bool is_blurred = svmc_cholesky_is_blurred(q->factor);
     if (is_blurred)
         refine_step(q, step);
     find_image(q, step, is_blurred, image);
-    for (bool has_dropped = false; !pool_failed(q->d->threads); has_dropped = true) {
+    for (int64_t dropped = 0; !pool_failed(q->d->threads); dropped++) {
         double slope = 0, curvature = 0, nearest = INFINITY;
         int64_t blocking = -1;
         for (int64_t i = 0; i < count; i++) {
@@ -124,14 +150,14 @@ static bool follow_newton_step(const quadratic_lasso *q)
         /* Past the whole step, it would follow the rounding of collinear columns. */
         double length = MIN(-slope < curvature ? -slope / curvature : 1, nearest);
         if (!(slope < 0 && isfinite(slope)))
-            return has_dropped;
+            return dropped;
         for (int64_t i = 0; i < count; i++) {
             q->x[q->support[i]] += length * step[i];
             q->moved[q->support[i]] += length * step[i];
         }
         vector->add_scaled(q->gradient, length, image, size);
         if (length < nearest)
-            return has_dropped;
+            return dropped;
         q->x[q->support[blocking]] = 0;
         vector->add_scaled(image, -q->scale * step[blocking], column_of(q, q->support[blocking]),
                            size);
@@ -139,7 +165,7 @@ static bool follow_newton_step(const quadratic_lasso *q)
         if (is_blurred)
             find_image(q, step, true, image);
     }
-    return false;
+    return 0;
 }
 
 void svmc_solve_quadratic_lasso(const quadratic_lasso *q)
@@ -155,7 +181,8 @@ void svmc_solve_quadratic_lasso(const quadratic_lasso *q)
                 return;
         /* Each pass shrinks the support. On columns with a large common part, sweeps would refill
          * it at once, so they wait for the last. */
-        while (follow_newton_step(q))
-            continue;
+        factor_support(q);
+        for (int64_t dropped; (dropped = follow_newton_step(q)) && !svmc_pool_poll(q->d->threads);)
+            shrink_factor(q, dropped);
     }
 }
