@@ -300,10 +300,8 @@ class Coordinator:
 
     def _combined(self, replies: Replies, pulls: Floats) -> Any:
         """Return the weighted sum of the replies' vectors, added in the order of the sites."""
-        terms, shape = (
-            replies.vectors * pulls.repeat(self.lengths[replies.sites]),
-            self.settings.shape,
-        )
+        terms = replies.vectors * pulls.repeat(self.lengths[replies.sites])
+        shape = self.settings.shape
         return np.bincount(self._slots_of(replies.sites), terms, math.prod(shape)).reshape(shape)
 
     def _record(self, losses: Floats, weights: Floats) -> None:

@@ -154,16 +154,17 @@ def preconditioner(moments: Moments, least_variance: float) -> Floats | None:
 
     A column with less than `least_variance` is held at zero by the penalty, and sets no standard.
     """
-    variance = np.maximum(moments[VARIANCE], _CENTERING * moments[MEAN] ** 2)
-    if variance.max() <= _LIKE_VARIANCE * least_variance and np.all(
-        variance <= _RARE_LENGTH * variance.sum() * moments[DENSITY]
+    mean, variance, density = moments
+    most = max(variance.max(), _CENTERING * max(mean.max(), -mean.min()) ** 2)
+    if most <= _LIKE_VARIANCE * least_variance and np.all(
+        variance <= _RARE_LENGTH * variance.sum() * density
     ):
         return None  # the quick way out, as for normalised text
     nonzero_variance = _nonzero_variance(moments)
     widest = _LIKE_VARIANCE * max(nonzero_variance.min(), least_variance)
     if widest == np.inf:  # every column is constant
         return None
-    factors = widest / np.maximum(variance, widest)
-    longest = _RARE_LENGTH * max(np.einsum("i,i", moments[VARIANCE], factors), widest)
+    factors = widest / np.maximum(np.maximum(variance, _CENTERING * mean**2), widest)
+    longest = _RARE_LENGTH * max(np.einsum("i,i", variance, factors), widest)
     np.minimum(factors, longest / nonzero_variance, out=factors, where=nonzero_variance < np.inf)
     return factors if factors.min() < 1 else None

@@ -42,12 +42,11 @@ system_method svmc_first_method(const fit_state *fit)
 
 void svmc_distrust_method(problem *p)
 {
+    bool has_huge_columns = p->fit->mean_square > 1e4 * typical_row_square(p->fit);
     if (p->method == BY_FLOAT_HESSIAN || p->method == BY_HESSIAN) {
         p->method++;
         p->hessian_is_valid = false;
-    } else if (p->method == BY_ROW_PRODUCTS &&
-               p->fit->mean_square >
-                   1e4 * typical_row_square(p->fit)) { /* huge columns drown the others */
+    } else if (p->method == BY_ROW_PRODUCTS && has_huge_columns) { /* which drown the others */
         p->method = hessian_fits(p->fit) ? BY_HESSIAN : BY_DIAGONAL;
         svmc_cholesky_free(&p->factor, &p->memory);
     }

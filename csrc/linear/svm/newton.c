@@ -309,9 +309,9 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
     if (!p->shape.squared && (svm->targets || svm->warm || has_anchors))
         svmc_problem_move(p, &(move){p->shape, with_slope(p->shape, gentle_slope(p))});
     stages plan = {p->shape.squared ? 2 : STEEPEST * p->shape.slope};
-    if (!svm->l1 && p->method != BY_DIAGONAL && svmc_first_slope_limit(p->fit) < p->shape.slope)
-        svmc_problem_move(p,
-                          &(move){p->shape, with_slope(p->shape, svmc_first_slope_limit(p->fit))});
+    double limit = svm->l1 || p->method == BY_DIAGONAL ? INFINITY : svmc_first_slope_limit(p->fit);
+    if (limit < p->shape.slope)
+        svmc_problem_move(p, &(move){p->shape, with_slope(p->shape, limit)});
     stall so_far = {0};
     double least_objective = p->report.objective;
     if (!RESERVE(&p->memory, p->checkpoint, p->d->size))

@@ -179,8 +179,8 @@ void svmc_solve_quadratic_lasso(const quadratic_lasso *q)
         for (int sweeps = 0; sweeps < SWEEPS_IN_A_ROUND; sweeps++)
             if (sweep(q) <= q->tolerance && round > 0)
                 return;
-        /* Each pass shrinks the support. On columns with a large common part, sweeps would refill
-         * it at once, so they wait for the last. */
+        /* Newton steps go on while they shrink the support. On columns with a large common part, a
+         * sweep between them would refill it. */
         factor_support(q);
         for (int64_t dropped; (dropped = follow_newton_step(q)) && !svmc_pool_poll(q->d->threads);)
             shrink_factor(q, dropped);
