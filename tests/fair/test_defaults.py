@@ -86,3 +86,18 @@ def test_a_federated_fit_that_falls_short_says_so(unit, rounds, solver):
     with pytest.warns(ConvergenceWarning, match=solver) as caught:
         assert not model.fit(X * [1, 1, 1, unit], Y, GROUPS).fit_report_.converged
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    ("loss", "code"), [("squared_hinge", 99999999), ("squared_hinge", -9999999), ("hinge", 99999)]
+)
+def test_a_code_for_missing_does_not_hide_its_column(loss, code, storage):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1000, 3))
+    y = X @ [2, 1, 1] + 0.5 * random.normal(size=1000) > 0
+    X[::20, 0], y[::20] = code, code > 0
+    model = FairSVC(0, loss=loss).fit(storage(X), y, groups=random.integers(8, size=1000))
+    exact = svmcache.LinearSVC(loss=loss, C=1 / (1000 * model.alpha), penalize_intercept=False)
+    exact.fit(X, y)
+    assert_allclose(model.coef_, exact.coef_, rtol=0.02)
