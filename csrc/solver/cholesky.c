@@ -101,7 +101,7 @@ void svmc_cholesky_solve(cholesky *c, const double *right, double *solution)
     svmc_cholesky_substitute(c, right, solution);
 }
 
-bool svmc_cholesky_is_blurred(const cholesky *c)
+bool svmc_cholesky_is_ill_conditioned(const cholesky *c)
 {
     bool is_collinear = false, is_huge = false;
     for (int64_t i = 0; i < c->size; i++) {

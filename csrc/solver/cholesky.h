@@ -21,7 +21,7 @@ void svmc_cholesky_substitute(const cholesky *c, const double *right, double *so
 void svmc_cholesky_solve(cholesky *c, const double *right, double *solution);
 /* After a factorisation: whether huge, nearly collinear rows have left a pivot at its floor. A
  * solution may then be far too short in some direction. */
-bool svmc_cholesky_is_blurred(const cholesky *c);
+bool svmc_cholesky_is_ill_conditioned(const cholesky *c);
 /* After a factorisation: takes a row and its column out of the system. Their place stays, and
  * solutions are zero there. `work` has room for `size` numbers. */
 void svmc_cholesky_remove(cholesky *c, int64_t row, double *work);

@@ -177,7 +177,6 @@ def _times(matrix: Rows, vector: Floats) -> Floats:
 
 def _curvature(X: Rows, weights: Floats | None) -> float:
     """Twice the top eigenvalue of the mean outer product of (x, 1), by power iteration."""
-
     vector, transposed = np.random.default_rng(0).normal(size=X.shape[1] + 1), X.T
     for _ in range(_POWER_ITERATIONS):
         scores = (_times(X, vector[:-1]) + vector[-1]) * (1 if weights is None else weights)
@@ -228,8 +227,9 @@ class LocalSites:
         site, weights = self._sites[number], self._weights[number]
         columns, n_rows, size = site.header.columns, site.header.n_rows, axes.shape[2] + 1
         if columns is not None:
-            axes = axes[:, np.append(np.isin(features, columns), True)]
-            features = np.searchsorted(columns, features[np.isin(features, columns)])
+            is_held = np.isin(features, columns)
+            axes = axes[:, np.append(is_held, True)]
+            features = np.searchsorted(columns, features[is_held])
         products = np.zeros((len(models), size, size))
         for at, model in enumerate(site.on_own_columns(models)):
             signs = np.where(site.labels == self._positives[number][at], 1, -1)

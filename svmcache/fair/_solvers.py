@@ -200,7 +200,8 @@ class Coordinator:
                 if accelerate and not sampling:
                     ahead = models + streak / (streak + 3) * move
             if number + 1 in checks:
-                objective, slope, within_reach = self._assess(models)
+                objective, gradient = self._assess(models)
+                slope = objective * math.sqrt(np.square(gradient).sum())
                 earlier, later = objectives[-2] - objectives[-1], objectives[-1] - objective
                 objectives.append(objective)
                 # A crawl gains little too, but twice as much in twice the rounds.
@@ -213,23 +214,25 @@ class Coordinator:
                     request = replace(request, local_share=request.local_share / 4)
         if not settled:
             return models, "rounds"
+        within_reach = self._within_reach(models, objective, gradient) if objective else 0.0
         return models, "converged" if within_reach <= _STALLED else "stalled"
 
-    def _assess(self, models: Floats) -> tuple[float, float, float]:
-        """Return the objective, its gradient's length, and about the share of it that a move
-        along the best single coordinate can gain."""
+    def _assess(self, models: Floats) -> tuple[float, Floats]:
+        """Return the objective, and the gradient of its logarithm on the columns in use."""
         replies = self._ask_survivors(Request(models, self.settings.squared), self.everyone)
-        losses, q = self._penalised(replies, models), self.settings.q
+        losses = self._penalised(replies, models)
         if not losses.any():
-            return 0.0, 0.0, 0.0
+            return 0.0, np.zeros(0)
+        gradient = self._log_gradient(replies, losses, models, self._coordinates().used)
+        gradient[:, -1] *= self.settings.fit_intercept
+        return power_mean(losses, self.weights[replies.sites], self.settings.q), gradient
+
+    def _within_reach(self, models: Floats, objective: float, gradient: Floats) -> float:
+        """About the share of the objective that a move along the best coordinate can gain."""
         coordinates = self._coordinates()
         coordinates.whiten(partial(self._mean_products, models))
-        gradient = self._log_gradient(replies, losses, models, coordinates.used)
         steepest = np.abs(coordinates.gradient(gradient)).max()
-        objective = power_mean(losses, self.weights[replies.sites], q)
-        gradient[:, -1] *= self.settings.fit_intercept
-        slope = objective * math.sqrt(np.square(gradient).sum())
-        return objective, slope, steepest**2 * objective / (4 * (q + 1))
+        return steepest**2 * objective / (4 * (self.settings.q + 1))
 
     def _server_step(
         self, request: Request, replies: Replies, losses: Floats, weights: Floats

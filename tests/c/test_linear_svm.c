@@ -183,7 +183,7 @@ static void check_sparse_rows(const dataset *data)
 void test_linear_svm(void)
 {
     /* For the Hessian, the products of rows, coordinate descent, conjugate gradients, and two
-     * huge columns that blur the Hessian. */
+     * huge columns that make the Hessian ill-conditioned. */
     const struct {
         int64_t rows, columns;
         double density, C;

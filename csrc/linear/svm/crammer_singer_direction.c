@@ -246,8 +246,8 @@ void svmc_joint_direction(joint_system *s, double *direction)
     int64_t most = has_remedy ? p->size / UNKNOWNS_TO_A_PRODUCT : MOST_PRODUCTS;
     linear_system system = {p->d, p->size,          s,       multiply,  precondition, ACCURACY,
                             most, p->fit->deadline, s->work, !s->groups};
-    s->is_blurred = s->groups == 1 && svmc_cholesky_is_blurred(s->systems);
-    if (s->is_blurred) {
+    s->is_ill_conditioned = s->groups == 1 && svmc_cholesky_is_ill_conditioned(s->systems);
+    if (s->is_ill_conditioned) {
         system.accuracy = FINE_ACCURACY;
         system.most_steps = MOST_REFINEMENTS;
     }

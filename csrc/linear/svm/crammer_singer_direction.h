@@ -17,7 +17,7 @@ typedef struct {
     gram_scratch batches;
     int32_t *rows;
     double *factors;
-    bool is_blurred; /* the factor of the last direction */
+    bool is_ill_conditioned; /* the factor of the last direction */
 } joint_system;
 
 /* Straight after an evaluation. */

@@ -124,8 +124,9 @@ static bool advance(joint_newton *n)
     svmc_joint_evaluate(p);
     stage_turn turn = svmc_after_step(&n->plan, p->slope, n->step, decrement, p->sums, objective,
                                       p->fit->svm->tol);
-    bool has_gained = (turn.new_anchors && p->slope < STEEPEST) ||
-                      decrement * n->step > least_gain(p->fit, objective, n->system.is_blurred);
+    bool has_gained =
+        (turn.new_anchors && p->slope < STEEPEST) ||
+        decrement * n->step > least_gain(p->fit, objective, n->system.is_ill_conditioned);
     if (p->shift)
         svmc_joint_measure(p);
     if (turn.new_anchors || turn.slope != p->slope)

@@ -359,7 +359,7 @@ bool svmc_newton_direction(problem *p)
         if (!pool_survives(d->threads, &p->memory) || !reserve_factor(p, d->size))
             return false;
         factor_hessian(p);
-        if (p->method == BY_REFINED_HESSIAN && svmc_cholesky_is_blurred(&p->factor))
+        if (p->method == BY_REFINED_HESSIAN && svmc_cholesky_is_ill_conditioned(&p->factor))
             system.accuracy = FINE_ACCURACY;
     }
     if (p->method == BY_ROW_PRODUCTS || p->method == BY_REFINED_HESSIAN) {

@@ -269,12 +269,12 @@ static bool ends_with_longer_weights(problem *p)
     return svmc_problem_ends(p);
 }
 
-/* Whether the rows are fitted so exactly that their whole loss is rounding, and yet is far more
- * than tol allows. No further stage could lower it. */
+/* With every row in play: whether they are fitted so exactly that their whole loss is rounding, and
+ * yet is far more than tol allows. No further stage could lower it. */
 static bool loss_is_rounding(const problem *p, double objective)
 {
     const svmc_svm *svm = p->fit->svm;
-    double loss = p->sums.loss + p->held_loss, size = 0;
+    double loss = p->sums.loss, size = 0;
     if (!svm->targets || p->shape.squared || p->shape.epsilon > 0 ||
         loss < 10 * svm->tol * objective || p->sums.proximal > 1e-9 * objective)
         return false;
@@ -332,9 +332,9 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
                                           objective, svm->tol);
         if (step.taken < step.length)
             turn = (stage_turn){false, MIN(turn.slope, p->shape.slope)};
-        bool is_blurred = p->factor.matrix && svmc_cholesky_is_blurred(&p->factor);
+        bool is_ill_conditioned = p->factor.matrix && svmc_cholesky_is_ill_conditioned(&p->factor);
         bool is_flat =
-            !(step.decrement * step.length > least_gain(p->fit, objective, is_blurred)) &&
+            !(step.decrement * step.length > least_gain(p->fit, objective, is_ill_conditioned)) &&
             (!turn.new_anchors || p->shape.slope >= plan.steepest);
         /* A part of an L1 step leaves weights that should be zero. */
         bool is_clean = !svm->l1 || step.taken == 1 || is_flat;

@@ -184,11 +184,12 @@ double svmc_first_slope_limit(const fit_state *fit);
 stage_turn svmc_after_step(stages *plan, double slope, double length, double decrement, totals sums,
                            double objective, double tol);
 
-/* A step that gains less may only be following rounding, which a blurred factor shows to be large.
+/* A step that gains less may only be following rounding, which an ill-conditioned factor shows to
+ * be large.
  */
-static inline double least_gain(const fit_state *fit, double objective, bool is_blurred)
+static inline double least_gain(const fit_state *fit, double objective, bool is_ill_conditioned)
 {
-    return MAX(is_blurred ? 1e-5 * fit->svm->tol : 0, 1e-15) * objective;
+    return MAX(is_ill_conditioned ? 1e-5 * fit->svm->tol : 0, 1e-15) * objective;
 }
 
 enum { MOST_TIGHTENING_STEPS = 4 }; /* see tighten_bound in newton.c */

@@ -131,10 +131,10 @@ static int64_t follow_newton_step(const quadratic_lasso *q)
     double *step = q->work, *image = step + size; /* H step */
     int64_t count = q->factor->size;
     solve_on_support(q, step);
-    bool is_blurred = svmc_cholesky_is_blurred(q->factor);
-    if (is_blurred)
+    bool is_ill_conditioned = svmc_cholesky_is_ill_conditioned(q->factor);
+    if (is_ill_conditioned)
         refine_step(q, step);
-    find_image(q, step, is_blurred, image);
+    find_image(q, step, is_ill_conditioned, image);
     for (int64_t dropped = 0; !pool_failed(q->d->threads); dropped++) {
         double slope = 0, curvature = 0, nearest = INFINITY;
         int64_t blocking = -1;
@@ -159,11 +159,13 @@ static int64_t follow_newton_step(const quadratic_lasso *q)
         if (length < nearest)
             return dropped;
         q->x[q->support[blocking]] = 0;
-        vector->add_scaled(image, -q->scale * step[blocking], column_of(q, q->support[blocking]),
-                           size);
+        double lost_step = step[blocking];
         step[blocking] = 0;
-        if (is_blurred)
+        if (is_ill_conditioned)
             find_image(q, step, true, image);
+        else
+            vector->add_scaled(image, -q->scale * lost_step, column_of(q, q->support[blocking]),
+                               size);
     }
     return 0;
 }

@@ -19,8 +19,8 @@ typedef struct {
     bool is_rough;
 } linear_system;
 
-/* With a Cholesky factor to precondition them, they need few steps. One that is blurred hides a
- * part of the residual, so they then need more accuracy. */
+/* With a Cholesky factor to precondition them, they need few steps. One that is ill-conditioned
+ * hides a part of the residual, so they then need more accuracy. */
 enum { MOST_REFINEMENTS = 30 };
 static const double FINE_ACCURACY = 1e-4;
 
