@@ -26,7 +26,8 @@ from svmcache._estimators.validation import (
 from svmcache._sklearn import StrOptions
 from svmcache.momentum._descent import sgd_epochs
 from svmcache.momentum._docstrings import ATTRIBUTES, PARAMETERS
-from svmcache.momentum._training import Batch, MomentumModel
+from svmcache.momentum._objective import Batch
+from svmcache.momentum._training import MomentumModel
 
 __all__ = ["MomentumSVC", "MomentumSVR", "sgd_epochs"]
 # Finite, so that metrics accept it, and below any score that training gives.

@@ -149,6 +149,12 @@ def add_missed_columns(moments: Moments, long_rows: Rows, row_share: float) -> b
     return bool(values.any())
 
 
+def center_and_variance(moments: Moments, fit_intercept: bool) -> tuple[Floats, Floats]:
+    """Return the point that rows are measured from, and their mean squares about it."""
+    mean, variance, _ = moments
+    return (mean, variance) if fit_intercept else (np.zeros(len(mean)), variance + mean**2)
+
+
 def preconditioner(moments: Moments, least_variance: float) -> Floats | None:
     """Return the factors that give wide columns the steps of narrow ones, or None if none is wide.
 

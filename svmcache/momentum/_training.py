@@ -3,7 +3,7 @@
 import math
 import warnings
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -18,11 +18,14 @@ from svmcache._estimators.linear import LinearModel, as_seed, narrowed
 from svmcache._estimators.validation import check_finite
 from svmcache._sklearn import Interval, StrOptions
 from svmcache.momentum import _scaling, _steps
-from svmcache.momentum._core import LinearProblem, measure_rows
+from svmcache.momentum._core import LinearProblem
 from svmcache.momentum._descent import AVERAGE, ITERATE, RUNAWAY_SCORE, VELOCITY, Descent
+from svmcache.momentum._leverage import refitted
+from svmcache.momentum._objective import Batch, Loss, Objective
+from svmcache.momentum._scaled_rows import RowScaler
 from svmcache.momentum._scaling import MOST_GROWTH, ROWS_TO_TRUST
 from svmcache.momentum._stopping import StoppingRule
-from svmcache.momentum._subspace import Subspace, wide_columns
+from svmcache.momentum._subspace import Solution, Subspace, wide_columns
 from svmcache.momentum._width import make_room, stored_width, widened
 
 _RECENT_AVERAGE_POWER = 5.0
@@ -32,22 +35,6 @@ _DRIFT_THRESHOLD = 25
 # The penalty holds a column's weight near zero if its variance is below this many times alpha.
 _NEGLIGIBLE_VARIANCE = 10
 _OVERFLOW = "The squares of X, y or the weights overflow. Scale them down."
-
-
-class Batch(NamedTuple):
-    """Checked input. For a classifier, `labels` are class indices."""
-
-    X: Rows
-    labels: Any
-    weights: Floats
-    positives: Floats
-
-
-class _ScaledRows(NamedTuple):
-    center: Floats
-    factors: Floats | None  # the preconditioner, which the two below include
-    along: Floats  # each row's product with the center
-    squares: Floats  # each row's squared distance from it
 
 
 @declared
@@ -122,7 +109,8 @@ class MomentumModel(LinearModel):
         if batch.weights.any():
             problem, descent, _ = self._prepare(own, place_intercept=True)
             watching = not first and self._adapts
-            lead = self._losses(problem, own, self._state[AVERAGE]).sum() if watching else 0
+            call, averages = Call(thread_count(self.n_jobs)), self._state[AVERAGE]
+            lead = problem.total_losses(call, averages, own.positives).sum() if watching else 0
             lead -= self._run(problem, descent, own, everyone, 1)
             if watching and self._has_drifted(lead, len(everyone)):
                 # Take the batch again, on a schedule that began with the change.
@@ -164,20 +152,25 @@ class MomentumModel(LinearModel):
         scales, sample = _steps.Scales(**self._scales), _scaling.sample_rows(weights)
         share = _scaling.recent_share(scales.rows, len(labels))
         rows = X if len(sample) == len(labels) else X[sample]
+        scaler = RowScaler(X, matrix, weights, self.fit_intercept, thread_count(self.n_jobs))
         spread, largest = 1.0, 1.0
         with np.errstate(all="ignore"):
             if self._regression:
                 spread = self._track_targets(rows, labels, sample, share, place_intercept)
                 largest = (np.abs(labels - self._center[-1]) * (weights > 0)).max()
-            if automatic:
-                unit = scales.target_spread + share * (spread - scales.target_spread)
-                alpha, _ = self._strengths(unit, max(largest, scales.largest_target))
-                least = self._least_variance(alpha, weights, unit)
-                _scaling.update(self._moments, rows, scales.rows, share)
-                scaled, weights = self._scale_rows(batch, matrix, sample, share, least)
-            else:
-                scaled = self._measure(X, matrix, np.zeros(X.shape[1]), None)
-            center, factors, along, squares = scaled
+            try:
+                if automatic:
+                    unit = scales.target_spread + share * (spread - scales.target_spread)
+                    alpha, _ = self._strengths(unit, max(largest, scales.largest_target))
+                    least = self._least_variance(alpha, weights, unit)
+                    _scaling.update(self._moments, rows, scales.rows, share)
+                    scaled = scaler.scaled(self._moments, scales, sample, share, least)
+                else:
+                    scaled = scaler.unscaled()
+            except OverflowError:
+                check_finite(self, X)
+                raise ValueError(_OVERFLOW) from None
+            center, factors, along, squares, weights = scaled
             scales = scales.including(batch.weights, squares, spread, largest, share)
         if not np.isfinite(scales).all():
             raise ValueError(_OVERFLOW)
@@ -197,38 +190,6 @@ class MomentumModel(LinearModel):
     @property
     def _moments(self) -> _scaling.Moments:
         return self._center[:-1], self._spread[0, :-1], self._spread[1, :-1]
-
-    def _scale_rows(
-        self, batch: Batch, matrix: Matrix, sample: Indices, share: float, least_variance: float
-    ) -> tuple[_ScaledRows, Floats]:
-        """Scale by the columns' moments. Return the rows' weights too, lowered for outliers."""
-        X, weights, scales = batch.X, batch.weights, _steps.Scales(**self._scales)
-        while True:
-            mean, variance, density = self._moments
-            center = mean
-            if not self.fit_intercept:
-                center, variance = np.zeros(len(mean)), variance + mean**2
-            factors = _scaling.preconditioner((mean, variance, density), least_variance)
-            scaled = self._measure(X, matrix, center, factors)
-            far = scales.outlier_square(scaled.squares[sample], self.fit_intercept)
-            far = max(far, MOST_GROWTH**2 * least_variance)
-            if not (is_long := (scaled.squares > far) & (weights > 0)).any():
-                return scaled, weights
-            if not _scaling.add_missed_columns(self._moments, X[is_long], share / len(weights)):
-                weights = weights * np.minimum(far / scaled.squares, 1) ** 2
-                return scaled._replace(squares=np.minimum(scaled.squares, far)), weights
-
-    def _measure(
-        self, X: Rows, matrix: Matrix, center: Floats, factors: Floats | None
-    ) -> _ScaledRows:
-        scaled = center if factors is None else center * factors
-        along, squares = measure_rows(Call(thread_count(self.n_jobs)), matrix, scaled, factors)
-        if not np.isfinite(squares.sum()):
-            check_finite(self, X)
-            raise ValueError(_OVERFLOW)
-        distances = squares - 2 * along + np.einsum("i,i", center, scaled)
-        # The floor covers their rounding.
-        return _ScaledRows(center, factors, along, np.maximum(distances, 1e-14 * squares))
 
     def _track_targets(
         self, rows: Rows, targets: Floats, sample: Indices, share: float, place_intercept: bool
@@ -263,8 +224,8 @@ class MomentumModel(LinearModel):
         return self.loss.startswith("squared")
 
     @property
-    def _loss(self) -> tuple[bool, bool, float]:
-        return self._regression, self._squared, getattr(self, "epsilon_", 0.0)
+    def _loss(self) -> Loss:
+        return Loss(self._regression, self._squared, getattr(self, "epsilon_", 0.0))
 
     @property
     def _adapts(self) -> bool:
@@ -325,98 +286,79 @@ class MomentumModel(LinearModel):
     def _converge(
         self, batch: Batch, problem: LinearProblem, descent: Descent, weights: Floats
     ) -> None:
-        """Train each model until it has settled."""
+        """Train each model until it has settled. `weights` are lower for outliers."""
         rule = StoppingRule(len(batch.labels), self.n_features_in_, self.max_iter)
-        running, subspace = np.arange(len(batch.positives)), self._subspace(batch.X, weights)
-        latest, done = np.zeros(len(running)), 0
+        settings = self._loss, self.alpha_, self.fit_intercept, self._constant_loss
+        objective = Objective(
+            batch._replace(weights=weights), problem, *settings, thread_count(self.n_jobs)
+        )
+        center, variances = _scaling.center_and_variance(self._moments, self.fit_intercept)
+        least_variance = self._least_variance(self.alpha_, weights, self._scales.target_spread)
+        subspace = None
+        if self._adapts and self.alpha_:
+            subspace = Subspace(objective, wide_columns(variances, least_variance))
+        values, unsettled = self._settle(rule, objective, descent, subspace)
+        self._drift["since"] = self.t_
+        outliers = int(np.count_nonzero(weights < batch.weights))
+        if self.tol is None:
+            self.fit_report_ = Bunch(objective=None, converged=None, outliers=outliers)
+            return
+        if outliers:  # report the objective with the weights as given
+            objective = objective.with_weights(batch.weights)
+            values = objective.values(self._models(), np.arange(len(values)))
+        if subspace and self._regression:
+            least_gain = self.tol * rule.sizes(self.n_iter_, self._constant_loss)[0]
+            moments = center, variances + least_variance
+            if found := refitted(subspace, objective, self._models()[0], moments, least_gain):
+                values[0] = self._move_to(0, found)
+        self.fit_report_ = Bunch(
+            objective=float(values.sum()), converged=not unsettled, outliers=outliers
+        )
+        if unsettled:
+            advice = "" if self.eta0 == "auto" else ", or standardise the features"
+            warnings.warn(
+                f"{type(self).__name__} had not settled after {self.n_iter_:,} epochs. Raise "
+                f"max_iter or alpha{advice}.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+
+    def _settle(
+        self, rule: StoppingRule, objective: Objective, descent: Descent, subspace: Subspace | None
+    ) -> tuple[Floats, int]:
+        """Run the epochs. Return the models' objectives, and how many have not settled."""
+        running = np.arange(len(objective.batch.positives))
+        latest, self.n_iter_ = np.zeros(len(running)), 0
         with progress(self.verbose, type(self).__name__, None, "epoch") as show:
             for epoch in rule.checkpoints() if self.tol is not None or show else [rule.last]:
-                self._run(problem, descent, batch, running, epoch - done)
-                done = epoch
+                self._run(
+                    objective.problem, descent, objective.batch, running, epoch - self.n_iter_
+                )
+                self.n_iter_, models = epoch, self._models()
                 if self.tol is None and not show:
                     break
                 latest = rule.objectives[epoch] = latest.copy()
-                latest[running] = self._objectives(problem, batch, running)
+                chosen = models if len(running) == len(models) else models[running]
+                latest[running] = objective.values(chosen, running)
                 if show:
                     show(epoch, objective=f"{latest.sum():.6g}")
                 if self.tol is None or rule.is_early(epoch):
                     continue
                 least_gains = self.tol * rule.sizes(epoch, self._constant_loss)
                 goes_on = rule.changes(epoch) > least_gains
-                if subspace:
+                if subspace and len(subspace.columns):
                     for at in running[~goes_on[running] | rule.is_slow(epoch)]:
-                        found = self._jump(
-                            subspace, problem, batch, at, latest[at], least_gains[at]
-                        )
-                        latest[at], goes_on[at] = found, goes_on[at] or found < latest[at]
+                        if found := subspace.improved(models[at], at, latest[at], least_gains[at]):
+                            latest[at], goes_on[at] = self._move_to(at, found), True
                 if not len(running := running[goes_on[running]]):
                     break
-        self.n_iter_, outliers = done, int(np.count_nonzero(weights < batch.weights))
-        self._drift["since"] = self.t_
-        if self.tol is None:
-            self.fit_report_ = Bunch(objective=None, converged=None, outliers=outliers)
-            return
-        if outliers:  # report the objective with the weights as given
-            rows = Matrix(batch.X), batch.labels, batch.weights
-            problem = LinearProblem(*rows, self._center[:-1], *self._loss)
-            latest = self._objectives(problem, batch, np.arange(len(latest)))
-        self.fit_report_ = Bunch(
-            objective=float(latest.sum()), converged=not len(running), outliers=outliers
-        )
-        if len(running):
-            advice = "" if self.eta0 == "auto" else ", or standardise the features"
-            warnings.warn(
-                f"{type(self).__name__} had not settled after {done:,} epochs. Raise max_iter or "
-                f"alpha{advice}.",
-                ConvergenceWarning,
-                stacklevel=5,
-            )
+        return latest, len(running)
 
-    def _subspace(self, X: Rows, weights: Floats) -> Subspace | None:
-        if not (self._adapts and self.alpha_):
-            return None
-        mean, variances, _ = self._moments
-        variances = variances + (0 if self.fit_intercept else mean**2)
-        least = self._least_variance(self.alpha_, weights, self._scales.target_spread)
-        if not len(columns := wide_columns(variances, least)):
-            return None
-        objective = self._loss, self.alpha_, self.fit_intercept, self._constant_loss
-        return Subspace(X, weights, columns, *objective, thread_count(self.n_jobs))
-
-    def _jump(
-        self,
-        subspace: Subspace,
-        problem: LinearProblem,
-        batch: Batch,
-        at: int,
-        objective: float,
-        least_gain: float,
-    ) -> float:
-        """Move model `at` to the subspace's best, if that gains enough. Return its objective."""
-        targets = batch.labels if self._regression else batch.labels == batch.positives[at]
-        best = subspace.best(self._models()[at], targets, least_gain)
-        if best is None:
-            return objective
-        found = self._objectives(problem, batch, np.array([at]), best[None])[0]
-        if not found < objective - least_gain:
-            return objective
-        self._state[ITERATE, at] = self._state[AVERAGE, at] = best
+    def _move_to(self, at: int, found: Solution) -> float:
+        """Put a solution in the place of model `at`, and return its objective."""
+        self._state[ITERATE, at] = self._state[AVERAGE, at] = found.model
         self._state[VELOCITY, at] = 0
-        return found
-
-    def _losses(self, problem: LinearProblem, batch: Batch, models: Floats) -> Floats:
-        return problem.total_losses(Call(thread_count(self.n_jobs)), models, batch.positives)
-
-    def _objectives(
-        self, problem: LinearProblem, batch: Batch, chosen: Indices, models: Floats | None = None
-    ) -> Floats:
-        """Of the `chosen` models, or of other `models` in their place."""
-        if models is None:
-            models = self._models()
-            models = models if len(chosen) == len(models) else models[chosen]
-        losses = self._losses(problem, batch._replace(positives=batch.positives[chosen]), models)
-        squares = np.einsum("ij,ij->i", models[:, :-1], models[:, :-1])
-        return losses / len(batch.labels) + self.alpha_ / 2 * squares
+        return found.value
 
     def _models(self) -> Floats:
         return self._state[AVERAGE if self.average else ITERATE]
