@@ -37,13 +37,13 @@ _ROUNDING = 1e-24
 _CENTERING = 1e-11
 
 
-def sample_rows(weights: Floats) -> Indices:
+def sample_rows(weights: Floats, least: int = _SAMPLE_ROWS) -> Indices:
     """Return evenly spaced numbers of rows that count. Rough moments serve as well as any."""
-    rows = np.arange(0, len(weights), max(1, len(weights) // _SAMPLE_ROWS))
+    rows = np.arange(0, len(weights), max(1, len(weights) // least))
     if weights[rows].all():
         return rows
     rows = np.flatnonzero(weights)
-    return rows[:: max(1, len(rows) // _SAMPLE_ROWS)]
+    return rows[:: max(1, len(rows) // least)]
 
 
 def recent_share(seen: int, new: int) -> float:

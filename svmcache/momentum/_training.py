@@ -349,7 +349,7 @@ class MomentumModel(LinearModel):
                 if subspace and len(subspace.columns):
                     for at in running[~goes_on[running] | rule.is_slow(epoch)]:
                         if found := subspace.improved(models[at], at, latest[at], least_gains[at]):
-                            latest[at], goes_on[at] = self._move_to(at, found), True
+                            latest[at], goes_on[at] = self._move_to(at, found), not found.is_optimal
                 if not len(running := running[goes_on[running]]):
                     break
         return latest, len(running)

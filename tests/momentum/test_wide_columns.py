@@ -55,3 +55,15 @@ def test_rows_with_a_rare_amount_are_no_outliers(period, spread, form):
     model = MomentumSVR(random_state=0).fit(X, y)
     assert model.fit_report_.outliers == 0
     assert 1000 * model.coef_[1] == pytest.approx(5, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "model", [MomentumSVC(), MomentumSVC("squared_hinge"), MomentumSVR()], ids=str
+)
+@pytest.mark.parametrize("code", [-999, 99999])
+def test_a_code_in_each_of_many_columns(code, model):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 60))
+    y = X @ random.normal(size=60) / 8 + 0.3 * random.normal(size=len(X))
+    X[random.random(len(X)) < 0.1] = code
+    assert_is_near_the_optimum(model, X, y if isinstance(model, MomentumSVR) else y > 0)
