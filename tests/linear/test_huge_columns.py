@@ -100,3 +100,18 @@ def test_the_difference_of_two_timestamps_is_found(form, offset):
         for rows in (X + offset * np.array([1, 1, 0, 0, 0]), X - X[0])
     )
     assert_allclose(raw.objective, moved.objective, rtol=2e-4)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_many_timestamps_of_which_some_are_repeated(form):
+    random = np.random.default_rng(0)
+    plain, spreads = random.normal(size=(500, 30)), 10 ** np.linspace(6, 10, 12)
+    times = np.round(spreads * plain[:, :12])
+    centered = np.c_[times, times[:, ::2], plain[:, 12:]]
+    y = np.digitize(plain @ random.normal(size=30) / 5 + random.normal(size=500), [-1, 1])
+    raw, moved = (
+        FORMS[form](penalize_intercept=False).fit(rows, y).fit_report_
+        for rows in (centered + 1.7e12 * (np.arange(36) < 18), centered)
+    )
+    assert raw.status == "converged"
+    assert_allclose(raw.objective, moved.objective, rtol=2e-4)

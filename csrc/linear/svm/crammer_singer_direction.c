@@ -249,8 +249,15 @@ void svmc_joint_direction(joint_system *s, double *direction)
     s->is_ill_conditioned = s->groups == 1 && svmc_cholesky_is_ill_conditioned(s->systems);
     if (s->is_ill_conditioned) {
         system.accuracy = FINE_ACCURACY;
-        system.most_steps = MOST_REFINEMENTS;
+        system.most_steps = most_refinements(p->size);
     }
     if (svmc_conjugate_gradients(&system, p->gradient, direction) == most && has_remedy)
         reserve_systems(s, 1);
+}
+
+void svmc_joint_correction(joint_system *s, double *direction)
+{
+    precondition(s, s->p->gradient, direction);
+    for (int64_t at = 0; at < s->p->size; at++)
+        direction[at] = -direction[at];
 }

@@ -22,3 +22,5 @@ typedef struct {
 
 /* Straight after an evaluation. */
 void svmc_joint_direction(joint_system *s, double *direction);
+/* As svmc_correction. Only after a direction from an ill-conditioned factor. */
+void svmc_joint_correction(joint_system *s, double *direction);

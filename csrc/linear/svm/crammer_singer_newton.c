@@ -94,21 +94,22 @@ static totals probe(void *context, double step)
     return here;
 }
 
-/* Returns the Newton decrement, and the length of the step in `step`. */
-static double take_step(joint_newton *n)
+/* Returns the Newton decrement, and the length of the step in `step`, which is at most `longest`.
+ */
+static double take_step(joint_newton *n, double longest)
 {
     joint_problem *p = n->p;
     const design *d = p->d;
     n->step = 0;
-    if (!pool_failed(d->threads))
-        svmc_joint_direction(&n->system, n->direction);
     if (!pool_survives(d->threads, &p->memory))
         return 0;
     n->first_slope = d->vector->dot(p->gradient, n->direction, p->size);
     if (!(n->first_slope < 0))
         return 0;
     n->screened = 0;
-    n->step = svmc_line_search(probe, n, n->first_slope, p->report->objective);
+    n->step = fmin(svmc_line_search(probe, n, n->first_slope, p->report->objective), longest);
+    if (p->shift)
+        d->vector->add_scaled(p->shift, n->step, n->direction, p->size);
     d->vector->add_scaled(p->weights, n->step, n->direction, p->size);
     return -n->first_slope;
 }
@@ -118,15 +119,20 @@ static double take_step(joint_newton *n)
 static bool advance(joint_newton *n)
 {
     joint_problem *p = n->p;
-    double decrement = take_step(n), objective = p->report->objective;
-    if (p->shift && n->step > 0)
-        p->d->vector->add_scaled(p->shift, n->step, n->direction, p->size);
+    if (!pool_failed(p->d->threads))
+        svmc_joint_direction(&n->system, n->direction);
+    double decrement = take_step(n, INFINITY), length = n->step, objective = p->report->objective;
     svmc_joint_evaluate(p);
-    stage_turn turn = svmc_after_step(&n->plan, p->slope, n->step, decrement, p->sums, objective,
+    if (p->shift && n->system.is_ill_conditioned && pool_survives(p->d->threads, &p->memory)) {
+        svmc_joint_correction(&n->system, n->direction);
+        take_step(n, 1);
+        svmc_joint_evaluate(p);
+    }
+    stage_turn turn = svmc_after_step(&n->plan, p->slope, length, decrement, p->sums, objective,
                                       p->fit->svm->tol);
     bool has_gained =
         (turn.new_anchors && p->slope < STEEPEST) ||
-        decrement * n->step > least_gain(p->fit, objective, n->system.is_ill_conditioned);
+        decrement * length > least_gain(p->fit, objective, n->system.is_ill_conditioned);
     if (p->shift)
         svmc_joint_measure(p);
     if (turn.new_anchors || turn.slope != p->slope)

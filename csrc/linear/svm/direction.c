@@ -169,6 +169,13 @@ static void apply_factor(void *context, const double *vector, double *out)
     svmc_cholesky_substitute(&((problem *)context)->factor, vector, out);
 }
 
+static void solve_with_factor(problem *p)
+{
+    for (int64_t column = 0; column < p->d->size; column++)
+        p->direction[column] = -p->gradient[column];
+    apply_factor(p, p->direction, p->direction);
+}
+
 /* ---- Products with the Hessian, row by row ---- */
 
 typedef struct {
@@ -330,7 +337,7 @@ bool svmc_newton_direction(problem *p)
 {
     const design *d = p->d;
     linear_system system = {
-        d, d->size, p, multiply, apply_factor, 0.01, MOST_REFINEMENTS, p->fit->deadline};
+        d, d->size, p, multiply, apply_factor, 0.01, most_refinements(d->size), p->fit->deadline};
     if (!RESERVE(&p->memory, p->work, 4 * d->size))
         return false;
     system.work = p->work;
@@ -366,8 +373,14 @@ bool svmc_newton_direction(problem *p)
         svmc_conjugate_gradients(&system, p->gradient, p->direction);
         return false;
     }
-    for (int64_t column = 0; column < d->size; column++)
-        p->direction[column] = -p->gradient[column];
-    apply_factor(p, p->direction, p->direction);
+    solve_with_factor(p);
     return p->sums.count > 0;
+}
+
+bool svmc_correction(problem *p)
+{
+    if (p->fit->svm->l1 || p->method != BY_REFINED_HESSIAN)
+        return false;
+    solve_with_factor(p);
+    return true;
 }

@@ -226,9 +226,9 @@ static void solve_with_hessian(problem *p, double tolerance)
     svmc_cholesky_free(c, &p->memory);
     if (svmc_cholesky_reserve(c, &p->memory, p->d->threads, l->count) &&
         RESERVE(&p->memory, p->work, 2 * p->d->size))
-        svmc_solve_quadratic_lasso(
-            &(quadratic_lasso){p->d, &p->hessian, p->shape.slope, l->x, l->gradient, l->moved,
-                               l->penalties, tolerance, c, l->work, l->order, multiply_by_rows, p});
+        svmc_solve_quadratic_lasso(&(quadratic_lasso){
+            p->d, &p->hessian, p->shape.slope, l->x, l->gradient, l->moved, l->penalties, tolerance,
+            c, l->work, l->order, multiply_by_rows, p, p->fit->deadline});
 }
 
 void svmc_lasso_direction(problem *p)

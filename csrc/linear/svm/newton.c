@@ -100,18 +100,22 @@ typedef struct {
     double movement;      /* the root mean square change in the active rows' scores */
 } step_taken;
 
-static bool find_direction(problem *p)
+/* An exact one solves the Newton system but for rounding. A correction is svmc_correction's, and
+ * its step is at most 1. */
+typedef enum { ROUGH, EXACT, CORRECTION } direction_kind;
+
+static direction_kind find_direction(problem *p)
 {
     if (!p->fit->svm->l1)
-        return svmc_newton_direction(p);
+        return svmc_newton_direction(p) ? EXACT : ROUGH;
     svmc_lasso_direction(p);
-    return false;
+    return ROUGH;
 }
 
-static step_taken follow_direction(problem *p, bool is_exact)
+static step_taken follow_direction(problem *p, direction_kind kind)
 {
     const design *d = p->d;
-    bool is_l1 = p->fit->svm->l1;
+    bool is_l1 = p->fit->svm->l1, is_exact = kind == EXACT;
     if (!pool_survives(d->threads, &p->memory))
         return (step_taken){0};
     line l = line_along_direction(p);
@@ -126,6 +130,8 @@ static step_taken follow_direction(problem *p, bool is_exact)
         return (step_taken){0};
     step.length = is_l1 ? l1_step(&l, step.decrement)
                         : svmc_line_search(probe, &l, l.slope, p->report.objective);
+    if (kind == CORRECTION)
+        step.length = MIN(step.length, 1);
     step.movement = step.length * sqrt(l.at_zero.count / (double)MAX(p->in_play, 1));
     /* Without the rows that are out of play, the objective may fall almost without end. */
     step.taken =
@@ -184,7 +190,7 @@ static void begin_stage(problem *p, double slope)
     }
     svmc_problem_move(p, &how);
     if (predicts)
-        follow_direction(p, false);
+        follow_direction(p, ROUGH);
 }
 
 /* Rows that were out of play have come back with a loss. The best point on the way back to the
@@ -193,7 +199,7 @@ static void retreat(problem *p)
 {
     for (int64_t column = 0; column < p->d->size; column++)
         p->direction[column] = p->checkpoint[column] - p->weights[column];
-    follow_direction(p, false);
+    follow_direction(p, ROUGH);
 }
 
 static double pull_of(const void *context, int64_t row)
@@ -211,9 +217,11 @@ static void tighten_bound(problem *p)
     double *rounding = svmc_gradient_rounding(p->d, &p->memory, pull_of, p);
     for (int steps = 0; steps < MOST_TIGHTENING_STEPS; steps++) {
         find_direction(p);
-        follow_direction(p, false);
+        follow_direction(p, ROUGH);
         if (!pool_survives(p->d->threads, &p->memory))
             return;
+        if (svmc_correction(p))
+            follow_direction(p, CORRECTION);
         double objective = svmc_problem_objective(p), gap = svmc_problem_feasible_gap(p, rounding);
         p->lower_bound = raised_bound(p->lower_bound, objective, gap);
         if (gap < p->fit->svm->tol * objective / 2)

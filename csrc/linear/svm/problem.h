@@ -233,3 +233,7 @@ void svmc_add_hessian_product(problem *p, const double *vector, double *out);
 /* Set `direction`. True if it solves the Newton system exactly, but for rounding. */
 bool svmc_newton_direction(problem *p);
 void svmc_lasso_direction(problem *p);
+/* Conjugate gradients chase the rounding of columns that repeat each other, and so leave a gradient
+ * along the largest curvatures. This sets a direction that removes it, from the last factor alone.
+ * False if the last direction was of another kind. */
+bool svmc_correction(problem *p);

@@ -100,7 +100,7 @@ static void refine_step(const quadratic_lasso *q, double *step)
     for (int64_t j = 0; j < size; j++)
         slopes[j] = q->gradient[j] + copysign(q->penalties[j], q->x[j]);
     svmc_conjugate_gradients(&(linear_system){q->d, size, (void *)q, multiply_by_rows, apply_factor,
-                                              FINE_ACCURACY, MOST_REFINEMENTS, INFINITY,
+                                              FINE_ACCURACY, most_refinements(size), q->deadline,
                                               solution + size},
                              slopes, solution);
     for (int64_t i = 0; i < q->factor->size; i++)
@@ -124,7 +124,7 @@ static void find_image(const quadratic_lasso *q, const double *step, bool by_row
 
 /* Follows the Newton step while the objective falls. A coordinate that reaches zero stays there.
  * Returns how many did. */
-static int64_t follow_newton_step(const quadratic_lasso *q)
+static int64_t follow_newton_step(const quadratic_lasso *q, bool refines)
 {
     const vector_loops *vector = q->d->vector;
     int64_t size = q->hessian->size;
@@ -132,7 +132,7 @@ static int64_t follow_newton_step(const quadratic_lasso *q)
     int64_t count = q->factor->size;
     solve_on_support(q, step);
     bool is_ill_conditioned = svmc_cholesky_is_ill_conditioned(q->factor);
-    if (is_ill_conditioned)
+    if (refines)
         refine_step(q, step);
     find_image(q, step, is_ill_conditioned, image);
     for (int64_t dropped = 0; !pool_failed(q->d->threads); dropped++) {
@@ -170,6 +170,11 @@ static int64_t follow_newton_step(const quadratic_lasso *q)
     return 0;
 }
 
+static bool must_stop(const quadratic_lasso *q)
+{
+    return svmc_pool_poll(q->d->threads) || is_late(q->d, q->deadline);
+}
+
 void svmc_solve_quadratic_lasso(const quadratic_lasso *q)
 {
     triangle *h = q->hessian;
@@ -177,14 +182,21 @@ void svmc_solve_quadratic_lasso(const quadratic_lasso *q)
         for (int64_t j = 0; j < i; j++)
             h->values[j * h->stride + i] = h->values[i * h->stride + j];
     /* Every solve takes a Newton step, since one column of huge values can set the tolerance. */
-    for (int round = 0; round < MOST_ROUNDS && !svmc_pool_poll(q->d->threads); round++) {
+    for (int round = 0; round < MOST_ROUNDS && !must_stop(q); round++) {
         for (int sweeps = 0; sweeps < SWEEPS_IN_A_ROUND; sweeps++)
             if (sweep(q) <= q->tolerance && round > 0)
                 return;
         /* Newton steps go on while they shrink the support. On columns with a large common part, a
          * sweep between them would refill it. */
         factor_support(q);
-        for (int64_t dropped; (dropped = follow_newton_step(q)) && !svmc_pool_poll(q->d->threads);)
+        while (!must_stop(q)) {
+            /* Columns that repeat others leave one by one, for which a rough step serves. */
+            int64_t dropped = follow_newton_step(q, false);
+            if (!dropped && svmc_cholesky_is_ill_conditioned(q->factor))
+                dropped = follow_newton_step(q, true);
+            if (!dropped)
+                break;
             shrink_factor(q, dropped);
+        }
     }
 }

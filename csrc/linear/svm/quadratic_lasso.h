@@ -20,6 +20,7 @@ typedef struct {
      * Hessian loses to rounding. */
     void (*multiply)(void *context, const double *vector, double *out);
     void *context;
+    double deadline;
 } quadratic_lasso;
 
 /* How far a coordinate is from the optimality condition. */

@@ -19,9 +19,9 @@ typedef struct {
     bool is_rough;
 } linear_system;
 
-/* With a Cholesky factor to precondition them, they need few steps. One that is ill-conditioned
- * hides a part of the residual, so they then need more accuracy. */
-enum { MOST_REFINEMENTS = 30 };
+/* With a Cholesky factor to precondition them, they need about a step for each direction that its
+ * rounding has lost. That also hides a part of the residual, so they then need more accuracy. */
+static inline int64_t most_refinements(int64_t size) { return 30 + size / 2; }
 static const double FINE_ACCURACY = 1e-4;
 
 /* Solves H solution = -gradient, and returns the number of products taken. */
