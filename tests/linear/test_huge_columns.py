@@ -1,7 +1,5 @@
 """Default settings converge beside timestamps, ids and codes for a missing value."""
 
-from itertools import product
-
 import numpy as np
 import pytest
 from linear_svm_reference import FORMS, objective
@@ -87,11 +85,8 @@ def test_an_exact_fit_of_huge_values_warns_promptly_and_has_the_shortest_weights
     assert_allclose(model.coef_, np.linalg.pinv(X) @ y, rtol=1e-6)
 
 
-# Crammer and Singer's solver does not reach a difference of 1e-12 of the columns' size.
-@pytest.mark.parametrize(
-    ("form", "offset"),
-    [*product(FORMS, [0, 1e11]), *product(sorted({*FORMS} - {"joint"}), [1.7e12])],
-)
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("offset", [0, 1e11, 1.7e12])
 def test_the_difference_of_two_timestamps_is_found(form, offset):
     X, scores = with_huge_columns("timestamps", 1e6)
     X[:, :2], y = np.round(X[:, :2]), np.digitize(scores, [-1, 1])
@@ -103,15 +98,15 @@ def test_the_difference_of_two_timestamps_is_found(form, offset):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_many_timestamps_of_which_some_are_repeated(form):
+def test_many_huge_columns_of_which_some_come_in_two_units(form):
     random = np.random.default_rng(0)
-    plain, spreads = random.normal(size=(500, 30)), 10 ** np.linspace(6, 10, 12)
-    times = np.round(spreads * plain[:, :12])
-    centered = np.c_[times, times[:, ::2], plain[:, 12:]]
-    y = np.digitize(plain @ random.normal(size=30) / 5 + random.normal(size=500), [-1, 1])
+    plain = random.normal(size=(500, 40))
+    times = 1.7e12 + np.round(np.logspace(6, 10, 10) * plain[:, :10])
+    ids = np.arange(500)[:, None] + np.logspace(3, 9, 7)
+    X = np.c_[times, ids, 2.54 * times[:, ::3], 2.54 * ids[:, ::3], plain[:, 10:]]
+    y = np.digitize(plain @ random.normal(size=40) / 6 + random.normal(size=500), [-1, 1])
+    assert FORMS[form]().fit(X, y).fit_report_.status == "converged"
     raw, moved = (
-        FORMS[form](penalize_intercept=False).fit(rows, y).fit_report_
-        for rows in (centered + 1.7e12 * (np.arange(36) < 18), centered)
+        FORMS[form](penalize_intercept=False).fit(rows, y).fit_report_ for rows in (X, X - X[0])
     )
-    assert raw.status == "converged"
     assert_allclose(raw.objective, moved.objective, rtol=2e-4)

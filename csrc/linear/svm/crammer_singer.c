@@ -29,9 +29,9 @@ double svmc_joint_margins(const joint_problem *p, int64_t row, double *margins)
     loops_of(p->d)->class_dots(p->d, row, p->base ? p->base : p->weights, p->classes, margins);
     double own_margin = margins[own] -= 1,
            largest = lower_to_zero(margins, p->classes) - own_margin;
-    if (p->base) {
+    for (int part = 0; p->base && part < 2; part++) {
         double shifts[MOST_CLASSES];
-        svmc_joint_scores(p, row, p->shift, shifts);
+        svmc_joint_scores(p, row, part ? p->correction : p->shift, shifts);
         p->d->vector->add_scaled(margins, 1, shifts, p->classes);
         largest += lower_to_zero(margins, p->classes);
     }

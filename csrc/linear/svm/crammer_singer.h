@@ -31,9 +31,9 @@ typedef struct {
     uint8_t *free_bits;
     totals sums;
     double lower_bound;
-    /* NULL, or two parts of the weights from which margins are summed, without their sum's
-     * rounding. */
-    double *base, *shift;
+    /* NULL, or three parts of the weights from which margins are summed, without their sum's
+     * rounding. Each is far smaller than the one before. */
+    double *base, *shift, *correction;
     double *rounding; /* NULL, or what svmc_gradient_rounding gave */
 } joint_problem;
 

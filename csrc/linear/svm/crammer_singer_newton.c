@@ -108,10 +108,26 @@ static double take_step(joint_newton *n, double longest)
         return 0;
     n->screened = 0;
     n->step = fmin(svmc_line_search(probe, n, n->first_slope, p->report->objective), longest);
-    if (p->shift)
-        d->vector->add_scaled(p->shift, n->step, n->direction, p->size);
     d->vector->add_scaled(p->weights, n->step, n->direction, p->size);
     return -n->first_slope;
+}
+
+/* Adds the last step to `shift`, and follows it with any correction. Ends with an evaluation. */
+static void shift_and_correct(joint_newton *n)
+{
+    joint_problem *p = n->p;
+    const vector_loops *vector = p->d->vector;
+    if (n->step > 0)
+        vector->add_scaled(p->correction, n->step, n->direction, p->size);
+    vector->add_scaled(p->shift, 1, p->correction, p->size);
+    memset(p->correction, 0, (size_t)p->size * sizeof(double));
+    svmc_joint_evaluate(p);
+    if (!n->system.is_ill_conditioned || !pool_survives(p->d->threads, &p->memory))
+        return;
+    svmc_joint_correction(&n->system, n->direction);
+    if (take_step(n, 1) > 0)
+        vector->add_scaled(p->correction, n->step, n->direction, p->size);
+    svmc_joint_evaluate(p);
 }
 
 /* Takes a step, and then new anchors or another slope if they are due. False if it gained nothing
@@ -122,12 +138,10 @@ static bool advance(joint_newton *n)
     if (!pool_failed(p->d->threads))
         svmc_joint_direction(&n->system, n->direction);
     double decrement = take_step(n, INFINITY), length = n->step, objective = p->report->objective;
-    svmc_joint_evaluate(p);
-    if (p->shift && n->system.is_ill_conditioned && pool_survives(p->d->threads, &p->memory)) {
-        svmc_joint_correction(&n->system, n->direction);
-        take_step(n, 1);
+    if (p->base)
+        shift_and_correct(n);
+    else
         svmc_joint_evaluate(p);
-    }
     stage_turn turn = svmc_after_step(&n->plan, p->slope, length, decrement, p->sums, objective,
                                       p->fit->svm->tol);
     bool has_gained =
@@ -146,16 +160,17 @@ static void tighten_bound(joint_newton *n)
 {
     joint_problem *p = n->p;
     double *parts = NULL;
-    if (!RESERVE_ZEROS(&p->memory, parts, 2 * p->size))
+    if (!RESERVE_ZEROS(&p->memory, parts, 3 * p->size))
         return;
     p->base = memcpy(parts, p->weights, (size_t)p->size * sizeof *parts);
     p->shift = parts + p->size;
+    p->correction = p->shift + p->size;
     p->rounding = svmc_gradient_rounding(p->d, &p->memory, svmc_joint_own_pull, p);
     for (int steps = 0; steps < MOST_TIGHTENING_STEPS; steps++)
         advance(n);
     svmc_scope_free(&p->memory, p->rounding);
     svmc_scope_free(&p->memory, parts);
-    p->base = p->shift = p->rounding = NULL;
+    p->base = p->shift = p->correction = p->rounding = NULL;
     svmc_joint_evaluate(p);
 }
 

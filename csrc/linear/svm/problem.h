@@ -189,7 +189,7 @@ stage_turn svmc_after_step(stages *plan, double slope, double length, double dec
  */
 static inline double least_gain(const fit_state *fit, double objective, bool is_ill_conditioned)
 {
-    return MAX(is_ill_conditioned ? 1e-5 * fit->svm->tol : 0, 1e-15) * objective;
+    return MAX(is_ill_conditioned ? 1e-3 * fit->svm->tol : 0, 1e-15) * objective;
 }
 
 enum { MOST_TIGHTENING_STEPS = 4 }; /* see tighten_bound in newton.c */
