@@ -5,8 +5,6 @@
 enum { MOST_PRODUCTS = 2000 };
 /* float32 serves while its rounding of the Hessian stays below the penalty's curvature of 1. */
 static const double LARGEST_FLOAT_TRACE = 2e8;
-/* The full diagonal preconditions text worse than none does (Hsia, Chiang and Lin, 2018). */
-static const double DIAGONAL_SHARE = 0.01;
 static const double PRODUCTS_IN_A_STEP = 30;
 
 static bool hessian_fits(const fit_state *fit)
@@ -148,17 +146,35 @@ static double own_curvature(const problem *p, int64_t column)
     return penalty || p->sums.count ? penalty : p->shape.slope * p->fit->mean_cost;
 }
 
-static void factor_hessian(problem *p)
+bool svmc_form_partial_hessian(problem *p, const int32_t *columns, int64_t count, int32_t *places)
+{
+    const active_rows *a = &p->active;
+    if (!reserve_triangle(&p->hessian, &p->memory, count))
+        return false;
+    memset(places, -1, (size_t)p->d->size * sizeof *places);
+    for (int32_t at = 0; at < count; at++)
+        places[columns[at]] = at;
+    for (int64_t at = 0; at < a->count; at++)
+        a->rate[at] = a->curved[at] * fabs(a->cost[at]);
+    svmc_add_outer_products(
+        p->d, &p->batches,
+        (outer_products){a->rows, a->rate, a->count, (int64_t)p->sums.count, false, places},
+        &p->hessian);
+    p->cycles += factor_cycles((double)count);
+    return true;
+}
+
+void svmc_factor_hessian(problem *p, const int32_t *columns)
 {
     cholesky *c = &p->factor;
     /* Raising the diagonal by more than its rounding keeps collinear columns positive definite. */
-    double raised = p->method == BY_REFINED_HESSIAN ? 1e-13 : 1e-15;
+    double raised = p->method == BY_REFINED_HESSIAN || columns ? 1e-13 : 1e-15;
     for (int64_t i = 0; i < c->size; i++) {
         double *row = c->matrix + i * c->stride;
         const double *from = p->hessian.values + i * p->hessian.stride;
         for (int64_t j = 0; j <= i; j++)
             row[j] = p->shape.slope * from[j];
-        c->floors[i] = own_curvature(p, i) + raised * fabs(row[i]);
+        c->floors[i] = own_curvature(p, columns ? columns[i] : i) + raised * fabs(row[i]);
         row[i] += c->floors[i];
     }
     svmc_cholesky_factor(c);
@@ -230,37 +246,6 @@ static void multiply(void *context, const double *vector, double *out)
     memcpy(out, vector, (size_t)size * sizeof *out);
     out[size - 1] *= own_curvature(p, size - 1);
     svmc_add_hessian_product(p, vector, out);
-}
-
-static double *diagonal_of(const problem *p) { return p->work + 3 * p->d->size; }
-
-static void find_diagonal(problem *p)
-{
-    const design *d = p->d;
-    double *diagonal = diagonal_of(p), *values = p->work;
-    int32_t *columns = (int32_t *)(void *)(p->work + d->size);
-    for (int64_t column = 0; column < d->size; column++)
-        diagonal[column] = 1;
-    svmc_begin_sum(d, diagonal, d->size);
-    for (int64_t at = 0; at < p->active.count; at++) {
-        if (at % MOST_BLOCK == 0 && svmc_pool_poll(d->threads))
-            return;
-        int64_t count = p->active.curved[at]
-                            ? loops_of(d)->entries(d, p->active.rows[at], NULL, columns, values)
-                            : 0;
-        double factor = DIAGONAL_SHARE * p->shape.slope * fabs(p->active.cost[at]);
-        for (int64_t entry = 0; entry < count; entry++)
-            diagonal[columns[entry]] += factor * values[entry] * values[entry];
-    }
-    svmc_end_sum(d, diagonal, d->size);
-}
-
-static void apply_diagonal(void *context, const double *vector, double *out)
-{
-    const problem *p = context;
-    const double *diagonal = diagonal_of(p);
-    for (int64_t column = 0; column < p->d->size; column++)
-        out[column] = vector[column] / diagonal[column];
 }
 
 /* ---- Few rows: the Woodbury identity gives a system with an unknown for each curved row ---- */
@@ -342,16 +327,20 @@ bool svmc_newton_direction(problem *p)
         return false;
     system.work = p->work;
     if (p->method == BY_DIAGONAL) {
-        find_diagonal(p);
-        system.precondition = apply_diagonal;
+        svmc_form_preconditioner(p);
+        if (!pool_survives(d->threads, &p->memory))
+            return false;
+        system.precondition = svmc_precondition;
         system.accuracy = 0.1;
         system.is_rough = true;
         double affordable = hessian_step_cycles(p->fit, p->sums.count / 3) / product_cycles(p);
         bool has_remedy = hessian_fits(p->fit) && affordable < MOST_PRODUCTS;
         system.most_steps = has_remedy ? 5 + (int64_t)affordable : MOST_PRODUCTS;
         if (svmc_conjugate_gradients(&system, p->gradient, p->direction) == system.most_steps &&
-            hessian_fits(p->fit))
+            hessian_fits(p->fit)) {
             p->method = BY_FLOAT_HESSIAN;
+            svmc_cholesky_free(&p->factor, &p->memory);
+        }
         return false;
     }
     if (p->method == BY_ROW_PRODUCTS) {
@@ -365,7 +354,7 @@ bool svmc_newton_direction(problem *p)
         svmc_update_hessian(p);
         if (!pool_survives(d->threads, &p->memory) || !reserve_factor(p, d->size))
             return false;
-        factor_hessian(p);
+        svmc_factor_hessian(p, NULL);
         if (p->method == BY_REFINED_HESSIAN && svmc_cholesky_is_ill_conditioned(&p->factor))
             system.accuracy = FINE_ACCURACY;
     }
@@ -379,8 +368,13 @@ bool svmc_newton_direction(problem *p)
 
 bool svmc_correction(problem *p)
 {
-    if (p->fit->svm->l1 || p->method != BY_REFINED_HESSIAN)
+    if (p->fit->svm->l1 || !p->factor.matrix)
         return false;
-    solve_with_factor(p);
-    return true;
+    if (p->method == BY_REFINED_HESSIAN)
+        solve_with_factor(p);
+    if (p->method == BY_DIAGONAL) {
+        memset(p->direction, 0, (size_t)p->d->size * sizeof(double));
+        svmc_solve_on_block(p, p->gradient, -1, p->direction);
+    }
+    return p->method == BY_REFINED_HESSIAN || p->method == BY_DIAGONAL;
 }

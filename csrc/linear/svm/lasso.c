@@ -185,24 +185,6 @@ static bool descend_on_columns(problem *p, double tolerance)
     return passes < most || !has_remedy;
 }
 
-static void form_working_hessian(problem *p)
-{
-    const active_rows *a = &p->active;
-    struct lasso *l = p->lasso;
-    if (!reserve_triangle(&p->hessian, &p->memory, l->count))
-        return;
-    memset(l->places, -1, (size_t)p->d->size * sizeof *l->places);
-    for (int32_t at = 0; at < l->count; at++)
-        l->places[l->columns[at]] = at;
-    for (int64_t at = 0; at < a->count; at++)
-        a->rate[at] = a->curved[at] * fabs(a->cost[at]);
-    svmc_add_outer_products(
-        p->d, &p->batches,
-        (outer_products){a->rows, a->rate, a->count, (int64_t)p->sums.count, false, l->places},
-        &p->hessian);
-    p->cycles += factor_cycles((double)l->count);
-}
-
 /* On the working set. */
 static void multiply_by_rows(void *context, const double *vector, double *out)
 {
@@ -258,7 +240,7 @@ void svmc_lasso_direction(problem *p)
         svmc_update_hessian(p);
         solve_with_hessian(p, tolerance / 10);
     } else if (p->method != BY_DIAGONAL) {
-        form_working_hessian(p);
+        svmc_form_partial_hessian(p, l->columns, l->count, l->places);
         solve_with_hessian(p, tolerance / 10);
         if (!support_fits(p))
             p->method = BY_DIAGONAL;

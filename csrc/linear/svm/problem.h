@@ -49,6 +49,8 @@ typedef enum {
     BY_ROW_PRODUCTS
 } system_method;
 
+enum { LARGEST_BLOCK = 256 }; /* see preconditioner.c */
+
 typedef struct {
     fit_state *fit;
     const design *d;
@@ -79,6 +81,7 @@ typedef struct {
     double *peaks;        /* the most that each cell of its diagonal has held since then */
     bool hessian_is_valid;
     cholesky factor;
+    int32_t block_columns[LARGEST_BLOCK];
     double *work;  /* four vectors */
     double room;   /* how much further scores may move before rows out of play could matter */
     double cycles; /* spent since all rows were last evaluated, or some first left */
@@ -228,6 +231,10 @@ system_method svmc_first_method(const fit_state *fit);
 void svmc_distrust_method(problem *p);
 /* Brings `hessian` up to the rows that are curved now. */
 void svmc_update_hessian(problem *p);
+/* Sets `hessian` from the curved rows, on these columns. `places` is scratch, by column. */
+bool svmc_form_partial_hessian(problem *p, const int32_t *columns, int64_t count, int32_t *places);
+/* Sets `factor` from `hessian` and the penalty. `columns` lists those of a partial one. */
+void svmc_factor_hessian(problem *p, const int32_t *columns);
 /* Of the loss alone, from the curved rows. */
 void svmc_add_hessian_product(problem *p, const double *vector, double *out);
 /* Set `direction`. True if it solves the Newton system exactly, but for rounding. */
@@ -237,3 +244,16 @@ void svmc_lasso_direction(problem *p);
  * along the largest curvatures. This sets a direction that removes it, from the last factor alone.
  * False if the last direction was of another kind. */
 bool svmc_correction(problem *p);
+
+/* ---- preconditioner.c ---- */
+
+static inline double *diagonal_of(const problem *p) { return p->work + 3 * p->d->size; }
+
+/* Lists the places of the loss's largest `curvatures`, and returns their number, which is 0 unless
+ * some column has large values. */
+int32_t svmc_choose_block(const problem *p, const double *curvatures, int64_t count, int32_t *chosen);
+/* Uses `work`, `hessian` and `factor`. */
+void svmc_form_preconditioner(problem *p);
+void svmc_precondition(void *problem, const double *vector, double *out);
+/* For `scale` times the vector. Sets only the block's columns of `out`. */
+void svmc_solve_on_block(const problem *p, const double *vector, double scale, double *out);
