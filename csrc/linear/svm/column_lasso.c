@@ -5,7 +5,7 @@
  * of the others as if they had been made orthogonal to it. */
 #include "linear/svm/column_lasso.h"
 
-#include "linear/svm/quadratic_lasso.h"
+#include "linear/svm/lasso_block.h"
 #include "linear/svm/search.h"
 
 enum { SWEEPS_IN_A_ROUND = 4, MOST_PRODUCTS = 20, MOST_HALVINGS = 8 };
@@ -13,20 +13,9 @@ static const double ACCURACY = 0.3; /* of conjugate gradients, whose support may
 /* A column is left as it is if less than this share of its curvature would remain. */
 static const double LEAST_REMAINDER = 1e-6;
 
-/* A column, as a matrix of one row. */
-#define COLUMN(q, j) \
-    (&(svmc_matrix){1, (q)->rows, (q)->copy->values, false, \
-                    (int64_t[]){(q)->copy->starts[j], (q)->copy->ends[j]}, (q)->copy->positions})
-
-static double column_dot(const column_lasso *q, int64_t j, const double *by_row)
+static bool is_in_block(const column_lasso *q, int64_t j)
 {
-    return q->d->vector->row_dot(COLUMN(q, j), 0, by_row, 1);
-}
-
-static void add_column(const column_lasso *q, int64_t j, double factor, double *by_row)
-{
-    if (factor != 0)
-        q->d->vector->add_row(COLUMN(q, j), 0, factor, by_row, 1);
+    return q->block && q->curvatures[j] >= q->least_in_block;
 }
 
 static bool is_free(const column_lasso *q, int64_t j)
@@ -52,6 +41,8 @@ static double sweep(const column_lasso *q, uint64_t *random)
     for (int64_t visit = -1; visit < q->columns && (visit % 32 || !svmc_pool_poll(q->d->threads));
          visit++) {
         int32_t j = visit < 0 ? pivot : q->order[visit];
+        if (visit >= 0 && is_in_block(q, j))
+            continue;
         double x = q->x[j], overlap = q->overlaps[j], lean = lean_of(q, j);
         double gradient = q->gradient[j] + column_dot(q, j, q->scores) + pending * overlap;
         double pivot_slope = pivot_gradient + copysign(q->penalties[pivot], q->x[pivot]);
@@ -73,7 +64,8 @@ static double sweep(const column_lasso *q, uint64_t *random)
         pending -= fall;
     }
     add_column(q, pivot, pending, q->scores);
-    return MAX(worst, l1_violation(q->x[pivot], pivot_gradient, q->penalties[pivot]));
+    return q->block ? worst
+                    : MAX(worst, l1_violation(q->x[pivot], pivot_gradient, q->penalties[pivot]));
 }
 
 typedef struct {
@@ -131,8 +123,10 @@ static void precondition(void *context, const double *vector, double *out)
     for (int64_t j = 0; j < q->columns; j++) {
         double lean = lean_of(q, j), curvature = q->curvatures[j] - lean * q->overlaps[j];
         out[j] = is_free(q, j) ? (vector[j] - lean * vector[q->pivot]) / curvature : 0;
-        fall += lean * out[j];
+        fall += is_in_block(q, j) ? 0 : lean * out[j];
     }
+    if (q->block)
+        svmc_precondition_lasso_block(q->block, vector, out);
     out[q->pivot] -= fall;
 }
 
@@ -153,6 +147,10 @@ static int64_t follow_newton_step(const column_lasso *q, int64_t most)
                                                                    most, q->deadline, q->work},
                                                   slopes, step);
     double length = 1;
+    /* The block's weights cancel each other, so none of them may be stopped alone. */
+    for (int64_t j = 0; j < q->columns; j++)
+        if (is_in_block(q, j) && q->penalties[j] > 0 && step[j] * q->x[j] < 0)
+            length = MIN(length, -q->x[j] / step[j]);
     for (int halvings = 0; halvings < MOST_HALVINGS; halvings++, length /= 2) {
         for (int64_t j = 0; j < q->columns; j++) {
             bool crosses = q->penalties[j] > 0 && (q->x[j] + length * step[j]) * q->x[j] < 0;
@@ -171,7 +169,7 @@ static int64_t follow_newton_step(const column_lasso *q, int64_t most)
     return passes;
 }
 
-static void choose_pivot(column_lasso *q)
+void svmc_measure_column_lasso(column_lasso *q)
 {
     q->curvatures = q->work + 5 * q->columns;
     q->overlaps = q->curvatures + q->columns;
@@ -187,18 +185,36 @@ static void choose_pivot(column_lasso *q)
     project_back(q, q->image, false, q->overlaps);
 }
 
+/* The block's columns are left out: their violations may be all rounding, and yet the largest. */
+static double largest_violation(const column_lasso *q)
+{
+    double worst = 0;
+    for (int64_t j = 0; j < q->columns; j++)
+        if (!is_in_block(q, j))
+            worst = MAX(worst, l1_violation(q->x[j], q->gradient[j], q->penalties[j]));
+    return worst;
+}
+
 int64_t svmc_solve_column_lasso(column_lasso *q)
 {
     uint64_t random = 1;
     int64_t passes = 0;
-    choose_pivot(q);
+    q->least_in_block = INFINITY;
+    for (int32_t at = 0; q->block && at < q->block->count; at++)
+        q->least_in_block = MIN(q->least_in_block, q->curvatures[q->block->members[at]]);
+    double tolerance = q->accuracy * largest_violation(q);
     memset(q->scores, 0, (size_t)q->rows * sizeof(double));
     while (!pool_failed(q->d->threads) && svmc_monotonic_seconds() <= q->deadline) {
-        for (int sweeps = 0; sweeps < SWEEPS_IN_A_ROUND; sweeps++) {
-            passes++;
-            if (sweep(q, &random) <= q->tolerance || passes >= q->most_passes)
-                return passes;
+        bool is_done = false;
+        for (int sweeps = 0; sweeps < SWEEPS_IN_A_ROUND && !is_done; sweeps++) {
+            if (q->block)
+                svmc_solve_lasso_block(q->block);
+            is_done = (sweep(q, &random) <= tolerance) | (++passes >= q->most_passes);
         }
+        if (q->block)
+            svmc_solve_lasso_block(q->block);
+        if (is_done)
+            break;
         passes += follow_newton_step(q, MIN(MOST_PRODUCTS, q->most_passes - passes));
     }
     return passes;

@@ -368,13 +368,16 @@ bool svmc_newton_direction(problem *p)
 
 bool svmc_correction(problem *p)
 {
-    if (p->fit->svm->l1 || !p->factor.matrix)
+    bool is_l1 = p->fit->svm->l1;
+    if (!p->factor.matrix ||
+        !(is_l1 || p->method == BY_REFINED_HESSIAN || p->method == BY_DIAGONAL))
         return false;
-    if (p->method == BY_REFINED_HESSIAN)
-        solve_with_factor(p);
-    if (p->method == BY_DIAGONAL) {
-        memset(p->direction, 0, (size_t)p->d->size * sizeof(double));
+    memset(p->direction, 0, (size_t)p->d->size * sizeof(double));
+    if (is_l1)
+        svmc_lasso_correction(p);
+    else if (p->method == BY_DIAGONAL)
         svmc_solve_on_block(p, p->gradient, -1, p->direction);
-    }
-    return p->method == BY_REFINED_HESSIAN || p->method == BY_DIAGONAL;
+    else
+        solve_with_factor(p);
+    return true;
 }

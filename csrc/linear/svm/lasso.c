@@ -6,10 +6,10 @@
  * where that crawls their Hessian is formed. */
 #include <stdlib.h>
 
-#include "linear/svm/column_lasso.h"
-#include "linear/svm/quadratic_lasso.h"
+#include "linear/svm/lasso_block.h"
 
 enum { FEWEST_NEWCOMERS = 200, GROWTH = 3, FIRST_VIOLATORS = 400, MOST_PASSES = 1000 };
+enum { MOST_ROUNDS = 40 };
 static const double INNER_ACCURACY = 0.1; /* of the largest violation */
 /* The penalty falls quickly while the support is this share of the curved rows. After that it falls
  * slowly, and only when a step has gained less than this share of the objective. */
@@ -30,6 +30,8 @@ struct lasso {
     int32_t *columns, *places, *order;
     double *x, *moved, *gradient, *penalties, *work, *scores;
     column_copy copy;
+    lasso_block block;
+    bool has_block; /* if not, any factor is of the working set */
 };
 
 static bool reserve(problem *p)
@@ -148,7 +150,7 @@ static bool support_fits(const problem *p)
 }
 
 /* False if it has not met the tolerance by the time that a Hessian would have been quicker. */
-static bool descend_on_columns(problem *p, double tolerance)
+static bool descend_on_columns(problem *p)
 {
     struct lasso *l = p->lasso;
     double entries = 0, size = (double)l->count, rows = MAX(p->sums.count, 1);
@@ -162,7 +164,7 @@ static bool descend_on_columns(problem *p, double tolerance)
         has_remedy ? (int64_t)MIN(30 + hessian_cycles / pass_cycles, MOST_PASSES) : MOST_PASSES;
     if (!RESERVE(&p->memory, l->scores, l->copy.row_count))
         return true;
-    int64_t passes = svmc_solve_column_lasso(&(column_lasso){
+    column_lasso q = {
         .d = p->d,
         .passes = &p->passes,
         .copy = &l->copy,
@@ -176,11 +178,15 @@ static bool descend_on_columns(problem *p, double tolerance)
         .work = l->work,
         .scores = l->scores,
         .image = p->active.rate,
-        .tolerance = tolerance,
+        .accuracy = INNER_ACCURACY,
         .most_passes = most,
         .pass_cycles = pass_cycles,
         .deadline = p->fit->deadline,
-    });
+    };
+    svmc_measure_column_lasso(&q);
+    l->has_block = svmc_form_lasso_block(p, &q, l->places, &l->block);
+    q.block = l->has_block ? &l->block : NULL;
+    int64_t passes = svmc_solve_column_lasso(&q);
     p->cycles += (double)passes * pass_cycles;
     return passes < most || !has_remedy;
 }
@@ -205,12 +211,11 @@ static void solve_with_hessian(problem *p, double tolerance)
     cholesky *c = &p->factor;
     if (!pool_survives(p->d->threads, &p->memory))
         return;
-    svmc_cholesky_free(c, &p->memory);
     if (svmc_cholesky_reserve(c, &p->memory, p->d->threads, l->count) &&
         RESERVE(&p->memory, p->work, 2 * p->d->size))
         svmc_solve_quadratic_lasso(&(quadratic_lasso){
             p->d, &p->hessian, p->shape.slope, l->x, l->gradient, l->moved, l->penalties, tolerance,
-            c, l->work, l->order, multiply_by_rows, p, p->fit->deadline});
+            c, l->work, l->order, multiply_by_rows, p, p->fit->deadline, MOST_ROUNDS});
 }
 
 void svmc_lasso_direction(problem *p)
@@ -219,6 +224,8 @@ void svmc_lasso_direction(problem *p)
     if (!reserve(p) || (!takes_all && !svmc_measure_columns(p, &p->lasso->copy)))
         return;
     struct lasso *l = p->lasso;
+    svmc_cholesky_free(&p->factor, &p->memory);
+    l->has_block = false;
     if (!p->report.newton_steps) /* any copy is of another problem, with other costs */
         l->copy.slope = 0;
     if (p->d->peers && p->method == BY_DIAGONAL) /* which would need whole columns */
@@ -245,10 +252,28 @@ void svmc_lasso_direction(problem *p)
         if (!support_fits(p))
             p->method = BY_DIAGONAL;
     } else if (svmc_copy_columns(p, &l->copy, l->columns, l->count, l->places) &&
-               !descend_on_columns(p, tolerance)) {
+               !descend_on_columns(p)) {
         p->method = BY_HESSIAN;
         svmc_drop_columns(p, &l->copy);
     }
     for (int64_t at = 0; at < l->count; at++)
         p->direction[l->columns[at]] = l->x[at] == 0 ? -p->weights[l->columns[at]] : l->moved[at];
+}
+
+static int32_t column_in_factor(const problem *p, int64_t at)
+{
+    const struct lasso *l = p->lasso;
+    return l->has_block ? p->block_columns[l->block.support[at]] : l->columns[l->order[at]];
+}
+
+void svmc_lasso_correction(problem *p)
+{
+    double *step = p->lasso->work;
+    for (int64_t at = 0; at < p->factor.size; at++) {
+        int32_t column = column_in_factor(p, at);
+        step[at] = -p->gradient[column] - copysign(penalty_of(p, column), p->weights[column]);
+    }
+    svmc_cholesky_substitute(&p->factor, step, step);
+    for (int64_t at = 0; at < p->factor.size; at++)
+        p->direction[column_in_factor(p, at)] = step[at];
 }

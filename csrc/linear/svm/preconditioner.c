@@ -40,7 +40,8 @@ static double threshold_for(const double *values, int64_t count, int64_t most)
     return ldexp(1, exponent);
 }
 
-int32_t svmc_choose_block(const problem *p, const double *curvatures, int64_t count, int32_t *chosen)
+int32_t svmc_choose_block(const problem *p, const double *curvatures, int64_t count,
+                          int32_t *chosen)
 {
     double largest = 0;
     for (int64_t at = 0; at < count; at++)

@@ -244,6 +244,7 @@ void svmc_lasso_direction(problem *p);
  * along the largest curvatures. This sets a direction that removes it, from the last factor alone.
  * False if the last direction was of another kind. */
 bool svmc_correction(problem *p);
+void svmc_lasso_correction(problem *p); /* its part for L1, on the factor's support */
 
 /* ---- preconditioner.c ---- */
 
@@ -251,7 +252,8 @@ static inline double *diagonal_of(const problem *p) { return p->work + 3 * p->d-
 
 /* Lists the places of the loss's largest `curvatures`, and returns their number, which is 0 unless
  * some column has large values. */
-int32_t svmc_choose_block(const problem *p, const double *curvatures, int64_t count, int32_t *chosen);
+int32_t svmc_choose_block(const problem *p, const double *curvatures, int64_t count,
+                          int32_t *chosen);
 /* Uses `work`, `hessian` and `factor`. */
 void svmc_form_preconditioner(problem *p);
 void svmc_precondition(void *problem, const double *vector, double *out);

@@ -2,7 +2,7 @@
 #include "linear/svm/quadratic_lasso.h"
 #include "linear/svm/search.h"
 
-enum { MOST_ROUNDS = 40, SWEEPS_IN_A_ROUND = 6 };
+enum { SWEEPS_IN_A_ROUND = 6 };
 enum { ROWS_TO_A_REMOVAL = 50 }; /* a new factor costs about one removal for each so many rows */
 
 static const double *column_of(const quadratic_lasso *q, int64_t column)
@@ -79,8 +79,7 @@ static void multiply_by_rows(void *context, const double *vector, double *out)
     q->multiply(q->context, vector, out);
 }
 
-/* The result is zero off the support, and so conjugate gradients stay on it. */
-static void apply_factor(void *context, const double *vector, double *out)
+void svmc_apply_support_factor(void *context, const double *vector, double *out)
 {
     const quadratic_lasso *q = context;
     double *packed = q->work;
@@ -99,9 +98,9 @@ static void refine_step(const quadratic_lasso *q, double *step)
     double *slopes = q->work + size, *solution = slopes + size;
     for (int64_t j = 0; j < size; j++)
         slopes[j] = q->gradient[j] + copysign(q->penalties[j], q->x[j]);
-    svmc_conjugate_gradients(&(linear_system){q->d, size, (void *)q, multiply_by_rows, apply_factor,
-                                              FINE_ACCURACY, most_refinements(size), q->deadline,
-                                              solution + size},
+    svmc_conjugate_gradients(&(linear_system){q->d, size, (void *)q, multiply_by_rows,
+                                              svmc_apply_support_factor, FINE_ACCURACY,
+                                              most_refinements(size), q->deadline, solution + size},
                              slopes, solution);
     for (int64_t i = 0; i < q->factor->size; i++)
         step[i] = solution[q->support[i]];
@@ -182,7 +181,7 @@ void svmc_solve_quadratic_lasso(const quadratic_lasso *q)
         for (int64_t j = 0; j < i; j++)
             h->values[j * h->stride + i] = h->values[i * h->stride + j];
     /* Every solve takes a Newton step, since one column of huge values can set the tolerance. */
-    for (int round = 0; round < MOST_ROUNDS && !must_stop(q); round++) {
+    for (int round = 0; round < q->most_rounds && !must_stop(q); round++) {
         for (int sweeps = 0; sweeps < SWEEPS_IN_A_ROUND; sweeps++)
             if (sweep(q) <= q->tolerance && round > 0)
                 return;

@@ -21,6 +21,7 @@ typedef struct {
     void (*multiply)(void *context, const double *vector, double *out);
     void *context;
     double deadline;
+    int most_rounds; /* of sweeps, each followed by Newton steps */
 } quadratic_lasso;
 
 /* How far a coordinate is from the optimality condition. */
@@ -38,3 +39,6 @@ static inline double l1_minimiser(double x, double gradient, double curvature, d
 }
 
 void svmc_solve_quadratic_lasso(const quadratic_lasso *q);
+/* Solves with the last factor. The result is zero off its support, so conjugate gradients that this
+ * preconditions stay on it. */
+void svmc_apply_support_factor(void *lasso, const double *vector, double *out);
