@@ -109,3 +109,18 @@ def with_huge_columns(kind, size, n_rows=1000):
         X[:, 1:3] = size * np.exp(X[:, 1:3])
         X[:, 0] += X[:, 1] + X[:, 2]
     return X, scores
+
+
+def raw_numbers_and_one_hot_columns(n_rows=2000, levels=2000):
+    """Two timestamps, an id, a year and an amount; then two one-hot groups. Three classes."""
+    random = np.random.default_rng(0)
+    plain = random.normal(size=(5, n_rows))
+    start = 1.7e9 + np.round(1e6 * plain[0])
+    numbers = [start, start + np.round(600 * np.exp(plain[1] / 2)), 1e6 + np.arange(n_rows)]
+    numbers += [2000 + np.round(8 * plain[3]), np.round(np.exp(6 + 2 * plain[4]), 2)]
+    scores, parts = plain.sum(axis=0), [sp.csr_array(np.transpose(numbers))]
+    for count in levels, 50:
+        codes = (count * random.random(n_rows) ** 2).astype(int)
+        scores += random.normal(size=count)[codes]
+        parts.append(sp.csr_array((np.ones(n_rows), codes, np.arange(n_rows + 1)), (n_rows, count)))
+    return sp.hstack(parts, format="csr"), np.digitize(scores, [-1, 1])

@@ -13,7 +13,14 @@ import pytest
 import scipy.sparse as sp
 from clusters import local_cluster
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import ESTIMATORS, assert_optimal, curved, problem_for, values
+from samples import (
+    ESTIMATORS,
+    assert_optimal,
+    curved,
+    problem_for,
+    raw_numbers_and_one_hot_columns,
+    values,
+)
 from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
@@ -268,6 +275,17 @@ def test_linear_estimators(client, model, sparse):
     found = clone(model).fit(spread(client, X), y).fit_report_
     assert found.status == "converged"
     assert found.objective == pytest.approx(clone(model).fit(X, y).fit_report_.objective, rel=2e-4)
+
+
+@pytest.mark.parametrize(
+    "model", [LinearSVC(), LinearSVC(multi_class="crammer_singer", C=0.01, tol=0.01)], ids=str
+)
+def test_raw_numbers_beside_many_one_hot_columns(client, model):
+    X, y = raw_numbers_and_one_hot_columns(600)
+    found = clone(model).fit(spread(client, X), y).fit_report_
+    assert found.status == "converged"
+    local = clone(model).fit(X, y).fit_report_
+    assert found.objective == pytest.approx(local.objective, rel=2 * model.tol)
 
 
 def test_a_linear_fit_on_chunks_that_are_read_in_place(client):

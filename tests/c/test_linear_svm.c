@@ -182,16 +182,17 @@ static void check_sparse_rows(const dataset *data)
 
 void test_linear_svm(void)
 {
-    /* For the Hessian, the products of rows, coordinate descent, conjugate gradients, and two
-     * huge columns that make the Hessian ill-conditioned. */
+    /* For the Hessian, the products of rows, coordinate descent, conjugate gradients, two
+     * huge columns that make the Hessian ill-conditioned, and such columns as a dense block. */
     const struct {
         int64_t rows, columns;
         double density, C;
         int container;
         double offset;
-    } shapes[] = {{700, 9, 1, 1, DENSE_SINGLE}, {150, 21, 0.5, 1, CSR_SINGLE},
-                  {25, 70, 1, 1, DENSE},        {300, 280, 0.02, 0.1, CSR},
-                  {300, 280, 0.02, 30, CSR},    {60, 4, 1, 1, DENSE, 2e6}};
+    } shapes[] = {{700, 9, 1, 1, DENSE_SINGLE},  {150, 21, 0.5, 1, CSR_SINGLE},
+                  {25, 70, 1, 1, DENSE},         {300, 280, 0.02, 0.1, CSR},
+                  {300, 280, 0.02, 30, CSR},     {60, 4, 1, 1, DENSE, 2e6},
+                  {300, 280, 0.02, 1, CSR, 1e3}, {60, 1400, 0.004, 1, CSR, 1e3}};
     for (int at = 0; at < LENGTH(shapes); at++) {
         dataset data =
             make_dataset(shapes[at].rows, shapes[at].columns, CLASSES, shapes[at].density);

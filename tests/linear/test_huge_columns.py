@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from linear_svm_reference import FORMS, objective
 from numpy.testing import assert_allclose
-from samples import with_huge_columns
+from samples import raw_numbers_and_one_hot_columns, with_huge_columns
 from sklearn.exceptions import ConvergenceWarning
 
 from svmcache import LinearSVR
@@ -108,5 +109,17 @@ def test_many_huge_columns_of_which_some_come_in_two_units(form):
     assert FORMS[form]().fit(X, y).fit_report_.status == "converged"
     raw, moved = (
         FORMS[form](penalize_intercept=False).fit(rows, y).fit_report_ for rows in (X, X - X[0])
+    )
+    assert_allclose(raw.objective, moved.objective, rtol=2e-4)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_raw_numbers_beside_thousands_of_one_hot_columns(form):
+    X, y = raw_numbers_and_one_hot_columns()
+    offsets = sp.csr_array(np.ones((len(y), 1))) @ (X[[0]] * (np.arange(X.shape[1]) < 5))
+    assert FORMS[form]().fit(X, y).fit_report_.status == "converged"
+    raw, moved = (
+        FORMS[form](penalize_intercept=False).fit(rows, y).fit_report_
+        for rows in (X, sp.csr_array(X - offsets))
     )
     assert_allclose(raw.objective, moved.objective, rtol=2e-4)

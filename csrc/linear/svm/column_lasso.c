@@ -209,7 +209,8 @@ int64_t svmc_solve_column_lasso(column_lasso *q)
         for (int sweeps = 0; sweeps < SWEEPS_IN_A_ROUND && !is_done; sweeps++) {
             if (q->block)
                 svmc_solve_lasso_block(q->block);
-            is_done = (sweep(q, &random) <= tolerance) | (++passes >= q->most_passes);
+            passes++;
+            is_done = sweep(q, &random) <= tolerance || passes >= q->most_passes;
         }
         if (q->block)
             svmc_solve_lasso_block(q->block);

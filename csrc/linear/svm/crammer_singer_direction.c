@@ -1,7 +1,7 @@
 /* A row with s free classes adds slope * cost * (I - 1 / s) (x) x x' to the Hessian, on those
  * classes. Conjugate gradients solve the system. They are preconditioned by each class's own
- * block of it; by all of it if it is small, or if they crawl; or by its diagonal if no more fits.
- */
+ * block of it; by all of it if it is small, or if they crawl; or, if no more fits, as in
+ * preconditioner.c. */
 #include "linear/svm/crammer_singer_direction.h"
 
 #include "linear/svm/search.h"
@@ -73,13 +73,15 @@ static void multiply(void *context, const double *vector, double *out)
 
 /* ---- The preconditioner ---- */
 
-/* The diagonal, or else room for a vector in the systems' order. */
-static double *spare_vector(const joint_system *s) { return s->work + 3 * s->p->size; }
+static int64_t covered_column(const joint_system *s, int64_t place)
+{
+    return s->diagonal ? s->columns[place] : place;
+}
 
 static void form_diagonal(const joint_system *s)
 {
     const joint_problem *p = s->p;
-    double *diagonal = spare_vector(s), *values = s->work;
+    double *diagonal = s->diagonal, *values = s->work;
     int32_t *columns = (int32_t *)(void *)(s->work + p->size);
     for (int64_t at = 0; at < p->size; at++)
         diagonal[at] = 1;
@@ -126,7 +128,8 @@ static bool sum_block(joint_system *s, int64_t count, int64_t b, bool of_pair)
         return false;
     memset(s->block.values, 0, (size_t)(s->block.size * s->block.stride) * sizeof(double));
     svmc_add_outer_products(&own_rows, &s->batches,
-                            (outer_products){s->rows, s->factors, count, terms}, &s->block);
+                            (outer_products){s->rows, s->factors, count, terms, false, s->places},
+                            &s->block);
     return true;
 }
 
@@ -154,7 +157,8 @@ static void factor_group(void *job, int64_t group, int worker)
     cholesky *c = &s->systems[group];
     for (int64_t i = 0; i < c->size; i++) {
         double *pivot = c->matrix + i * c->stride + i;
-        *pivot += c->floors[i] = own_curvature(s->p, i % s->p->d->size) + 1e-13 * *pivot;
+        *pivot += c->floors[i] =
+            own_curvature(s->p, covered_column(s, i % s->block.size)) + 1e-13 * *pivot;
     }
     svmc_cholesky_factor(c);
 }
@@ -170,32 +174,44 @@ static void form_systems(joint_system *s)
     for (int64_t group = 0; group < s->groups; group++)
         svmc_end_sum(d, s->systems[group].matrix, cells);
     svmc_pool_run(d->threads, factor_group, s, s->groups,
-                  (double)s->groups * factor_cycles((double)d->size));
+                  (double)s->groups * factor_cycles((double)s->block.size));
+}
+
+/* Sets the covered columns of `out`. */
+static void solve_systems(const joint_system *s, const double *vector, double *out)
+{
+    int64_t classes = s->p->classes, width = s->block.size;
+    double *packed = s->work + 3 * s->p->size;
+    for (int64_t place = 0; place < width; place++)
+        for (int64_t k = 0; k < classes; k++)
+            packed[k * width + place] = vector[covered_column(s, place) * classes + k];
+    for (int64_t group = 0; group < s->groups; group++)
+        svmc_cholesky_substitute(&s->systems[group], packed + group * width,
+                                 packed + group * width);
+    for (int64_t place = 0; place < width; place++)
+        for (int64_t k = 0; k < classes; k++)
+            out[covered_column(s, place) * classes + k] = packed[k * width + place];
+}
+
+/* A vector added to every class changes no margin, so none is ever added. */
+static void center_classes(const joint_problem *p, double *vector)
+{
+    for (double *line = vector; line < vector + p->size; line += p->classes) {
+        double sum = 0;
+        for (int64_t k = 0; k < p->classes; k++)
+            sum += line[k];
+        for (int64_t k = 0; k < p->classes; k++)
+            line[k] -= sum / (double)p->classes;
+    }
 }
 
 static void precondition(void *context, const double *vector, double *out)
 {
     const joint_system *s = context;
-    int64_t classes = s->p->classes, columns = s->p->d->size;
-    double *spare = spare_vector(s);
-    if (s->groups) {
-        for (int64_t column = 0; column < columns; column++)
-            for (int64_t k = 0; k < classes; k++)
-                spare[k * columns + column] = vector[column * classes + k];
-        for (int64_t group = 0; group < s->groups; group++)
-            svmc_cholesky_substitute(&s->systems[group], spare + group * columns,
-                                     spare + group * columns);
-    }
-    /* A vector added to every class changes no margin, so none is ever added. */
-    for (int64_t column = 0; column < columns; column++) {
-        double *line = out + column * classes, mean = 0;
-        for (int64_t k = 0; k < classes; k++)
-            mean += line[k] = s->groups
-                                  ? spare[k * columns + column]
-                                  : vector[column * classes + k] / spare[column * classes + k];
-        for (int64_t k = 0; k < classes; k++)
-            line[k] -= mean / (double)classes;
-    }
+    for (int64_t at = 0; s->diagonal && at < s->p->size; at++)
+        out[at] = vector[at] / s->diagonal[at];
+    solve_systems(s, vector, out);
+    center_classes(s->p, out);
 }
 
 static bool whole_fits(const joint_problem *p) { return p->size <= largest_order(p->fit, 8); }
@@ -210,8 +226,23 @@ static bool reserve_systems(joint_system *s, int64_t groups)
     bool has_room = RESERVE(&p->memory, s->systems, groups);
     for (int64_t group = 0; has_room && group < groups; group++)
         has_room = svmc_cholesky_reserve(&s->systems[group], &p->memory, p->d->threads,
-                                         groups == 1 ? p->size : p->d->size);
+                                         s->block.size * (groups == 1 ? p->classes : 1));
     return has_room;
+}
+
+/* Makes room for systems that cover this many columns. */
+static bool cover(joint_system *s, int64_t width)
+{
+    joint_problem *p = s->p;
+    return reserve_triangle(&s->block, &p->memory, width) &&
+           reserve_systems(s, !width                               ? 0
+                              : width * p->classes <= SMALL_SYSTEM ? 1
+                                                                   : p->classes);
+}
+
+static int64_t most_covered(const joint_problem *p)
+{
+    return largest_order(p->fit, 8 * (double)(p->classes + 1));
 }
 
 static bool reserve(joint_system *s)
@@ -219,13 +250,30 @@ static bool reserve(joint_system *s)
     joint_problem *p = s->p;
     const design *d = p->d;
     scope *memory = s->batches.memory = &p->memory;
-    bool blocks_fit = d->size <= largest_order(p->fit, 8 * (double)(p->classes + 1));
     return RESERVE(memory, s->work, 4 * p->size) && RESERVE(memory, s->curved, d->X.rows) &&
            RESERVE(memory, s->rows, d->X.rows) && RESERVE(memory, s->factors, d->X.rows) &&
-           reserve_triangle(&s->block, memory, blocks_fit ? d->size : 0) &&
-           reserve_systems(s, p->size <= SMALL_SYSTEM ? 1
-                              : blocks_fit            ? p->classes
-                                                      : 0);
+           (d->size <= most_covered(p)
+                ? cover(s, d->size)
+                : RESERVE(memory, s->diagonal, p->size) && RESERVE(memory, s->places, d->size));
+}
+
+static bool cover_large_columns(joint_system *s)
+{
+    const joint_problem *p = s->p;
+    double *curvatures = s->work, curved = (double)s->curved_count;
+    for (int64_t column = 0; column < p->d->size; column++) {
+        curvatures[column] = -(double)p->classes; /* the penalty's */
+        for (int64_t k = 0; k < p->classes; k++)
+            curvatures[column] += s->diagonal[column * p->classes + k];
+    }
+    svmc_end_sum(p->d, &curved, 1);
+    int32_t count =
+        svmc_choose_block(p->fit, p->slope * curved, curvatures, p->d->size, s->columns);
+    count = (int32_t)MAX(MIN(count, most_covered(p)), 0);
+    memset(s->places, -1, (size_t)p->d->size * sizeof *s->places);
+    for (int32_t place = 0; place < count; place++)
+        s->places[s->columns[place]] = place;
+    return cover(s, count);
 }
 
 void svmc_joint_direction(joint_system *s, double *direction)
@@ -238,16 +286,20 @@ void svmc_joint_direction(joint_system *s, double *direction)
         s->curved[s->curved_count] = row;
         s->curved_count += p->only_free[row] == CURVED && row_cost(p->fit, row) > 0;
     }
+    if (s->diagonal) {
+        form_diagonal(s);
+        if (pool_failed(p->d->threads) || !cover_large_columns(s))
+            return;
+    }
     if (s->groups)
         form_systems(s);
-    else
-        form_diagonal(s);
-    bool has_remedy = s->groups > 1 && whole_fits(p);
+    bool has_remedy = s->groups > 1 && !s->diagonal && whole_fits(p);
     int64_t most = has_remedy ? p->size / UNKNOWNS_TO_A_PRODUCT : MOST_PRODUCTS;
-    linear_system system = {p->d, p->size,          s,       multiply,  precondition, ACCURACY,
-                            most, p->fit->deadline, s->work, !s->groups};
+    linear_system system = {
+        p->d, p->size,          s,       multiply,           precondition, ACCURACY,
+        most, p->fit->deadline, s->work, s->diagonal != NULL};
     s->is_ill_conditioned = s->groups == 1 && svmc_cholesky_is_ill_conditioned(s->systems);
-    if (s->is_ill_conditioned) {
+    if (s->is_ill_conditioned && !s->diagonal) {
         system.accuracy = FINE_ACCURACY;
         system.most_steps = most_refinements(p->size);
     }
@@ -257,7 +309,9 @@ void svmc_joint_direction(joint_system *s, double *direction)
 
 void svmc_joint_correction(joint_system *s, double *direction)
 {
-    precondition(s, s->p->gradient, direction);
+    memset(direction, 0, (size_t)s->p->size * sizeof *direction);
+    solve_systems(s, s->p->gradient, direction);
+    center_classes(s->p, direction);
     for (int64_t at = 0; at < s->p->size; at++)
         direction[at] = -direction[at];
 }

@@ -9,9 +9,12 @@ typedef struct {
     double *work; /* four vectors */
     int32_t *curved;
     int64_t curved_count;
-    /* The preconditioner: one system for all classes, one for each, or none and a diagonal. */
+    /* The preconditioner: one system for all classes, or one for each. Where they have no room for
+     * all columns they cover those of svmc_choose_block, if any, and a diagonal covers the rest. */
     cholesky *systems;
     int64_t groups;
+    double *diagonal;                        /* NULL if they cover all */
+    int32_t columns[LARGEST_BLOCK], *places; /* those covered; and by column, its place or -1 */
     /* One block of it is summed from some of the curved rows. */
     triangle block;
     gram_scratch batches;

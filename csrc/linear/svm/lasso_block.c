@@ -16,7 +16,9 @@ static void multiply(void *context, const double *vector, double *out)
 bool svmc_form_lasso_block(problem *p, const column_lasso *whole, int32_t *places, lasso_block *b)
 {
     b->whole = whole;
-    if (!(b->count = svmc_choose_block(p, whole->curvatures, whole->columns, b->members)))
+    b->count = svmc_choose_block(p->fit, p->shape.slope * p->sums.count, whole->curvatures,
+                                 whole->columns, b->members);
+    if (!b->count)
         return false;
     for (int32_t at = 0; at < b->count; at++) {
         p->block_columns[at] = whole->copy->columns[b->members[at]];

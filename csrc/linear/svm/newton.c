@@ -308,6 +308,8 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
 {
     const svmc_svm *svm = p->fit->svm;
     double whole_pass = row_cycles(p->d) * (double)p->d->all_rows;
+    if (p->method != svmc_first_method(p->fit)) /* another problem's factor, of another size */
+        svmc_cholesky_free(&p->factor, &p->memory);
     p->method = svmc_first_method(p->fit);
     p->shape = with_slope(p->shape, p->shape.squared ? 2 : 0.5);
     if (!is_evaluated)

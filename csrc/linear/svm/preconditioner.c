@@ -40,17 +40,17 @@ static double threshold_for(const double *values, int64_t count, int64_t most)
     return ldexp(1, exponent);
 }
 
-int32_t svmc_choose_block(const problem *p, const double *curvatures, int64_t count,
-                          int32_t *chosen)
+int32_t svmc_choose_block(const fit_state *fit, double slopes, const double *curvatures,
+                          int64_t count, int32_t *chosen)
 {
     double largest = 0;
     for (int64_t at = 0; at < count; at++)
         largest = MAX(largest, curvatures[at]);
-    if (!(largest > LARGE_MEAN_SQUARE * p->shape.slope * p->fit->mean_cost * p->sums.count))
+    if (!(largest > LARGE_MEAN_SQUARE * slopes * fit->mean_cost))
         return 0;
     /* Raw numbers fill their columns, so they are no more than a row's non-zeros. */
-    int64_t most = MIN(LARGEST_BLOCK, 8 + 2 * (int64_t)p->fit->mean_entries);
-    double least = threshold_for(curvatures, count, MIN(most, p->d->size - 1));
+    int64_t most = MIN(LARGEST_BLOCK, 8 + 2 * (int64_t)fit->mean_entries);
+    double least = threshold_for(curvatures, count, MIN(most, fit->d.size - 1));
     int32_t found = 0;
     for (int32_t at = 0; at < count; at++)
         if (curvatures[at] >= least && isfinite(curvatures[at]))
@@ -62,7 +62,8 @@ void svmc_form_preconditioner(problem *p)
 {
     double *diagonal = diagonal_of(p);
     find_diagonal(p, diagonal);
-    int32_t count = svmc_choose_block(p, diagonal, p->d->size, p->block_columns);
+    int32_t count = svmc_choose_block(p->fit, p->shape.slope * p->sums.count, diagonal, p->d->size,
+                                      p->block_columns);
     for (int64_t column = 0; column < p->d->size; column++)
         diagonal[column] = 1 + (count ? 1 : DIAGONAL_SHARE) * diagonal[column];
     svmc_cholesky_free(&p->factor, &p->memory);

@@ -251,9 +251,9 @@ void svmc_lasso_correction(problem *p); /* its part for L1, on the factor's supp
 static inline double *diagonal_of(const problem *p) { return p->work + 3 * p->d->size; }
 
 /* Lists the places of the loss's largest `curvatures`, and returns their number, which is 0 unless
- * some column has large values. */
-int32_t svmc_choose_block(const problem *p, const double *curvatures, int64_t count,
-                          int32_t *chosen);
+ * some column has large values. `slopes` is the slope times the number of curved rows. */
+int32_t svmc_choose_block(const fit_state *fit, double slopes, const double *curvatures,
+                          int64_t count, int32_t *chosen);
 /* Uses `work`, `hessian` and `factor`. */
 void svmc_form_preconditioner(problem *p);
 void svmc_precondition(void *problem, const double *vector, double *out);

@@ -39,7 +39,7 @@ INLINE void short_dots(storage form, int wide, const design *d, int64_t first, i
     for (; at < all.length; at++)
         products[at] = value_at(form, all, at) * weights[index_at(all, at)];
     for (int row = 0; row < count; row++) {
-        const double *window = products + starts[row] - starts[0];
+        const double *window = products + (starts[row] - starts[0]);
         int64_t left = starts[row + 1] - starts[row];
         vec sum = splat(0);
         do {
