@@ -43,19 +43,13 @@ def refitted(
     chosen = chosen[shares[chosen] > _LEAST_SHARE * least_gain]
     if shares[chosen].sum() <= least_gain:
         return None
-    robust, wider = (
-        subspace.objective,
-        Subspace(whole, np.union1d(subspace.columns, columns[chosen])),
-    )
+    wider = Subspace(whole, np.union1d(subspace.columns, columns[chosen]))
     best = wider.improved(model, 0, whole.value(model), least_gain, rows[far_rows])
     if best is None:
         return None
-    by_chance = 2 * wider.overfit(len(whole.batch.labels))
-    return (
-        best
-        if robust.value(best.model) < robust.value(model) * (1 + by_chance) + least_gain
-        else None
-    )
+    before, after = (subspace.objective.value(each) for each in (model, best.model))
+    by_chance = 2 * wider.overfit(len(whole.batch.labels)) * before
+    return best if after - before < least_gain + by_chance else None
 
 
 def _worst_rows(objective: Objective, model: Floats) -> tuple[Indices, Floats]:
@@ -63,10 +57,8 @@ def _worst_rows(objective: Objective, model: Floats) -> tuple[Indices, Floats]:
     X, targets, weights, _ = objective.batch
     scores, _ = measure_rows(Call(objective.threads), Matrix(X), model[:-1].copy(), None)
     errors = np.abs(scores + model[-1] - targets)
-    typical = target_spread(errors[sample_rows(weights)])
-    rows = np.flatnonzero(
-        (errors > _LARGE_ERROR * typical + objective.loss.epsilon) & (weights > 0)
-    )
+    large = _LARGE_ERROR * target_spread(errors[sample_rows(weights)]) + objective.loss.epsilon
+    rows = np.flatnonzero((errors > large) & (weights > 0))
     return rows, weights[rows] * errors[rows] ** (1 + objective.loss.squared) / len(errors)
 
 

@@ -2,7 +2,8 @@
 
 Short steps suit the spread of such a column, but not what may matter in it: the difference of two
 timestamps, or the values beside a code for "missing". The problem solved here has only the wide
-columns, the intercept, and one factor on all the other weights.
+columns, the intercept, and one factor on all the other weights. Where many columns are wide, it is
+the whole problem.
 """
 
 import math
@@ -43,10 +44,10 @@ class Solution(NamedTuple):
     is_optimal: bool  # over all the weights, and all the rows
 
 
-class _Step(NamedTuple):
+class _Minimum(NamedTuple):
     model: Floats
-    gain: float
-    is_finished: bool
+    gain: float  # on the rows that were used
+    is_finished: bool  # rather than out of iterations
 
 
 class Subspace(NamedTuple):
@@ -73,18 +74,18 @@ class Subspace(NamedTuple):
             by_chance = self.overfit(len(sample)) * self.objective.constant_loss
             if self._solve(model, at, sample, needed).gain <= least_gain + by_chance:
                 return None
-        step = self._solve(model, at, rows, needed)
-        if step.gain <= least_gain:
+        found = self._solve(model, at, rows, needed)
+        if found.gain <= least_gain:
             return None
-        is_optimal = self._is_whole and step.is_finished
-        best = Solution(step.model, self.objective.value(step.model, at), is_optimal)
+        is_optimal = self._is_whole and found.is_finished
+        best = Solution(found.model, self.objective.value(found.model, at), is_optimal)
         return best if best.value < value - least_gain else None
 
     def overfit(self, n_rows: int) -> float:
         """About what share of their loss a solve takes from so many rows by chance."""
         return (len(self.columns) + 2) / n_rows
 
-    def _solve(self, model: Floats, at: int, sample: Indices, needed: Indices) -> _Step:
+    def _solve(self, model: Floats, at: int, sample: Indices, needed: Indices) -> _Minimum:
         """Return the optimum on these rows, and by how much it lowers the objective."""
         X, _, weights, _ = self.objective.batch
         counts = np.zeros(len(weights))  # how many rows each stands for
@@ -97,7 +98,7 @@ class Subspace(NamedTuple):
             return self._minimise(problems, model)
         return self._minimise_on_columns(problems, model)
 
-    def _minimise_on_columns(self, problems: LinearProblems, model: Floats) -> _Step:
+    def _minimise_on_columns(self, problems: LinearProblems, model: Floats) -> _Minimum:
         others = model[:-1].copy()
         others[self.columns] = 0
         length = math.sqrt(np.square(others).sum())
@@ -113,9 +114,9 @@ class Subspace(NamedTuple):
         )
         found = np.append(others * weights[-2], weights[-1])
         found[self.columns] = weights[:-2]
-        return _Step(found, gain, is_finished)
+        return _Minimum(found, gain, is_finished)
 
-    def _minimise(self, problems: LinearProblems, start: Floats) -> _Step:
+    def _minimise(self, problems: LinearProblems, start: Floats) -> _Minimum:
         objective = self.objective
         regression, squared, epsilon = objective.loss
         settings = LinearSettings(
@@ -136,4 +137,4 @@ class Subspace(NamedTuple):
             for each in (settings._replace(max_iter=0), settings)
         )
         gain = objective.alpha * (before["objective"] - after["objective"])
-        return _Step(weights[:, 0], gain, after["status"] != "max_iter")
+        return _Minimum(weights[:, 0], gain, after["status"] != "max_iter")

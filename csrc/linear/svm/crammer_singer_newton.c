@@ -94,8 +94,7 @@ static totals probe(void *context, double step)
     return here;
 }
 
-/* Returns the Newton decrement, and the length of the step in `step`, which is at most `longest`.
- */
+/* Returns the Newton decrement. Sets `step` to the step's length, which is at most `longest`. */
 static double take_step(joint_newton *n, double longest)
 {
     joint_problem *p = n->p;
@@ -147,7 +146,7 @@ static bool advance(joint_newton *n)
     bool has_gained =
         (turn.new_anchors && p->slope < STEEPEST) ||
         decrement * length > least_gain(p->fit, objective, n->system.is_ill_conditioned);
-    if (p->shift)
+    if (p->base)
         svmc_joint_measure(p);
     if (turn.new_anchors || turn.slope != p->slope)
         svmc_joint_turn(p, turn);
