@@ -113,9 +113,13 @@ static bool descent_may_win(const fit_state *fit)
 static void square_block(void *job, int64_t first, int count, totals *sums, double *unused)
 {
     const fit_state *fit = job;
-    for (int64_t row = first; row < first + count; row++)
-        sums->count += fit->squares[row] = loops_of(&fit->d)->square(&fit->d, row) +
-                                           fit->intercept_rate * fit->d.constant * fit->d.constant;
+    for (int64_t row = first; row < first + count; row++) {
+        double square = loops_of(&fit->d)->square(&fit->d, row) +
+                        fit->intercept_rate * fit->d.constant * fit->d.constant;
+        sums->count += square;
+        if (fit->squares)
+            fit->squares[row] = square;
+    }
 }
 
 static void form_first_hessian(fit_state *fit, scope *memory)
@@ -147,7 +151,9 @@ static bool prepare(fit_state *fit, scope *memory)
     fit->spare_bytes = BASE_BYTES + (d->length - 1) * (double)d->X.rows * entry_bytes / 3;
     sample_rows(fit);
     fit->newton_cycles = guess_newton_cycles(fit);
-    if (descent_may_win(fit) && RESERVE(memory, fit->squares, d->X.rows) &&
+    /* The L1 solver's copy of the columns would hide an overflow for many steps. */
+    bool copies_columns = svm->l1 && !d->peers && svmc_first_method(fit) == BY_DIAGONAL;
+    if ((descent_may_win(fit) ? RESERVE(memory, fit->squares, d->X.rows) : copies_columns) &&
         !isfinite(svmc_run_pass(d->threads, NULL,
                                 (row_pass){square_block, fit, d->X.rows, d->length + 10})
                       .count))

@@ -33,7 +33,7 @@ static double threshold_for(const double *values, int64_t count, int64_t most)
 {
     int64_t counts[EXPONENTS] = {0};
     for (int64_t at = 0; at < count; at++)
-        counts[isfinite(values[at]) && values[at] > 1 ? ilogb(values[at]) : 0]++;
+        counts[values[at] > 1 ? ilogb(values[at]) : 0]++;
     int exponent = EXPONENTS;
     while (exponent > 1 && (most -= counts[exponent - 1]) >= 0)
         exponent--;
@@ -45,15 +45,16 @@ int32_t svmc_choose_block(const fit_state *fit, double slopes, const double *cur
 {
     double largest = 0;
     for (int64_t at = 0; at < count; at++)
-        largest = MAX(largest, curvatures[at]);
-    if (!(largest > LARGE_MEAN_SQUARE * slopes * fit->mean_cost))
+        largest = curvatures[at] > largest ? curvatures[at] : largest;
+    /* An overflow is left to show in the objective. */
+    if (isinf(largest) || !(largest > LARGE_MEAN_SQUARE * slopes * fit->mean_cost))
         return 0;
     /* Raw numbers fill their columns, so they are no more than a row's non-zeros. */
     int64_t most = MIN(LARGEST_BLOCK, 8 + 2 * (int64_t)fit->mean_entries);
     double least = threshold_for(curvatures, count, MIN(most, fit->d.size - 1));
     int32_t found = 0;
     for (int32_t at = 0; at < count; at++)
-        if (curvatures[at] >= least && isfinite(curvatures[at]))
+        if (curvatures[at] >= least)
             chosen[found++] = at;
     return found;
 }
