@@ -25,10 +25,11 @@ def refitted(
     subspace: Subspace,
     whole: Objective,
     model: Floats,
+    value: float,
     moments: tuple[Floats, Floats],
     least_gain: float,
 ) -> Solution | None:
-    """Return a better model for the `whole` objective, if there is one.
+    """Return a model that lowers the `whole` objective from `value`, if there is one.
 
     The subspace's own objective has outliers weighted down. `moments` are the columns' centers and
     variances.
@@ -44,7 +45,7 @@ def refitted(
     if shares[chosen].sum() <= least_gain:
         return None
     wider = Subspace(whole, np.union1d(subspace.columns, columns[chosen]))
-    best = wider.improved(model, 0, whole.value(model), least_gain, rows[far_rows])
+    best = wider.improved(model, 0, value, least_gain, rows[far_rows])
     if best is None:
         return None
     before, after = (subspace.objective.value(each) for each in (model, best.model))

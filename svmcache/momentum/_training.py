@@ -109,8 +109,10 @@ class MomentumModel(LinearModel):
         if batch.weights.any():
             problem, descent, _ = self._prepare(own, place_intercept=True)
             watching = not first and self._adapts
-            call, averages = Call(thread_count(self.n_jobs)), self._state[AVERAGE]
-            lead = problem.total_losses(call, averages, own.positives).sum() if watching else 0
+            lead = 0.0
+            if watching:
+                call = Call(thread_count(self.n_jobs))
+                lead = problem.total_losses(call, self._state[AVERAGE], own.positives).sum()
             lead -= self._run(problem, descent, own, everyone, 1)
             if watching and self._has_drifted(lead, len(everyone)):
                 # Take the batch again, on a schedule that began with the change.
@@ -309,7 +311,8 @@ class MomentumModel(LinearModel):
         if subspace and self._regression:
             least_gain = self.tol * rule.sizes(self.n_iter_, self._constant_loss)[0]
             moments = center, variances + least_variance
-            if found := refitted(subspace, objective, self._models()[0], moments, least_gain):
+            model = self._models()[0]
+            if found := refitted(subspace, objective, model, values[0], moments, least_gain):
                 values[0] = self._move_to(0, found)
         self.fit_report_ = Bunch(
             objective=float(values.sum()), converged=not unsettled, outliers=outliers

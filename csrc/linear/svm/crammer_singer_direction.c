@@ -270,9 +270,7 @@ static bool cover_large_columns(joint_system *s)
     int32_t count =
         svmc_choose_block(p->fit, p->slope * curved, curvatures, p->d->size, s->columns);
     count = (int32_t)MAX(MIN(count, most_covered(p)), 0);
-    memset(s->places, -1, (size_t)p->d->size * sizeof *s->places);
-    for (int32_t place = 0; place < count; place++)
-        s->places[s->columns[place]] = place;
+    place_only(p->d, s->columns, count, s->places);
     return cover(s, count);
 }
 

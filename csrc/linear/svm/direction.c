@@ -151,9 +151,7 @@ bool svmc_form_partial_hessian(problem *p, const int32_t *columns, int64_t count
     const active_rows *a = &p->active;
     if (!reserve_triangle(&p->hessian, &p->memory, count))
         return false;
-    memset(places, -1, (size_t)p->d->size * sizeof *places);
-    for (int32_t at = 0; at < count; at++)
-        places[columns[at]] = at;
+    place_only(p->d, columns, count, places);
     for (int64_t at = 0; at < a->count; at++)
         a->rate[at] = a->curved[at] * fabs(a->cost[at]);
     svmc_add_outer_products(

@@ -30,6 +30,15 @@ typedef struct {
     const int32_t *places;
 } outer_products;
 
+/* Sets such `places`, for a sum on these columns alone. */
+static inline void place_only(const design *d, const int32_t *columns, int64_t count,
+                              int32_t *places)
+{
+    memset(places, -1, (size_t)d->size * sizeof *places);
+    for (int32_t at = 0; at < count; at++)
+        places[columns[at]] = at;
+}
+
 /* Room that is kept from one sum to the next. Starts zeroed, but for `memory`. */
 typedef struct {
     scope *memory;

@@ -30,8 +30,7 @@ struct lasso {
     int32_t *columns, *places, *order;
     double *x, *moved, *gradient, *penalties, *work, *scores;
     column_copy copy;
-    lasso_block block;
-    bool has_block; /* if not, any factor is of the working set */
+    lasso_block block; /* if it is empty, any factor is of the working set */
 };
 
 static bool reserve(problem *p)
@@ -184,8 +183,8 @@ static bool descend_on_columns(problem *p)
         .deadline = p->fit->deadline,
     };
     svmc_measure_column_lasso(&q);
-    l->has_block = svmc_form_lasso_block(p, &q, l->places, &l->block);
-    q.block = l->has_block ? &l->block : NULL;
+    if (svmc_form_lasso_block(p, &q, l->places, &l->block))
+        q.block = &l->block;
     int64_t passes = svmc_solve_column_lasso(&q);
     p->cycles += (double)passes * pass_cycles;
     return passes < most || !has_remedy;
@@ -225,7 +224,7 @@ void svmc_lasso_direction(problem *p)
         return;
     struct lasso *l = p->lasso;
     svmc_cholesky_free(&p->factor, &p->memory);
-    l->has_block = false;
+    l->block.count = 0;
     if (!p->report.newton_steps) /* any copy is of another problem, with other costs */
         l->copy.slope = 0;
     if (p->d->peers && p->method == BY_DIAGONAL) /* which would need whole columns */
@@ -263,7 +262,7 @@ void svmc_lasso_direction(problem *p)
 static int32_t column_in_factor(const problem *p, int64_t at)
 {
     const struct lasso *l = p->lasso;
-    return l->has_block ? p->block_columns[l->block.support[at]] : l->columns[l->order[at]];
+    return l->block.count ? p->block_columns[l->block.support[at]] : l->columns[l->order[at]];
 }
 
 void svmc_lasso_correction(problem *p)
