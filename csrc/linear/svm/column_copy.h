@@ -8,7 +8,9 @@ enum { ENTRY_BYTES = 12 };
 
 /* Starts zeroed. */
 typedef struct {
-    int64_t *lengths; /* by column of the design: its non-zeros in all rows */
+    /* The design's rows are read in parts, side by side. The copy is the same for any number. */
+    int64_t parts;
+    int32_t *lengths; /* by part and column of the design: the non-zeros up to that part's end */
 
     int64_t column_count, row_count;
     int32_t *columns, *rows; /* their numbers in the design, rising */
@@ -18,10 +20,22 @@ typedef struct {
     int64_t used, room; /* of those two arrays */
     double slope;       /* of the ramp that gave the curvatures */
 
-    /* One row's non-zeros. */
+    /* For each part, one row's non-zeros. */
     int32_t *row_columns;
     double *row_values;
 } column_copy;
+
+/* Of a column of the design: its non-zeros in the first `parts` parts. */
+static inline int64_t length_in(const column_copy *copy, const design *d, int64_t parts,
+                                int64_t column)
+{
+    return parts ? copy->lengths[(parts - 1) * d->size + column] : 0;
+}
+
+static inline int64_t column_length(const column_copy *copy, const design *d, int64_t column)
+{
+    return length_in(copy, d, copy->parts, column);
+}
 
 /* Sets `lengths`, once. These two return false after a failure. */
 bool svmc_measure_columns(problem *p, column_copy *copy);

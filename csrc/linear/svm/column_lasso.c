@@ -8,8 +8,11 @@
 #include "linear/svm/lasso_block.h"
 #include "linear/svm/search.h"
 
-enum { SWEEPS_IN_A_ROUND = 4, MOST_PRODUCTS = 20, MOST_HALVINGS = 8 };
-static const double ACCURACY = 0.3; /* of conjugate gradients, whose support may yet change */
+enum { SWEEPS_IN_A_ROUND = 4, MOST_PRODUCTS = 100, MOST_HALVINGS = 8 };
+/* Conjugate gradients aim at the tolerance within these limits, as the support may yet change. */
+static const double FINEST = 0.1, ROUGHEST = 0.6;
+/* They take over early from a sweep in which less than this share of the columns came or left. */
+static const double FEW_CHANGES = 0.02;
 /* A column is left as it is if less than this share of its curvature would remain. */
 static const double LEAST_REMAINDER = 1e-6;
 
@@ -30,8 +33,8 @@ static double lean_of(const column_lasso *q, int64_t j)
     return lean * q->overlaps[j] < (1 - LEAST_REMAINDER) * q->curvatures[j] ? lean : 0;
 }
 
-/* Returns the largest violation that it met. */
-static double sweep(const column_lasso *q, uint64_t *random)
+/* Returns the largest violation that it met, and adds up the changes of the support. */
+static double sweep(const column_lasso *q, uint64_t *random, double *changes)
 {
     int32_t pivot = q->pivot;
     double worst = 0, pending = 0; /* the pivot's move that the scores do not have yet */
@@ -56,6 +59,7 @@ static double sweep(const column_lasso *q, uint64_t *random)
         if (visit >= 0)
             worst = MAX(worst, l1_violation(x, gradient, q->penalties[j]));
         add_column(q, j, next - x, q->scores);
+        *changes += (next == 0) != (x == 0);
         q->moved[j] += next - x;
         q->x[j] = next;
         pivot_gradient += (next - x) * overlap - fall * q->curvatures[pivot];
@@ -130,9 +134,23 @@ static void precondition(void *context, const double *vector, double *out)
     out[q->pivot] -= fall;
 }
 
+/* About how much the objective rises when the weights that a step takes past zero stop there. Where
+ * the support's columns depend on each other, a step would otherwise grow without end. */
+static double cost_of_stopping(void *context, const double *step)
+{
+    const column_lasso *q = context;
+    double cost = 0;
+    for (int64_t j = 0; j < q->columns; j++) {
+        double x = q->x[j] + step[j];
+        if (x * q->x[j] < 0 && q->penalties[j] > 0 && !is_in_block(q, j))
+            cost += q->curvatures[j] * x * x / 2;
+    }
+    return cost;
+}
+
 /* Takes as much of the Newton step on the support as lowers the objective, stopping each
  * coordinate at zero. Returns the passes taken. */
-static int64_t follow_newton_step(const column_lasso *q, int64_t most)
+static int64_t follow_newton_step(const column_lasso *q, double accuracy, int64_t most)
 {
     const vector_loops *vector = q->d->vector;
     double *slopes = q->work + 3 * q->columns, *step = slopes + q->columns, *change = q->work;
@@ -142,10 +160,10 @@ static int64_t follow_newton_step(const column_lasso *q, int64_t most)
     for (int64_t j = 0; j < q->columns; j++)
         slopes[j] =
             is_free(q, j) ? slopes[j] + q->gradient[j] + copysign(q->penalties[j], q->x[j]) : 0;
-    int64_t passes = 1 + svmc_conjugate_gradients(&(linear_system){q->d, q->columns, (void *)q,
-                                                                   multiply, precondition, ACCURACY,
-                                                                   most, q->deadline, q->work},
-                                                  slopes, step);
+    linear_system system = {
+        q->d,     q->columns, (void *)q,   multiply, precondition,
+        accuracy, most,       q->deadline, q->work,  .cost_of_bounds = cost_of_stopping};
+    int64_t passes = 1 + svmc_conjugate_gradients(&system, slopes, step);
     double length = 1;
     /* The block's weights cancel each other, so none of them may be stopped alone. */
     for (int64_t j = 0; j < q->columns; j++)
@@ -206,17 +224,23 @@ int64_t svmc_solve_column_lasso(column_lasso *q)
     memset(q->scores, 0, (size_t)q->rows * sizeof(double));
     while (!pool_failed(q->d->threads) && svmc_monotonic_seconds() <= q->deadline) {
         bool is_done = false;
+        double worst = 0;
         for (int sweeps = 0; sweeps < SWEEPS_IN_A_ROUND && !is_done; sweeps++) {
             if (q->block)
                 svmc_solve_lasso_block(q->block);
             passes++;
-            is_done = sweep(q, &random) <= tolerance || passes >= q->most_passes;
+            double changes = 0;
+            worst = sweep(q, &random, &changes);
+            is_done = worst <= tolerance || passes >= q->most_passes;
+            if (changes < FEW_CHANGES * (double)q->columns)
+                break;
         }
         if (q->block)
             svmc_solve_lasso_block(q->block);
         if (is_done)
             break;
-        passes += follow_newton_step(q, MIN(MOST_PRODUCTS, q->most_passes - passes));
+        passes += follow_newton_step(q, clipped(tolerance / worst, FINEST, ROUGHEST),
+                                     MIN(MOST_PRODUCTS, q->most_passes - passes));
     }
     return passes;
 }

@@ -3,7 +3,7 @@
 enum { MOST_PARTS = 32, PREFETCHED_BYTES = 448 };
 static const double PART_CYCLES = 1e5, BLOCK_CYCLES = 4096, CYCLES_BETWEEN_POLLS = 1e6;
 /* A part must do this much work for each number of the vector that it clears and hands in. */
-static const double CYCLES_FOR_A_SUM = 40;
+static const double CYCLES_FOR_A_SUM = 15;
 
 design svmc_design(const svmc_rows *X, double constant, pool *threads)
 {

@@ -11,6 +11,7 @@
 enum { FEWEST_NEWCOMERS = 200, GROWTH = 3, FIRST_VIOLATORS = 400, MOST_PASSES = 1000 };
 enum { MOST_ROUNDS = 40 };
 static const double INNER_ACCURACY = 0.1; /* of the largest violation */
+static const double LAST_ACCURACY = 0.02; /* the most that a last step is asked for */
 /* The penalty falls quickly while the support is this share of the curved rows. After that it falls
  * slowly, and only when a step has gained less than this share of the objective. */
 static const double SMALL_SUPPORT = 0.125, STAGE_ACCURACY = 0.01;
@@ -110,7 +111,7 @@ static void choose_columns(problem *p, int64_t most, double most_entries)
         int32_t column = l->chosen[at].column;
         if (p->weights[column] == 0 && newcomers-- <= 0)
             continue;
-        most_entries -= (double)l->copy.lengths[column];
+        most_entries -= (double)column_length(&l->copy, p->d, column);
         if (most_entries < 0 && l->count)
             break;
         l->chosen[l->count++] = l->chosen[at];
@@ -148,6 +149,13 @@ static bool support_fits(const problem *p)
            (double)largest_order(p->fit, HESSIAN_CELL_BYTES);
 }
 
+/* The gap falls with the largest violation. So a step that may be the last aims just inside tol. */
+static double accuracy_needed(const problem *p)
+{
+    double share = p->fit->svm->tol * svmc_problem_objective(p) / svmc_problem_gap(p);
+    return share < 1 && 0.7 * share > LAST_ACCURACY ? 0.7 * share : INNER_ACCURACY;
+}
+
 /* False if it has not met the tolerance by the time that a Hessian would have been quicker. */
 static bool descend_on_columns(problem *p)
 {
@@ -177,7 +185,7 @@ static bool descend_on_columns(problem *p)
         .work = l->work,
         .scores = l->scores,
         .image = p->active.rate,
-        .accuracy = INNER_ACCURACY,
+        .accuracy = accuracy_needed(p),
         .most_passes = most,
         .pass_cycles = pass_cycles,
         .deadline = p->fit->deadline,

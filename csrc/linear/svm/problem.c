@@ -107,7 +107,8 @@ static void move_block(void *argument, int64_t first, int count, totals *sums, d
 static void run_move(move_job job)
 {
     problem *p = job.p;
-    double cycles = MOVE_CYCLES + row_cycles(p->d) * (job.evaluates ? 1.5 : 0.25);
+    double passes = job.evaluates ? 1.5 : job.how.unforeseen ? 0.25 : 1;
+    double cycles = MOVE_CYCLES + passes * row_cycles(p->d);
     p->sums = svmc_sum_over_rows(
         p->d, &p->passes,
         (row_pass){move_block, &job, p->active.count, cycles, p->gradient, p->d->size});

@@ -42,6 +42,8 @@ int64_t svmc_conjugate_gradients(const linear_system *system, const double *grad
         vector->add_scaled(residual, -length / curvature, image, size);
         gains += gain = length * length / curvature;
         steps++;
+        if (system->cost_of_bounds && system->cost_of_bounds(system->context, solution) > gains / 4)
+            break;
     }
     return steps;
 }

@@ -17,6 +17,9 @@ typedef struct {
      * all of the residual. So a further step must then gain little (Nash and Sofer, 1990), and the
      * residual must also be small beside the gain so far. */
     bool is_rough;
+    /* NULL, or what it would cost to bring a solution within its bounds. The steps end once that is
+     * half of their gain. */
+    double (*cost_of_bounds)(void *context, const double *solution);
 } linear_system;
 
 /* With a Cholesky factor to precondition them, they need about a step for each direction that its
