@@ -1,7 +1,11 @@
 """The linear SVMs' objectives in NumPy, and their optima by a general solver."""
 
+import warnings
+
 import numpy as np
+from numpy.testing import assert_allclose
 from scipy.optimize import minimize
+from sklearn.exceptions import ConvergenceWarning
 
 from svmcache import LinearSVC, LinearSVR
 
@@ -77,3 +81,15 @@ def optimum(model, X, y, weights):
     result = minimize(value, start, constraints=room, options={"ftol": 1e-11, "maxiter": 500})
     assert room["fun"](result.x).min() > -1e-7
     return result.fun
+
+
+def assert_keeps_its_promise(model, X, y, weights=1.0):
+    """Its objective is true, and its lower bound is below a far more exact fit's objective."""
+    report = model.fit_report_
+    assert report.status == "converged" and report.duality_gap <= model.tol
+    assert_allclose(objective(model, X, y, weights), report.objective, rtol=1e-7)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        exact = type(model)(**model.get_params() | {"tol": 1e-8}).fit(X, y, weights)
+    lower = report.objective * (1 - report.duality_gap - 1e-9)
+    assert lower <= objective(exact, X, y, weights)

@@ -1,12 +1,10 @@
 """The promise: every formulation's objective is within tol of its minimum."""
 
-import warnings
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
 import sklearn.svm
-from linear_svm_reference import FORMS, objective, optimum, sample
+from linear_svm_reference import FORMS, assert_keeps_its_promise, objective, optimum, sample
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
@@ -18,18 +16,6 @@ each_form = pytest.mark.parametrize("form", FORMS)
 # Older scikit-learn warns at its Crammer-Singer solver's limit. Its model is still compared.
 pytestmark = pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
 INTERCEPTS = [{"intercept_scaling": 3}, {"fit_intercept": False}, {"penalize_intercept": False}]
-
-
-def assert_keeps_its_promise(model, X, y, weights=1.0):
-    """Its objective is true, and its lower bound is below a far more exact fit's objective."""
-    report = model.fit_report_
-    assert report.status == "converged" and report.duality_gap <= model.tol
-    assert_allclose(objective(model, X, y, weights), report.objective, rtol=1e-7)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        exact = type(model)(**model.get_params() | {"tol": 1e-8}).fit(X, y, weights)
-    lower = report.objective * (1 - report.duality_gap - 1e-9)
-    assert lower <= objective(exact, X, y, weights)
 
 
 @each_form
@@ -134,12 +120,12 @@ def test_crammer_singer_converges_on_a_column_of_ids(first, free):
 
 
 @pytest.mark.parametrize(
-    ("columns", "classes", "scale"),
-    [(5, 13, 3), (90, 13, 1), (90, 13, 1000), (300, 60, 3)],
+    ("rows", "columns", "classes", "scale"),
+    [(260, 5, 13, 3), (260, 90, 13, 1), (260, 90, 13, 1000), (70, 300, 60, 30)],
     ids=["whole Hessian", "blocks", "blocks, then whole", "diagonal"],
 )
-def test_crammer_singer_with_each_preconditioner(columns, classes, scale):
-    X, y = sample(260, columns, classes)
+def test_crammer_singer_with_each_preconditioner(rows, columns, classes, scale):
+    X, y = sample(rows, columns, classes)
     X = (X + 3) * np.geomspace(1, scale, columns)
     model = FORMS["joint"]().fit(X, y)
     assert model.fit_report_.newton_steps

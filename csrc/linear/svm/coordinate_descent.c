@@ -1,7 +1,5 @@
 /* Dual coordinate descent with shrinking (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008). */
-#include "linear/svm/problem.h"
-
-static const double CYCLES_BETWEEN_POLLS = 1e7;
+#include "linear/svm/descent.h"
 
 /* Turns a warm start's weights into duals: the loss's derivatives, times the one factor that is
  * best for the dual objective. Returns that objective. */
@@ -53,45 +51,40 @@ static bool evaluate_and_judge(problem *p)
     return svmc_problem_ends(p);
 }
 
+static void visit_rows(void *context, int32_t *rows, int64_t first, int64_t end, descent_pass *pass)
+{
+    const problem *p = context;
+    const fit_state *fit = p->fit;
+    descent_steps steps = {&p->active,   p->shape,   fit->svm->targets,   p->weights,
+                           fit->squares, fit->rates, fit->intercept_rate, RELAXATION};
+    loops_of(p->d)->descend(p->d, &steps, first, end, pass);
+}
+
 bool svmc_coordinate_descent(problem *p)
 {
-    const svmc_svm *svm = p->fit->svm;
-    const design *d = p->d;
-    double dual_objective = 0, *intercept = p->weights + d->size - 1;
+    const active_rows *a = &p->active;
+    descent s = {p->fit, &p->report, visit_rows, p, a->rows, .gains = a->rate, p->weights, 1};
     svmc_problem_store_anchors(p);
-    if (svm->warm) {
+    if (p->fit->svm->warm) {
         if (evaluate_and_judge(p))
             return true;
-        dual_objective = start_from_weights(p);
+        s.dual_objective = start_from_weights(p);
     }
-    /* The intercept is now sum(cost * dual * constant), or zero. */
-    double center = svm->free_intercept ? *intercept * (1 - p->fit->intercept_rate) : *intercept;
     p->shape.slope = 0;
     p->shape.keep = 1;
-    double threshold = INFINITY;
-    int64_t count = list_rows(p, threshold),
-            run = 1 + (int64_t)(CYCLES_BETWEEN_POLLS / row_cycles(d));
-    descent_plan plan = svmc_plan_descent(p->fit, count);
+    s.count = list_rows(p, INFINITY);
+    if (!svmc_start_descent(&s, &p->memory))
+        return true;
+    /* The intercept is now sum(cost * dual * constant), or zero. */
+    if (p->fit->svm->free_intercept)
+        s.centers[p->fit->slow_count - 1] *= 1 - p->fit->intercept_rate;
     for (;;) {
-        descent_turn turn = EVALUATE;
-        if (!svmc_must_stop(p->fit, &p->report)) {
-            descent_pass pass = {p->shape,  svm->targets,           p->fit->squares, p->weights,
-                                 threshold, p->fit->intercept_rate, RELAXATION};
-            svmc_shuffle(p->active.rows, count, &plan.random);
-            for (int64_t first = 0; first < count && !svmc_pool_poll(d->threads); first += run)
-                loops_of(d)->descend(d, &p->active, first, MIN(first + run, count), &pass);
-            dual_objective += pass.gain - recenter(p->fit, intercept, &center);
-            turn = svmc_after_pass(&plan, &p->report, count, pass.slack, dual_objective);
-            threshold = SHRINK_FACTOR * sqrt(pass.violations / (double)MAX(pass.kept, 1));
-            count = pass.kept;
+        descent_turn turn = svmc_descend(&s);
+        bool has_ended = evaluate_and_judge(p);
+        if (has_ended || turn == GIVE_UP || !svmc_after_evaluation(&s)) {
+            svmc_scope_free(&p->memory, s.centers);
+            return has_ended;
         }
-        if (turn == GO_ON)
-            continue;
-        if (evaluate_and_judge(p))
-            return true;
-        if (turn == GIVE_UP)
-            return false;
-        svmc_after_evaluation(&plan, &p->report);
-        count = list_rows(p, threshold);
+        s.count = list_rows(p, s.threshold);
     }
 }

@@ -2,6 +2,8 @@
  * Sundararajan, Chang, Hsieh and Lin, 2008). Where that crawls, Newton's method finishes. */
 #include "linear/svm/crammer_singer.h"
 
+#include "linear/svm/descent.h"
+
 enum { MOST_BALANCING_SWEEPS = 1000 };
 
 void svmc_joint_scores(const joint_problem *p, int64_t row, const double *weights, double *scores)
@@ -104,7 +106,7 @@ static void evaluate_block(void *argument, int64_t first, int count, totals *sum
             continue;
         for (int64_t k = 0; k < classes; k++)
             factors[k] = scale * cost * duals[k];
-        loops_of(p->d)->class_add(p->d, row, factors, classes, gradient);
+        loops_of(p->d)->class_add(p->d, row, NULL, factors, classes, gradient);
     }
 }
 
@@ -218,13 +220,6 @@ bool svmc_joint_ends(joint_problem *p)
     return !pool_survives(p->d->threads, &p->memory) || svmc_judge(p->fit, report, p->lower_bound);
 }
 
-typedef struct {
-    design slowed; /* its constant is multiplied by the intercept's rate */
-    int32_t *rows;
-    int64_t kept;
-    double threshold, slack, gain, violations;
-} joint_pass;
-
 /* How far the best class is ahead of the second. */
 static double lead_of(const double *margins, int64_t classes)
 {
@@ -237,31 +232,42 @@ static double lead_of(const double *margins, int64_t classes)
     return ties > 1 ? 0 : -second;
 }
 
-static void visit(joint_problem *p, int32_t row, joint_pass *pass)
+/* False if the row is to be dropped. */
+static bool visit(joint_problem *p, const design *slowed, int32_t row, descent_pass *pass)
 {
     int64_t classes = p->classes;
     double margins[MOST_CLASSES], next[MOST_CLASSES], *duals = p->anchors + row * classes;
     double cost = row_cost(p->fit, row), coupling = MAX(cost * p->fit->squares[row], 1e-200);
     double largest = svmc_joint_margins(p, row, margins);
-    double slack = largest - p->d->vector->dot(duals, margins, classes);
-    if (slack > 0) {
-        find_duals(p, row, RELAXATION / coupling, margins, next);
-        double squares = 0;
-        for (int64_t k = 0; k < classes; k++) {
-            double change = next[k] - duals[k];
-            pass->gain += cost * change * margins[k];
-            squares += change * change;
-            duals[k] = next[k];
-            next[k] = -cost * change;
-        }
-        loops_of(p->d)->class_add(&pass->slowed, row, next, classes, p->weights);
-        pass->slack += cost * slack;
-        pass->gain -= cost * coupling * squares / 2;
-        pass->violations += coupling * coupling * squares;
-    } else if (lead_of(margins, classes) > pass->threshold) {
-        return;
+    double slack = largest - p->d->vector->dot(duals, margins, classes), gain = 0, squares = 0;
+    if (!(slack > 0))
+        return !(lead_of(margins, classes) > pass->threshold);
+    find_duals(p, row, RELAXATION / coupling, margins, next);
+    for (int64_t k = 0; k < classes; k++) {
+        double change = next[k] - duals[k];
+        gain += cost * change * margins[k];
+        squares += change * change;
+        duals[k] = next[k];
+        next[k] = -cost * change;
     }
-    pass->rows[pass->kept++] = row;
+    loops_of(p->d)->class_add(slowed, row, p->fit->rates, next, classes, p->weights);
+    gain -= cost * coupling * squares / 2;
+    pass->slack += cost * slack;
+    pass->gain += gain;
+    pass->violations += coupling * coupling * squares;
+    if (pass->gains)
+        pass->gains[row] += gain;
+    return true;
+}
+
+static void visit_rows(void *context, int32_t *rows, int64_t first, int64_t end, descent_pass *pass)
+{
+    joint_problem *p = context;
+    design slowed = *p->d;
+    slowed.constant *= p->fit->intercept_rate;
+    for (int64_t at = first; at < end; at++)
+        if (visit(p, &slowed, rows[at], pass))
+            rows[pass->kept++] = rows[at];
 }
 
 static int64_t list_rows(const joint_problem *p, int32_t *rows)
@@ -273,40 +279,24 @@ static int64_t list_rows(const joint_problem *p, int32_t *rows)
     return count;
 }
 
-/* False if it gave up. It follows coordinate_descent.c. */
+/* False if it gave up. */
 static bool descend(joint_problem *p)
 {
-    joint_pass pass = {*p->d, .threshold = INFINITY};
-    pass.slowed.constant *= p->fit->intercept_rate;
-    double *centers = NULL, *intercepts = p->weights + p->size - p->classes, dual_objective = 0;
-    if (!(RESERVE(&p->memory, pass.rows, p->d->X.rows) &&
-          RESERVE_ZEROS(&p->memory, centers, p->classes)))
+    descent s = {p->fit, p->report, visit_rows, p, .weights = p->weights, p->classes};
+    if (!(RESERVE(&p->memory, s.rows, p->d->X.rows) && RESERVE(&p->memory, s.gains, p->d->X.rows)))
         return true;
-    int64_t count = list_rows(p, pass.rows);
-    descent_plan plan = svmc_plan_descent(p->fit, count);
+    s.count = list_rows(p, s.rows);
+    if (!svmc_start_descent(&s, &p->memory))
+        return true;
     for (;;) {
-        descent_turn turn = EVALUATE;
-        if (!svmc_must_stop(p->fit, p->report)) {
-            pass = (joint_pass){pass.slowed, pass.rows, .threshold = pass.threshold};
-            svmc_shuffle(pass.rows, count, &plan.random);
-            for (int64_t at = 0; at < count && (at % 64 || !svmc_pool_poll(p->d->threads)); at++)
-                visit(p, pass.rows[at], &pass);
-            for (int64_t k = 0; k < p->classes; k++)
-                pass.gain -= recenter(p->fit, intercepts + k, centers + k);
-            dual_objective += pass.gain;
-            turn = svmc_after_pass(&plan, p->report, count, pass.slack, dual_objective);
-            pass.threshold = SHRINK_FACTOR * sqrt(pass.violations / (double)MAX(pass.kept, 1));
-            count = pass.kept;
-        }
-        if (turn == GO_ON)
-            continue;
+        descent_turn turn = svmc_descend(&s);
         svmc_joint_evaluate(p);
-        if (svmc_joint_ends(p))
-            return true;
-        if (turn == GIVE_UP)
-            return false;
-        svmc_after_evaluation(&plan, p->report);
-        count = list_rows(p, pass.rows);
+        bool has_ended = svmc_joint_ends(p);
+        if (has_ended || turn == GIVE_UP || !svmc_after_evaluation(&s)) {
+            svmc_scope_free(&p->memory, s.gains);
+            return has_ended;
+        }
+        s.count = list_rows(p, s.rows);
     }
 }
 

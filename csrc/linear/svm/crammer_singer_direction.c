@@ -54,7 +54,7 @@ static void product_block(void *argument, int64_t first, int count, totals *sums
         double factor = p->slope * row_cost(p->fit, row);
         for (int64_t k = 0; k < p->classes; k++)
             scores[k] = factor * is_free[k] * (scores[k] - mean);
-        loops_of(p->d)->class_add(p->d, row, scores, p->classes, out);
+        loops_of(p->d)->class_add(p->d, row, NULL, scores, p->classes, out);
     }
 }
 

@@ -4,8 +4,6 @@
 
 enum { SAMPLED_ROWS = 64, BYTES_FOR_A_ROW = 39 };
 static const double BASE_BYTES = 52 << 20;
-/* Of a row's squared length, what the constant may add in coordinate descent. */
-static const double CONSTANT_SHARE = 0.05;
 
 static void average_with_peers(fit_state *fit)
 {
@@ -52,9 +50,7 @@ static void sample_rows(fit_state *fit)
         average_with_peers(fit);
     else
         fit->typical_square = typical_square(d);
-    double constant_square = d->constant * d->constant;
-    fit->intercept_rate = clipped(CONSTANT_SHARE * fit->mean_square / constant_square, 1e-12, 1);
-    fit->mean_square += constant_square;
+    fit->mean_square += d->constant * d->constant;
 }
 
 static double row_products_cycles(const fit_state *fit)
@@ -83,8 +79,12 @@ static double guess_newton_cycles(const fit_state *fit)
     if (has_few_rows(fit))
         return row_products_cycles(fit) / (double)svm->count +
                steps * (5 * pass + factor_cycles(rows / 2));
+    /* With few rows to a column, conjugate gradients slow down as the rows grow longer. Huge
+     * columns do not count, as they are preconditioned. */
+    bool is_wide = rows < 2 * size && fit->mean_square < 1000 * fit->mean_entries;
+    double stiffness = is_wide ? fit->mean_cost * fit->mean_square : 0;
     if (svmc_first_method(fit) == BY_DIAGONAL)
-        return steps * steps * 2 * pass;
+        return steps * steps * 2 * pass * sqrt(1 + stiffness / 3);
     return steps * (pass / 2 + factor_cycles(size)) +
            1.5 * rows * outer_product_cycles(size, fit->mean_entries);
 }
@@ -108,18 +108,6 @@ static bool descent_may_win(const fit_state *fit)
     if (fit->d.X.indptr && svmc_first_method(fit) == BY_DIAGONAL)
         passes = MIN(passes, 30);
     return passes * (2 * row_cycles(&fit->d) + 60) * (double)fit->d.X.rows < fit->newton_cycles;
-}
-
-static void square_block(void *job, int64_t first, int count, totals *sums, double *unused)
-{
-    const fit_state *fit = job;
-    for (int64_t row = first; row < first + count; row++) {
-        double square = loops_of(&fit->d)->square(&fit->d, row) +
-                        fit->intercept_rate * fit->d.constant * fit->d.constant;
-        sums->count += square;
-        if (fit->squares)
-            fit->squares[row] = square;
-    }
 }
 
 static void form_first_hessian(fit_state *fit, scope *memory)
@@ -153,10 +141,8 @@ static bool prepare(fit_state *fit, scope *memory)
     fit->newton_cycles = guess_newton_cycles(fit);
     /* The L1 solver's copy of the columns would hide an overflow for many steps. */
     bool copies_columns = svm->l1 && !d->peers && svmc_first_method(fit) == BY_DIAGONAL;
-    if ((descent_may_win(fit) ? RESERVE(memory, fit->squares, d->X.rows) : copies_columns) &&
-        !isfinite(svmc_run_pass(d->threads, NULL,
-                                (row_pass){square_block, fit, d->X.rows, d->length + 10})
-                      .count))
+    if (descent_may_win(fit) ? !svmc_prepare_descent(fit, memory)
+                             : copies_columns && !isfinite(svmc_sum_row_squares(fit)))
         return false;
     /* Where coordinate descent is tried first, these may never be needed. */
     if (has_few_rows(fit) &&

@@ -46,19 +46,26 @@ typedef struct {
     bool unforeseen;  /* report only the change that the Hessian does not account for */
 } move;
 
-/* One pass of dual coordinate descent. Here `active` is by row, and its anchors are the duals. */
+/* One pass of dual coordinate descent. */
 typedef struct {
-    ramp shape;
-    const double *targets; /* NULL for a classifier */
-    const double *squares; /* each row's squared length, with the constant's at that share */
-    double *weights;
-    double threshold;      /* a row that a bound holds by more than this is dropped */
-    double intercept_rate; /* the share of its own step that the intercept takes at once */
-    double relaxation;     /* steps are this much longer than the best for one row alone */
+    double threshold; /* a row that a bound holds by more than this is dropped */
     /* Results, added to: */
     int64_t kept;
     double slack, gain, violations; /* gain: in the dual objective; violations: squared */
+    double *gains;                  /* by row, or NULL */
 } descent_pass;
+
+/* What its steps need. Here `active` is by row, and its anchors are the duals. */
+typedef struct {
+    const active_rows *active;
+    ramp shape;
+    const double *targets; /* NULL for a classifier */
+    double *weights;
+    const double *squares; /* these three are as in rates.c */
+    const float *rates;
+    double intercept_rate;
+    double relaxation; /* steps are this much longer than the best for one row alone */
+} descent_steps;
 
 typedef struct {
     /* The rows must rise. */
@@ -75,8 +82,9 @@ typedef struct {
     /* For weights stored column by column, `stride` to a column. */
     void (*class_dots)(const design *d, int64_t row, const double *weights, int64_t stride,
                        double *out);
-    void (*class_add)(const design *d, int64_t row, const double *factors, int64_t stride,
-                      double *sum);
+    /* Unless `rates` is NULL, each entry but the constant is multiplied by its column's. */
+    void (*class_add)(const design *d, int64_t row, const float *rates, const double *factors,
+                      int64_t stride, double *sum);
     /* Replaces one row's duals in Crammer and Singer's problem with the nearest feasible ones
      * (Michelot, 1986). Returns how many are above their bound. */
     int64_t (*project)(double *duals, int64_t classes, int64_t own);
@@ -91,8 +99,8 @@ typedef struct {
      * `loss` is its rise above the tangent at 0. `count` is the sum of the squared rates. */
     void (*probe)(const active_rows *a, int64_t first, int count, const ramp *r, double step,
                   totals *sums);
-    /* Visits a->rows[first] to a->rows[end - 1], and moves those kept to a->rows[pass->kept] on. */
-    void (*descend)(const design *d, const active_rows *a, int64_t first, int64_t end,
+    /* Visits active rows `first` to `end` - 1, and lists those kept from `pass->kept` on. */
+    void (*descend)(const design *d, const descent_steps *steps, int64_t first, int64_t end,
                     descent_pass *pass);
 } svm_loops;
 DECLARE_LOOPS(svm_loops, svm);

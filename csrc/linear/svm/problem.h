@@ -22,11 +22,21 @@ typedef struct {
     double mean_entries;           /* non-zeros in a row of that sample */
     double typical_square;         /* of one non-zero; 0 with peers */
     double newton_cycles;          /* a guess at one problem's solve by Newton's method */
-    double *squares;               /* by row; NULL if coordinate descent is not to be tried */
-    double intercept_rate;         /* see `recenter` */
     triangle first_hessian;        /* of all rows, if every problem starts with it */
     triangle row_products;         /* if there are few rows, and more columns */
+
+    /* For coordinate descent; see rates.c. */
+    double *squares; /* by row, at the rates below; NULL if descent is not to be tried */
+    float *rates;    /* by column, or NULL for ones */
+    double intercept_rate;
+    int32_t *slow_columns; /* those whose rate is below 1, and then the intercept's */
+    int64_t slow_count;
 } fit_state;
+
+static inline double rate_of(const fit_state *fit, int64_t column)
+{
+    return column == fit->d.size - 1 ? fit->intercept_rate : fit->rates[column];
+}
 
 static inline double row_cost(const fit_state *fit, int64_t row)
 {
@@ -124,6 +134,13 @@ double svmc_problem_feasible_gap(problem *p, const double *rounding);
 /* Straight after an evaluation: fills the report, and says whether the solve is over. */
 bool svmc_problem_ends(problem *p);
 
+/* ---- rates.c ---- */
+
+/* Sets the last five fields. False if a row's length is not finite. */
+bool svmc_prepare_descent(fit_state *fit, scope *memory);
+/* The sum of the rows' squared lengths, which also go to any `squares`. */
+double svmc_sum_row_squares(fit_state *fit);
+
 /* ---- progress.c ---- */
 
 /* Sets the report's status, shows progress, and says whether the solve is over. */
@@ -136,39 +153,6 @@ static inline double raised_bound(double bound, double objective, double gap)
     return gap < objective / 2 ? MAX(bound, objective - gap) : bound;
 }
 void svmc_show_gap(fit_state *fit, double relative_gap);
-
-/* Steps of coordinate descent are this much longer than the best for one row alone. A row is
- * dropped when a bound holds it by SHRINK_FACTOR root mean square violations. */
-static const double RELAXATION = 1.25, SHRINK_FACTOR = 2;
-
-/* When coordinate descent should measure its true gap, and when it should give up. */
-typedef struct {
-    fit_state *fit;
-    int64_t rows, passes;
-    uint64_t random;
-    double goal, estimate;           /* of the relative gap, as a pass measures it */
-    double visits, visits_evaluated; /* in units of all rows */
-    double cycles, marked_cycles, log_gap, marked_log_gap;
-} descent_plan;
-typedef enum { GO_ON, EVALUATE, GIVE_UP } descent_turn;
-
-descent_plan svmc_plan_descent(fit_state *fit, int64_t rows);
-descent_turn svmc_after_pass(descent_plan *plan, svmc_svm_report *report, int64_t visited,
-                             double slack, double dual_objective);
-/* After one that did not end the solve. */
-void svmc_after_evaluation(descent_plan *plan, const svmc_svm_report *report);
-
-/* The constant column lengthens every row, which shortens every step of coordinate descent. So the
- * intercept moves at a lower rate, as if it were held to a center, and after each pass the center
- * follows it: the method of multipliers. Returns about what that takes from the dual objective. */
-static inline double recenter(const fit_state *fit, double *intercept, double *center)
-{
-    double shift = *intercept - *center,
-           hold = fit->svm->free_intercept ? 1 : 1 - fit->intercept_rate;
-    *center = *intercept;
-    *intercept += hold * shift;
-    return hold * shift * shift / fit->intercept_rate;
-}
 
 /* When Newton's method takes new anchors, and with what slope. Starts zeroed, but for `steepest`.
  */

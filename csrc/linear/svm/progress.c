@@ -1,11 +1,7 @@
 /* When a solve ends, or changes its method. */
 #include "linear/svm/problem.h"
 
-enum { PASSES_BETWEEN_MARKS = 8, MOST_FAILURES = 12 };
-/* Coordinate descent leaves the rest of the default `max_iter` to Newton's method. */
-static const double MOST_VISITS = 300;
-/* A pass measures the gap that it then lowers, so it may end above tol. */
-static const double FIRST_GOAL = 2.5;
+enum { MOST_FAILURES = 12 };
 /* A stage ends when its Newton decrement is this share of what new anchors would gain. */
 static const double STAGE_ACCURACY = 0.1, GROWTH = 3;
 static const double FIRST_STIFFNESS = 100; /* slope * cost * |row|^2 */
@@ -45,54 +41,6 @@ bool svmc_judge(fit_state *fit, svmc_svm_report *report, double lower_bound)
     svmc_show_gap(fit, report->gap / report->objective);
     report->status = is_out_of_iterations(fit, report) ? SVMC_SVM_MAX_ITER : SVMC_SVM_MAX_TIME;
     return svmc_must_stop(fit, report);
-}
-
-descent_plan svmc_plan_descent(fit_state *fit, int64_t rows)
-{
-    return (descent_plan){fit, MAX(rows, 1), .random = 1, .goal = FIRST_GOAL * fit->svm->tol};
-}
-
-/* Whether Newton's method would now be quicker, by the rate at which the gap has been falling. */
-static bool is_crawling(descent_plan *plan)
-{
-    const fit_state *fit = plan->fit;
-    plan->log_gap += log(MAX(plan->estimate, 1e-300)) / PASSES_BETWEEN_MARKS;
-    if (plan->cycles > fit->newton_cycles || plan->visits > MOST_VISITS)
-        return true;
-    if (++plan->passes % PASSES_BETWEEN_MARKS)
-        return false;
-    double gained = plan->marked_log_gap - plan->log_gap, left = plan->log_gap - log(fit->svm->tol);
-    double spent = plan->cycles - plan->marked_cycles;
-    plan->marked_log_gap = plan->log_gap;
-    plan->marked_cycles = plan->cycles;
-    plan->log_gap = 0;
-    /* A slow stretch proves little while it is cheap. */
-    return plan->passes > PASSES_BETWEEN_MARKS && plan->cycles > fit->newton_cycles / 16 &&
-           !(left * spent < gained * fit->newton_cycles);
-}
-
-descent_turn svmc_after_pass(descent_plan *plan, svmc_svm_report *report, int64_t visited,
-                             double slack, double dual_objective)
-{
-    plan->visits += (double)visited / (double)plan->rows;
-    plan->cycles += (2 * row_cycles(&plan->fit->d) + 60) * (double)(visited + 1);
-    plan->estimate = slack / (MAX(dual_objective, MAX(report->objective - report->gap, 0)) + slack);
-    report->passes = (int64_t)ceil(plan->visits);
-    svmc_show_gap(plan->fit, plan->estimate);
-    if (is_crawling(plan))
-        return GIVE_UP;
-    bool may_have_missed_rows =
-        visited < plan->rows && plan->visits > 2 * plan->visits_evaluated + 10;
-    return may_have_missed_rows || !(plan->estimate > plan->goal) ? EVALUATE : GO_ON;
-}
-
-void svmc_after_evaluation(descent_plan *plan, const svmc_svm_report *report)
-{
-    double tol = plan->fit->svm->tol, excess = report->gap / (tol * report->objective);
-    if (!(plan->estimate > plan->goal))
-        plan->goal = MAX(plan->goal * MAX(0.5, 0.8 / excess), tol / 100);
-    plan->visits_evaluated = plan->visits;
-    plan->cycles += row_cycles(&plan->fit->d) * (double)plan->rows;
 }
 
 /* Rows that are few for their columns are as a rule fitted almost exactly. If they are long, the

@@ -195,8 +195,13 @@ static void class_dots(const design *d, int64_t row, const double *weights, int6
     FOR_STORAGE(&d->X, class_dots_of, d, row, weights, stride, out);
 }
 
-INLINE void class_add_of(storage form, const design *d, int64_t row, const double *factors,
-                         int64_t stride, double *sum)
+INLINE double at_rate(storage form, row_view x, int64_t at, const float *rates)
+{
+    return value_at(form, x, at) * (form.sparse && rates ? rates[index_at(x, at)] : 1);
+}
+
+INLINE void class_add_of(storage form, const design *d, int64_t row, const float *rates,
+                         const double *factors, int64_t stride, double *sum)
 {
     row_view x = design_row(form, d, row);
     int64_t moved = 0;
@@ -204,19 +209,19 @@ INLINE void class_add_of(storage form, const design *d, int64_t row, const doubl
         moved += factors[k] != 0;
     if (moved > stride / LANES + stride % LANES) {
         for (int64_t at = 0; at < x.length; at++)
-            add_scaled(sum + column_at(form, x, at) * stride, value_at(form, x, at), factors, stride);
+            add_scaled(sum + column_at(form, x, at) * stride, at_rate(form, x, at, rates), factors, stride);
     } else {
         for (int64_t k = 0; k < stride; k++)
             for (int64_t at = 0, end = factors[k] != 0 ? x.length : 0; at < end; at++)
-                sum[column_at(form, x, at) * stride + k] += factors[k] * value_at(form, x, at);
+                sum[column_at(form, x, at) * stride + k] += factors[k] * at_rate(form, x, at, rates);
     }
     add_scaled(sum + (d->size - 1) * stride, d->constant, factors, stride);
 }
 
-static void class_add(const design *d, int64_t row, const double *factors, int64_t stride,
-                      double *sum)
+static void class_add(const design *d, int64_t row, const float *rates, const double *factors,
+                      int64_t stride, double *sum)
 {
-    FOR_STORAGE(&d->X, class_add_of, d, row, factors, stride, sum);
+    FOR_STORAGE(&d->X, class_add_of, d, row, rates, factors, stride, sum);
 }
 
 INLINE void scores_of(storage form, const design *d, int64_t row, const double *weights,
@@ -391,19 +396,21 @@ static void probe(const active_rows *a, int64_t first, int count, const ramp *sh
         probe_of(false, a, first, count, shape, step, sums);
 }
 
-INLINE void descend_of(storage form, const design *d, const active_rows *a, int64_t first,
+INLINE void descend_of(storage form, const design *d, const descent_steps *given, int64_t first,
                        int64_t end, descent_pass *result)
 {
     descent_pass pass = *result;
-    const ramp *r = &pass.shape;
-    double *intercept = pass.weights + d->size - 1, own_curvature = r->squared ? 0.5 : 0;
-    double shortening = 1 / pass.relaxation;
+    const descent_steps steps = *given;
+    const active_rows *a = steps.active;
+    const ramp *r = &steps.shape;
+    double *intercept = steps.weights + d->size - 1, own_curvature = r->squared ? 0.5 : 0;
+    double shortening = 1 / steps.relaxation;
     for (int64_t at = first; at < end; at++) {
         if (at + 2 * LOOK_AHEAD < end) {
             int32_t later = a->rows[at + 2 * LOOK_AHEAD];
             __builtin_prefetch(a->cost + later);
             __builtin_prefetch(a->anchor + later);
-            __builtin_prefetch(pass.squares + later);
+            __builtin_prefetch(steps.squares + later);
             if (form.sparse)
                 __builtin_prefetch(d->X.indptr + later);
             prefetch_design_row(d, a->rows[at + 2]);
@@ -411,9 +418,9 @@ INLINE void descend_of(storage form, const design *d, const active_rows *a, int6
         int32_t row = a->rows[at];
         row_view x = design_row(form, d, row);
         double cost = a->cost[row], before = a->anchor[row];
-        double score = row_dot(form, x, pass.weights, 1) + d->constant * *intercept;
-        double residual = pass.targets ? pass.targets[row] - score : 1 - copysign(1, cost) * score;
-        double coupling = fabs(cost) * pass.squares[row];
+        double score = row_dot(form, x, steps.weights, 1) + d->constant * *intercept;
+        double residual = steps.targets ? steps.targets[row] - score : 1 - copysign(1, cost) * score;
+        double coupling = fabs(cost) * steps.squares[row];
         double curvature = MAX(coupling + own_curvature, DBL_MIN);
         double damping = curvature * shortening, rise = residual - own_curvature * before;
         double dual = clipped(soft_threshold(damping * before + rise, r->epsilon) / damping, r->low, r->high);
@@ -427,10 +434,17 @@ INLINE void descend_of(storage form, const design *d, const active_rows *a, int6
         } else {
             double change = dual - before;
             a->anchor[row] = dual;
-            add_row(form, x, cost * change, pass.weights, 1);
-            *intercept += cost * change * d->constant * pass.intercept_rate;
-            pass.gain += fabs(cost) * (change * (rise - curvature * change / 2) -
-                                       r->epsilon * (fabs(dual) - fabs(before)));
+            if (form.sparse && steps.rates)
+                for (int64_t entry = 0; entry < x.length; entry++)
+                    steps.weights[index_at(x, entry)] += cost * change * at_rate(form, x, entry, steps.rates);
+            else
+                add_row(form, x, cost * change, steps.weights, 1);
+            *intercept += cost * change * d->constant * steps.intercept_rate;
+            double gain = fabs(cost) * (change * (rise - curvature * change / 2) -
+                                        r->epsilon * (fabs(dual) - fabs(before)));
+            pass.gain += gain;
+            if (pass.gains)
+                pass.gains[row] += gain;
             pass.violations += change * curvature * change * curvature;
         }
         a->rows[pass.kept++] = row;
@@ -438,10 +452,10 @@ INLINE void descend_of(storage form, const design *d, const active_rows *a, int6
     *result = pass;
 }
 
-static void descend(const design *d, const active_rows *a, int64_t first, int64_t end,
+static void descend(const design *d, const descent_steps *steps, int64_t first, int64_t end,
                     descent_pass *pass)
 {
-    FOR_STORAGE(&d->X, descend_of, d, a, first, end, pass);
+    FOR_STORAGE(&d->X, descend_of, d, steps, first, end, pass);
 }
 
 DEFINE_LOOPS(svm_loops, svm) = {dots,   add,      square,    entries, class_dots, class_add, project,
