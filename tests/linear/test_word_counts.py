@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 from linear_svm_reference import FORMS, assert_keeps_its_promise, objective
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 
 each_form = pytest.mark.parametrize("form", [form for form in FORMS if form != "l1"])
 
@@ -51,3 +52,10 @@ def test_weights_a_warm_start_and_threads(form):
     )
     assert_array_equal(one.coef_, three.coef_)
     assert_keeps_its_promise(one, X, Y, weights)
+
+
+@pytest.mark.parametrize("max_iter", [11, 12, 13])
+def test_revisited_rows_count_within_max_iter(max_iter):
+    rows, y = sp.vstack([X, 5 * X[:300]]), np.r_[Y, (Y[:300] + 1) % 3]
+    with pytest.warns(ConvergenceWarning):
+        assert FORMS["tube"](max_iter=max_iter).fit(rows, y).n_iter_ == max_iter

@@ -142,7 +142,7 @@ static descent_turn take_turn(descent *s)
     s->cycles += (2 * row_cycles(&fit->d) + 60) * (visited + 1);
     double bound = MAX(s->dual_objective, MAX(report->objective - report->gap, 0));
     s->estimate = pass.slack / (bound + pass.slack);
-    report->passes = (int64_t)ceil(s->visits);
+    report->passes = MIN((int64_t)ceil(s->visits), fit->svm->max_iter);
     svmc_show_gap(fit, s->estimate);
     if (is_crawling(s))
         return GIVE_UP;
