@@ -231,6 +231,22 @@ static void tighten_bound(problem *p)
     svmc_problem_evaluate(p);
 }
 
+/* Near the optimum, a rough direction leaves a gradient on the block's large columns that is nearly
+ * all of the gap. Corrections remove it far more cheaply than further Newton steps would. */
+static void correct_block(problem *p, double decrement)
+{
+    double goal = p->fit->svm->tol * svmc_problem_objective(p), last = INFINITY;
+    if (!(decrement < goal && p->sums.slack < goal))
+        return;
+    for (int steps = 0; steps < MOST_TIGHTENING_STEPS; steps++) {
+        double gap = svmc_problem_gap(p);
+        if (!(gap > goal && gap < last / 10 && svmc_correction(p)))
+            return;
+        follow_direction(p, CORRECTION);
+        last = gap;
+    }
+}
+
 /* A first slope at which most rows with a loss are curved. A warm start may leave hardly any loss,
  * so the mean loss counts as at least a small share of those rows' targets. */
 static double gentle_slope(const problem *p)
@@ -329,6 +345,8 @@ void svmc_newton(problem *p, bool has_anchors, bool is_evaluated)
     for (double reach = FIRST_REACH * (2 - p->shape.squared), movement = 0;;) {
         step_taken step = follow_direction(p, find_direction(p));
         p->report.newton_steps++;
+        if (!svm->l1 && p->method == BY_DIAGONAL && pool_survives(p->d->threads, &p->memory))
+            correct_block(p, step.decrement);
         p->decrement = step.decrement;
         if (!pool_survives(p->d->threads, &p->memory))
             return;
