@@ -120,8 +120,7 @@ static void renumber_block(void *argument, int64_t first, int count, totals *sum
     }
 }
 
-/* Appends one part's curved rows to the columns that have a place: all, or those not `was_there`.
- */
+/* Appends a part's curved rows, or those not `was_there`, to the columns that have a place. */
 static void append_rows(const part_job *job, int64_t part, const int32_t *was_there, int64_t *ends)
 {
     const column_copy *copy = job->copy;

@@ -10,9 +10,11 @@ static const double MOST_VISITS = 600;
 static const double FIRST_GOAL = 2.5;
 /* A row is dropped when a bound holds it by this many root mean square violations. */
 static const double SHRINK_FACTOR = 2;
-/* See `revisit`. The first two are gains for their cost, beside the last whole pass's. */
+/* A row is revisited if its recent gain for its cost is LEAST_LEAD times the average. That goes on
+ * while it yields LEAST_YIELD of the last pass's gain for its cost, for up to MOST_REVISITS passes.
+ */
 static const double LEAST_LEAD = 5, LEAST_YIELD = 0.2, GAIN_DECAY = 0.7, MOST_REVISITS = 2;
-static const double MOST_UNSEEN = 1e4; /* the true gap over what a pass measures */
+static const double LARGEST_GAP_RATIO = 1e4; /* the true gap over what a pass measures */
 
 static double *slow_weights(const descent *s, int64_t at)
 {
@@ -165,5 +167,5 @@ bool svmc_after_evaluation(descent *s)
         s->goal = MAX(s->goal * MAX(0.5, 0.8 / excess), tol / 100);
     s->visits_evaluated = s->visits;
     s->cycles += row_cycles(&s->fit->d) * (double)s->first_count;
-    return MOST_UNSEEN * MAX(s->estimate, tol / 100) > s->report->gap / s->report->objective;
+    return LARGEST_GAP_RATIO * MAX(s->estimate, tol / 100) > s->report->gap / s->report->objective;
 }

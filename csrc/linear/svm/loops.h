@@ -55,7 +55,8 @@ typedef struct {
     double *gains;                  /* by row, or NULL */
 } descent_pass;
 
-/* What its steps need. Here `active` is by row, and its anchors are the duals. */
+/* What the steps of a pass read and move. Here `active` is by row, and its anchors are the duals.
+ */
 typedef struct {
     const active_rows *active;
     ramp shape;

@@ -136,7 +136,7 @@ bool svmc_problem_ends(problem *p);
 
 /* ---- rates.c ---- */
 
-/* Sets the last five fields. False if a row's length is not finite. */
+/* Sets the rates and `squares`. False if a row's length is not finite. */
 bool svmc_prepare_descent(fit_state *fit, scope *memory);
 /* The sum of the rows' squared lengths, which also go to any `squares`. */
 double svmc_sum_row_squares(fit_state *fit);
