@@ -25,14 +25,14 @@ static double start_from_weights(problem *p)
     return factor * (linear - factor * quadratic / 2);
 }
 
-/* Lists the rows that have a cost, less those that the last evaluation shows to be far out. */
-static int64_t list_rows(problem *p, double threshold)
+static int64_t list_rows(void *context, double threshold, int32_t *rows)
 {
+    const problem *p = context;
     const active_rows *a = &p->active;
     const ramp *r = &p->shape;
     int64_t count = 0;
     for (int32_t row = 0; row < a->count; row++) {
-        a->rows[count] = row;
+        rows[count] = row;
         bool is_needed = a->cost[row] != 0;
         if (is_needed && isfinite(threshold))
             is_needed = a->anchor[row] != 0 ||
@@ -43,8 +43,9 @@ static int64_t list_rows(problem *p, double threshold)
     return count;
 }
 
-static bool evaluate_and_judge(problem *p)
+static bool evaluate_and_judge(void *context)
 {
+    problem *p = context;
     for (int32_t row = 0; row < p->active.count; row++)
         p->active.rows[row] = row;
     svmc_problem_evaluate(p);
@@ -63,7 +64,8 @@ static void visit_rows(void *context, int32_t *rows, int64_t first, int64_t end,
 bool svmc_coordinate_descent(problem *p)
 {
     const active_rows *a = &p->active;
-    descent s = {p->fit, &p->report, visit_rows, p, a->rows, .gains = a->rate, p->weights, 1};
+    descent s = {p->fit,  &p->report, p,          list_rows, visit_rows, evaluate_and_judge,
+                 a->rows, a->rate,    p->weights, 1};
     svmc_problem_store_anchors(p);
     if (p->fit->svm->warm) {
         if (evaluate_and_judge(p))
@@ -72,19 +74,5 @@ bool svmc_coordinate_descent(problem *p)
     }
     p->shape.slope = 0;
     p->shape.keep = 1;
-    s.count = list_rows(p, INFINITY);
-    if (!svmc_start_descent(&s, &p->memory))
-        return true;
-    /* The intercept is now sum(cost * dual * constant), or zero. */
-    if (p->fit->svm->free_intercept)
-        s.centers[p->fit->slow_count - 1] *= 1 - p->fit->intercept_rate;
-    for (;;) {
-        descent_turn turn = svmc_descend(&s);
-        bool has_ended = evaluate_and_judge(p);
-        if (has_ended || turn == GIVE_UP || !svmc_after_evaluation(&s)) {
-            svmc_scope_free(&p->memory, s.centers);
-            return has_ended;
-        }
-        s.count = list_rows(p, s.threshold);
-    }
+    return svmc_descend(&s, &p->memory);
 }

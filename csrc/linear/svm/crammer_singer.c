@@ -270,8 +270,9 @@ static void visit_rows(void *context, int32_t *rows, int64_t first, int64_t end,
             rows[pass->kept++] = rows[at];
 }
 
-static int64_t list_rows(const joint_problem *p, int32_t *rows)
+static int64_t list_rows(void *context, double threshold, int32_t *rows)
 {
+    const joint_problem *p = context;
     int64_t count = 0;
     for (int32_t row = 0; row < p->d->X.rows; row++)
         if (row_cost(p->fit, row) > 0)
@@ -279,25 +280,23 @@ static int64_t list_rows(const joint_problem *p, int32_t *rows)
     return count;
 }
 
+static bool evaluate_and_judge(void *problem)
+{
+    svmc_joint_evaluate(problem);
+    return svmc_joint_ends(problem);
+}
+
 /* False if it gave up. */
 static bool descend(joint_problem *p)
 {
-    descent s = {p->fit, p->report, visit_rows, p, .weights = p->weights, p->classes};
+    descent s = {
+        p->fit,    p->report, p, list_rows, visit_rows, evaluate_and_judge, .weights = p->weights,
+        p->classes};
     if (!(RESERVE(&p->memory, s.rows, p->d->X.rows) && RESERVE(&p->memory, s.gains, p->d->X.rows)))
         return true;
-    s.count = list_rows(p, s.rows);
-    if (!svmc_start_descent(&s, &p->memory))
-        return true;
-    for (;;) {
-        descent_turn turn = svmc_descend(&s);
-        svmc_joint_evaluate(p);
-        bool has_ended = svmc_joint_ends(p);
-        if (has_ended || turn == GIVE_UP || !svmc_after_evaluation(&s)) {
-            svmc_scope_free(&p->memory, s.gains);
-            return has_ended;
-        }
-        s.count = list_rows(p, s.rows);
-    }
+    bool has_ended = svmc_descend(&s, &p->memory);
+    svmc_scope_free(&p->memory, s.gains);
+    return has_ended;
 }
 
 void svmc_crammer_singer(fit_state *fit, double *weights, svmc_svm_report *report)

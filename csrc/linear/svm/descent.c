@@ -16,6 +16,8 @@ static const double SHRINK_FACTOR = 2;
 static const double LEAST_LEAD = 5, LEAST_YIELD = 0.2, GAIN_DECAY = 0.7, MOST_REVISITS = 2;
 static const double LARGEST_GAP_RATIO = 1e4; /* the true gap over what a pass measures */
 
+typedef enum { GO_ON, EVALUATE, GIVE_UP } descent_turn;
+
 static double *slow_weights(const descent *s, int64_t at)
 {
     return s->weights + s->fit->slow_columns[at] * s->classes;
@@ -28,10 +30,12 @@ static double hold_of(const fit_state *fit, int64_t at)
     return column == fit->d.size - 1 && fit->svm->free_intercept ? 1 : 1 - rate_of(fit, column);
 }
 
-bool svmc_start_descent(descent *s, scope *memory)
+/* False if memory ran out. */
+static bool start(descent *s, scope *memory)
 {
     const fit_state *fit = s->fit;
     s->threshold = INFINITY;
+    s->count = s->list(s->problem, s->threshold, s->rows);
     s->first_count = MAX(s->count, 1);
     s->random = 1;
     s->goal = FIRST_GOAL * fit->svm->tol;
@@ -41,6 +45,9 @@ bool svmc_start_descent(descent *s, scope *memory)
     for (int64_t at = 0; at < fit->slow_count; at++)
         memcpy(s->centers + at * s->classes, slow_weights(s, at),
                (size_t)s->classes * sizeof(double));
+    /* At the start, a free intercept is sum(cost * dual * constant) too. */
+    for (int64_t k = 0; fit->svm->free_intercept && k < s->classes; k++)
+        s->centers[(fit->slow_count - 1) * s->classes + k] *= 1 - fit->intercept_rate;
     return true;
 }
 
@@ -152,15 +159,9 @@ static descent_turn take_turn(descent *s)
     return may_have_missed_rows || !(s->estimate > s->goal) ? EVALUATE : GO_ON;
 }
 
-descent_turn svmc_descend(descent *s)
-{
-    descent_turn turn = GO_ON;
-    while (turn == GO_ON)
-        turn = svmc_must_stop(s->fit, s->report) ? EVALUATE : take_turn(s);
-    return turn;
-}
-
-bool svmc_after_evaluation(descent *s)
+/* After an evaluation that did not end the solve. False if the gap lies in huge columns, where
+ * passes do not see it. */
+static bool may_go_on(descent *s)
 {
     double tol = s->fit->svm->tol, excess = s->report->gap / (tol * s->report->objective);
     if (!(s->estimate > s->goal))
@@ -168,4 +169,21 @@ bool svmc_after_evaluation(descent *s)
     s->visits_evaluated = s->visits;
     s->cycles += row_cycles(&s->fit->d) * (double)s->first_count;
     return LARGEST_GAP_RATIO * MAX(s->estimate, tol / 100) > s->report->gap / s->report->objective;
+}
+
+bool svmc_descend(descent *s, scope *memory)
+{
+    if (!start(s, memory))
+        return true;
+    for (;;) {
+        descent_turn turn = svmc_must_stop(s->fit, s->report) ? EVALUATE : take_turn(s);
+        if (turn == GO_ON)
+            continue;
+        bool has_ended = s->ends(s->problem);
+        if (has_ended || turn == GIVE_UP || !may_go_on(s)) {
+            svmc_scope_free(memory, s->centers);
+            return has_ended;
+        }
+        s->count = s->list(s->problem, s->threshold, s->rows);
+    }
 }
