@@ -134,9 +134,9 @@ static void precondition(void *context, const double *vector, double *out)
     out[q->pivot] -= fall;
 }
 
-/* About how much the objective rises when the weights that a step takes past zero stop there. Where
+/* Whether it would cost half of a step's gain to stop the weights that it takes past zero. Where
  * the support's columns depend on each other, a step would otherwise grow without end. */
-static double cost_of_stopping(void *context, const double *step)
+static bool is_far_past_zero(void *context, const double *step, int64_t steps, double gain)
 {
     const column_lasso *q = context;
     double cost = 0;
@@ -145,7 +145,7 @@ static double cost_of_stopping(void *context, const double *step)
         if (x * q->x[j] < 0 && q->penalties[j] > 0 && !is_in_block(q, j))
             cost += q->curvatures[j] * x * x / 2;
     }
-    return cost;
+    return cost > gain / 4;
 }
 
 /* Takes as much of the Newton step on the support as lowers the objective, stopping each
@@ -162,7 +162,7 @@ static int64_t follow_newton_step(const column_lasso *q, double accuracy, int64_
             is_free(q, j) ? slopes[j] + q->gradient[j] + copysign(q->penalties[j], q->x[j]) : 0;
     linear_system system = {
         q->d,     q->columns, (void *)q,   multiply, precondition,
-        accuracy, most,       q->deadline, q->work,  .cost_of_bounds = cost_of_stopping};
+        accuracy, most,       q->deadline, q->work,  .is_too_far = is_far_past_zero};
     int64_t passes = 1 + svmc_conjugate_gradients(&system, slopes, step);
     double length = 1;
     /* The block's weights cancel each other, so none of them may be stopped alone. */
@@ -237,7 +237,7 @@ int64_t svmc_solve_column_lasso(column_lasso *q)
         }
         if (q->block)
             svmc_solve_lasso_block(q->block);
-        if (is_done)
+        if (is_done || (passes > PRODUCTS_BETWEEN_CHECKS && q->overshoots(q->context)))
             break;
         passes += follow_newton_step(q, clipped(tolerance / worst, FINEST, ROUGHEST),
                                      MIN(MOST_PRODUCTS, q->most_passes - passes));

@@ -18,7 +18,9 @@ typedef struct {
     double accuracy;        /* the largest violation is to fall to this share of itself */
     int64_t most_passes;
     double pass_cycles, deadline;
-    lasso_block *block; /* or NULL */
+    lasso_block *block;                /* or NULL */
+    bool (*overshoots)(void *context); /* true ends the solve; may overwrite `image` */
+    void *context;
     /* The functions below set these: */
     double *curvatures;    /* the diagonal of H */
     int32_t pivot;         /* the longest column */

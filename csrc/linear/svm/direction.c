@@ -246,6 +246,14 @@ static void multiply(void *context, const double *vector, double *out)
     svmc_add_hessian_product(p, vector, out);
 }
 
+/* The solution is `direction`. A stage's first is for anchors that the rows do not have yet. */
+static bool overshoots(void *context, const double *solution, int64_t steps, double gain)
+{
+    problem *p = context;
+    return steps % PRODUCTS_BETWEEN_CHECKS == 0 && p->gradient != p->predicted &&
+           svmc_overshoots(p);
+}
+
 /* ---- Few rows: the Woodbury identity gives a system with an unknown for each curved row ---- */
 
 /* The identity divides by this, so a free intercept has a stand-in. */
@@ -331,6 +339,7 @@ bool svmc_newton_direction(problem *p)
         system.precondition = svmc_precondition;
         system.accuracy = 0.1;
         system.is_rough = true;
+        system.is_too_far = overshoots;
         double affordable = hessian_step_cycles(p->fit, p->sums.count / 3) / product_cycles(p);
         bool has_remedy = hessian_fits(p->fit) && affordable < MOST_PRODUCTS;
         system.most_steps = has_remedy ? 5 + (int64_t)affordable : MOST_PRODUCTS;

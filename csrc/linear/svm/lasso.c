@@ -156,6 +156,19 @@ static double accuracy_needed(const problem *p)
     return share < 1 && 0.7 * share > LAST_ACCURACY ? 0.7 * share : INNER_ACCURACY;
 }
 
+static void set_direction(problem *p)
+{
+    const struct lasso *l = p->lasso;
+    for (int64_t at = 0; at < l->count; at++)
+        p->direction[l->columns[at]] = l->x[at] == 0 ? -p->weights[l->columns[at]] : l->moved[at];
+}
+
+static bool overshoots(void *problem)
+{
+    set_direction(problem);
+    return svmc_overshoots(problem);
+}
+
 /* False if it has not met the tolerance by the time that a Hessian would have been quicker. */
 static bool descend_on_columns(problem *p)
 {
@@ -189,6 +202,8 @@ static bool descend_on_columns(problem *p)
         .most_passes = most,
         .pass_cycles = pass_cycles,
         .deadline = p->fit->deadline,
+        .overshoots = overshoots,
+        .context = p,
     };
     svmc_measure_column_lasso(&q);
     if (svmc_form_lasso_block(p, &q, l->places, &l->block))
@@ -263,8 +278,7 @@ void svmc_lasso_direction(problem *p)
         p->method = BY_HESSIAN;
         svmc_drop_columns(p, &l->copy);
     }
-    for (int64_t at = 0; at < l->count; at++)
-        p->direction[l->columns[at]] = l->x[at] == 0 ? -p->weights[l->columns[at]] : l->moved[at];
+    set_direction(p);
 }
 
 static int32_t column_in_factor(const problem *p, int64_t at)

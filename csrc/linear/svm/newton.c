@@ -94,6 +94,14 @@ static double l1_step(line *l, double decrement)
     return fmin(svmc_line_search(probe, l, l->slope, l->p->report.objective), 1);
 }
 
+bool svmc_overshoots(problem *p)
+{
+    line l = line_along_direction(p);
+    if (p->fit->svm->l1)
+        l.slope += l1_rise(p);
+    return probe(&l, 0.5).slope > 0;
+}
+
 typedef struct {
     double length, taken; /* the best, and what there was room for */
     double decrement;     /* twice the fall that the quadratic model foresaw */

@@ -200,6 +200,12 @@ bool svmc_coordinate_descent(problem *p);
 void svmc_newton(problem *p, bool has_anchors, bool is_evaluated);
 void svmc_crammer_singer(fit_state *fit, double *weights, svmc_svm_report *report);
 
+/* The quadratic model knows only the rows that are curved now. True if `direction` brings in so
+ * many others that less than half of it will be taken, so that it is not worth refining. Overwrites
+ * the rates of the active rows. */
+bool svmc_overshoots(problem *p);
+enum { PRODUCTS_BETWEEN_CHECKS = 16 }; /* of that */
+
 /* ---- direction.c and lasso.c ---- */
 
 static inline double factor_cycles(double size) { return size * size * (size / 30 + 8); }

@@ -42,7 +42,7 @@ int64_t svmc_conjugate_gradients(const linear_system *system, const double *grad
         vector->add_scaled(residual, -length / curvature, image, size);
         gains += gain = length * length / curvature;
         steps++;
-        if (system->cost_of_bounds && system->cost_of_bounds(system->context, solution) > gains / 4)
+        if (system->is_too_far && system->is_too_far(system->context, solution, steps, gains))
             break;
     }
     return steps;

@@ -17,9 +17,9 @@ typedef struct {
      * all of the residual. So a further step must then gain little (Nash and Sofer, 1990), and the
      * residual must also be small beside the gain so far. */
     bool is_rough;
-    /* NULL, or what it would cost to bring a solution within its bounds. The steps end once that is
-     * half of their gain. */
-    double (*cost_of_bounds)(void *context, const double *solution);
+    /* NULL, or whether the solution after these steps has gone further than can be used. `gain` is
+     * twice the fall of the quadratic. */
+    bool (*is_too_far)(void *context, const double *solution, int64_t steps, double gain);
 } linear_system;
 
 /* With a Cholesky factor to precondition them, they need about a step for each direction that its
