@@ -11,7 +11,8 @@ static const double FAR_OUT = 30, NEARLY_DONE = 10;
 /* Of a gradient, as a share of the tolerance: the true violation is then within 1.4 times that. */
 static const double ALLOWED_ERROR = 0.2;
 static const double POLISH = 1e-5, STALE_START = 30;
-/* With no margin every row is free to move, and steps that follow rounding alone never end. */
+/* With no margin every row is free to move, and steps that follow rounding alone never end. They
+ * get this many, unless Newton's method has found no margin either. */
 enum { WANDERING_STEPS_A_ROW = 300 };
 /* Corrections after which float32 is not worth correcting again, and float64 cannot be. */
 enum { SINGLE_CORRECTIONS = 4, MOST_CORRECTIONS = 12, LAST_RESORTS = 4, POLISH_STEPS_A_ROW = 40 };
@@ -107,7 +108,7 @@ static bool margin_collapsed(const solver *s)
 }
 
 /* The violation must be small beside the margin too, which is the scale of the decision values. */
-static double wanted_violation(const solver *s)
+double svmc_wanted_violation(const solver *s)
 {
     /* In a tube of no width the two groups bound one intercept, so their violations add up. */
     if (s->settings->formulation == SVMC_NU_SVR && fabs(margin(s)) < s->wanted.tolerance)
@@ -118,8 +119,11 @@ static double wanted_violation(const solver *s)
 
 static double reachable_violation(const solver *s)
 {
-    bool wanders = margin_collapsed(s) && s->state.steps > WANDERING_STEPS_A_ROW * s->dual.count;
-    return fmax(wanted_violation(s), (wanders ? 30 : 2) * s->state.noise);
+    const solve_state *state = &s->state;
+    bool has_no_margin = state->factor_work > 0 && margin(s) < state->noise;
+    bool wanders = margin_collapsed(s) &&
+                   (has_no_margin || state->steps > WANDERING_STEPS_A_ROW * s->dual.count);
+    return fmax(svmc_wanted_violation(s), (wanders ? 30 : 2) * state->noise);
 }
 
 /* A tiny problem goes well past the tolerance while that is cheap, so that its coefficients do not
@@ -159,7 +163,7 @@ static bool give_up(solver *s, svmc_status why)
         state->last_resorts++;
         state->stuck = false;
         state->corrections = 0;
-        return go_on_if(s, svmc_newton_fallback(s, wanted_violation(s)));
+        return go_on_if(s, svmc_newton_fallback(s));
     }
     return end_as(s, svmc_kernel_unshrink(s->kernel, s->deadline) ? why : SVMC_MAX_TIME);
 }
@@ -168,7 +172,7 @@ static bool converge(solver *s)
 {
     /* NuSVC's model is divided by its margin, and its rounding with it. */
     bool is_rescaled = s->settings->formulation == SVMC_NU_SVC && !margin_collapsed(s);
-    if (2 * s->state.noise > (is_rescaled ? wanted_violation(s) : s->wanted.tolerance))
+    if (2 * s->state.noise > (is_rescaled ? svmc_wanted_violation(s) : s->wanted.tolerance))
         return give_up(s, SVMC_PRECISION_LIMIT);
     if (s->settings->formulation == SVMC_ONE_CLASS && !s->state.ordered &&
         s->state.max_steps == INT64_MAX && !margin_collapsed(s)) {
@@ -217,7 +221,7 @@ static bool check_all_rows(solver *s)
         return go_on_if(s, svmc_solver_restart(s, s->kernel_status->single));
     }
     int64_t corrected =
-        svmc_kernel_refine(s->kernel, ALLOWED_ERROR * wanted_violation(s), s->deadline);
+        svmc_kernel_refine(s->kernel, ALLOWED_ERROR * svmc_wanted_violation(s), s->deadline);
     if (corrected < 0 || !solver_healthy(s))
         return end_as(s, SVMC_MAX_TIME);
     if (corrected)
@@ -274,10 +278,8 @@ static bool advance(solver *s, double tolerance)
     }
     double patience = s->kkt.violation < NEARLY_DONE * tolerance ? 2 : 1;
     if (work >= state->next_fallback && state->steps > 0 &&
-        work >= patience * svmc_fallback_cost(s)) {
-        state->next_fallback = 3 * work;
-        return go_on_if(s, svmc_newton_fallback(s, wanted_violation(s)));
-    }
+        work >= patience * svmc_fallback_cost(s))
+        return go_on_if(s, svmc_newton_fallback(s));
     if (isinf(state->next_shrink)) {
         state->next_shrink = 0;
     } else if (s->settings->shrinking && work >= state->next_shrink) {
@@ -294,8 +296,10 @@ void svmc_solver_begin(solver *s)
 {
     dual *d = &s->dual;
     int64_t cap = s->settings->max_steps;
-    s->state =
-        (solve_state){.max_steps = cap < 0 ? INT64_MAX : cap, .objective = NAN, .next_noise = 1e8};
+    s->state = (solve_state){.max_steps = cap < 0 ? INT64_MAX : cap,
+                             .objective = NAN,
+                             .next_noise = 1e8,
+                             .newton_violation = INFINITY};
     svmc_forget_base(s);
     svmc_kernel_begin(s->kernel, choose_mode(s));
     if (!svmc_open_working_set(s) || !solver_healthy(s))

@@ -241,6 +241,8 @@ static double iterate(newton *n, double *largest_shift)
         return 0;
     n->vector->add_scaled(n->line.position, -step * n->proximal_step, n->line.rate, n->count);
     n->vector->add_scaled(n->slope, -step, n->direction, n->dimension);
+    for (int group = 0; group < n->s->dual.groups; group++)
+        n->s->kkt.bias[group] += step * biases[group];
     if (n->weights)
         n->vector->add_scaled(n->weights, step, n->direction, n->dimension);
     n->vector->extremes(n->line.rate, n->count, &low, &high);
@@ -294,24 +296,28 @@ static double stage_violation(const newton *n)
     return 2 * farthest / n->proximal_step;
 }
 
-static void run_stages(newton *n, double tolerance)
+static void run_stages(newton *n, double error)
 {
     solver *s = n->s;
-    double violation = s->kkt.violation;
-    for (int stage = 0, iterations = 0; stage < MOST_STAGES; stage++) {
+    double violation = s->kkt.violation, tolerance = 0;
+    /* Only the end of a stage is sure to be better than its anchor. */
+    for (int stage = 0, iterations = 0; stage < MOST_STAGES && iterations < MOST_ITERATIONS;
+         stage++) {
         /* Variables that have left the hessian leave their rounding, which the step multiplies. */
         if (n->proximal_step * n->norms > LARGEST_KEPT_TRACE) {
             memset(n->counted, 0, (size_t)n->count);
             memset(n->hessian, 0, (size_t)(n->size * n->stride) * sizeof *n->hessian);
         }
         clip_variables(n);
+        int last = iterations + MOST_ITERATIONS;
         for (bool solved = false, was_exact = false; !solved; iterations++) {
-            if (iterations == MOST_ITERATIONS || svmc_pool_poll(s->threads) ||
+            if (iterations == last || svmc_pool_poll(s->threads) ||
                 svmc_monotonic_seconds() > s->deadline)
                 return;
             double shift = 0, step = iterate(n, &shift);
             int64_t switched = clip_variables(n);
             violation = stage_violation(n);
+            tolerance = fmax(svmc_wanted_violation(s) / 2, error); /* it may follow the margin */
             /* Only the last stage is solved exactly. One more step confirms that, since a variable
              * that passed from one bound to the other does not count as switched. */
             bool is_exact = step == 1 && !switched;
@@ -330,7 +336,7 @@ static void run_stages(newton *n, double tolerance)
     }
 }
 
-void svmc_newton_solve(solver *s, kernel_rows *features, const int32_t *ids, double tolerance,
+void svmc_newton_solve(solver *s, kernel_rows *features, const int32_t *ids, double error,
                        double *weights)
 {
     newton n = {.s = s,
@@ -347,7 +353,7 @@ void svmc_newton_solve(solver *s, kernel_rows *features, const int32_t *ids, dou
     n.count = n.sides * n.run;
     if (reserve(&n)) {
         start_variables(&n);
-        run_stages(&n, tolerance / 2);
+        run_stages(&n, error);
         for (int64_t run = 0; run < n.sides; run++)
             for (int64_t at = 0; at < n.active; at++)
                 s->dual.value[side_at(&n, run, ids[at])][ids[at]] = n.line.origin[run * n.run + at];

@@ -13,6 +13,7 @@ double svmc_newton_cost(double variables, double features, double row_terms);
 
 /* `features` has a linear layout, and the rows `ids` as its columns. The solver's `some_values`
  * holds their gradients in that order. Moves their values, leaving the sums a rounding error off.
- * Adds the change in the weight vector to `weights`, unless that is NULL. */
-void svmc_newton_solve(solver *s, kernel_rows *features, const int32_t *ids, double tolerance,
+ * Adds the change in the weight vector to `weights`, unless that is NULL. It goes no further than a
+ * violation of `error`, which is about how far the gradients from FF' are from the kernel's. */
+void svmc_newton_solve(solver *s, kernel_rows *features, const int32_t *ids, double error,
                        double *weights);

@@ -39,10 +39,12 @@ typedef struct {
 /* Where a solve stands. It serves one problem after another. Thresholds are on total_work(). */
 typedef struct {
     int64_t steps, max_steps, checked_at, corrected_at;
-    double objective, work; /* work: the cycles of pair steps */
-    double band_reach;      /* of screening, on each side of the bias */
-    double noise;           /* see svmc_kernel_noise */
-    double whole_at;        /* when every row was last active */
+    double objective, work;  /* work: the cycles of pair steps */
+    double factor_work;      /* the cycles of Newton's method on pivoted Cholesky factors */
+    double newton_violation; /* the least that it has left */
+    double band_reach;       /* of screening, on each side of the bias */
+    double noise;            /* see svmc_kernel_noise */
+    double whole_at;         /* when every row was last active */
     double next_check, next_shrink, next_fallback, next_noise;
     int corrections, last_resorts;
     bool repaired, ordered, stuck;
@@ -96,6 +98,7 @@ bool svmc_solver_iterate(solver *s);
 svmc_status svmc_solver_finish(solver *s);
 bool svmc_solver_restart(solver *s, bool single);
 double svmc_restart_cycles(const solver *s, bool single);
+double svmc_wanted_violation(const solver *s); /* at the biases in `kkt` */
 void svmc_find_bias(solver *s);
 double svmc_dual_objective(solver *s); /* needs every row active */
 
@@ -117,8 +120,8 @@ void svmc_make_feasible(dual *d);
 bool svmc_sums_drifted(const dual *d);
 
 /* fallback.c: where pair steps crawl, moves far towards the optimum by Newton's method. */
-double svmc_fallback_cost(const solver *s);             /* the work that pair steps get first */
-bool svmc_newton_fallback(solver *s, double tolerance); /* false at the deadline */
+double svmc_fallback_cost(const solver *s); /* the work that pair steps get first */
+bool svmc_newton_fallback(solver *s);       /* false at the deadline */
 bool svmc_can_keep_weights(const solver *s);
 void svmc_forget_base(solver *s);
 
