@@ -113,14 +113,16 @@ double svmc_wanted_violation(const solver *s)
     /* In a tube of no width the two groups bound one intercept, so their violations add up. */
     if (s->settings->formulation == SVMC_NU_SVR && fabs(margin(s)) < s->wanted.tolerance)
         return s->wanted.tolerance / 2;
-    double least = s->wanted.least_margin;
-    return fmin(s->wanted.tolerance, least > 0 ? 0.01 * fmax(margin(s), least) : INFINITY);
+    double least = s->wanted.least_margin, size = fmax(margin(s), 0);
+    /* Of a margin that has collapsed, it is enough to know that it has. */
+    double enough = fmax(0.01 * fmax(size, least), (least - size) / 4);
+    return fmin(s->wanted.tolerance, least > 0 ? enough : INFINITY);
 }
 
 static double reachable_violation(const solver *s)
 {
     const solve_state *state = &s->state;
-    bool has_no_margin = state->factor_work > 0 && margin(s) < state->noise;
+    bool has_no_margin = state->factors > 0 && margin(s) < state->noise;
     bool wanders = margin_collapsed(s) &&
                    (has_no_margin || state->steps > WANDERING_STEPS_A_ROW * s->dual.count);
     return fmax(svmc_wanted_violation(s), (wanders ? 30 : 2) * state->noise);

@@ -11,8 +11,9 @@ static const double CRAWL = 30;
 /* Newton's method on a factor may cost this many times the work so far. The factor itself may turn
  * out too rough to use, so it gets less. */
 static const double NEWTON_SHARE = 2, FACTOR_SHARE = 0.8;
-/* A factor's error is to be this share of the tolerance, and must be below this one of the
- * violation. */
+/* A factor's error is to be FINE_ERROR of the tolerance. That is only an estimate, so each later
+ * factor's is smaller by as much again. One is used if its error is ROUGH_ERROR of the violation.
+ */
 static const double FINE_ERROR = 0.3, ROUGH_ERROR = 0.1;
 
 bool svmc_can_keep_weights(const solver *s)
@@ -89,8 +90,8 @@ typedef struct {
  * factor is too rough to be of use. */
 static bool factorise(solver *s, kernel_rows *K, factor *F)
 {
-    double goal = FINE_ERROR * svmc_wanted_violation(s),
-           most_error = ROUGH_ERROR * s->kkt.violation;
+    double goal = pow(FINE_ERROR, 1 + s->state.factors) * svmc_wanted_violation(s);
+    double most_error = ROUGH_ERROR * s->kkt.violation;
     const int32_t *ids = svmc_kernel_active_ids(s->kernel);
     int64_t count = K->column_count;
     double largest = 0, first_error = 0, *column = s->some_values, *residual = F->residual;
@@ -178,6 +179,7 @@ static bool solve_on_factor(solver *s, scope *memory)
     svmc_kernel_exact_gradients(s->kernel, ids, count, INFINITY, s->some_values);
     if (solver_healthy(s))
         svmc_newton_solve(s, &plain.rows, ids, F.error, NULL);
+    s->state.factors++;
     s->state.factor_work += svmc_newton_cost((double)count, (double)rank, (double)rank);
     svmc_rows_close(&plain.rows);
     return true;

@@ -46,7 +46,7 @@ typedef struct {
     double noise;            /* see svmc_kernel_noise */
     double whole_at;         /* when every row was last active */
     double next_check, next_shrink, next_fallback, next_noise;
-    int corrections, last_resorts;
+    int corrections, last_resorts, factors;
     bool repaired, ordered, stuck;
     bool screened;    /* some rows have no gradient yet, so `objective` lacks a constant */
     bool hit_ceiling; /* a hard margin's coefficient reached its bound */
