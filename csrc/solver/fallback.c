@@ -1,20 +1,11 @@
 /* When and how a solve turns to Newton's method. The linear kernel has its features at hand; any
  * other gets them from a pivoted Cholesky factor, of as many columns as the work so far pays for.
  * The pair steps then finish and check the answer, so a poor one costs time and nothing else. */
-#include <float.h>
-
 #include "solver/newton.h"
+#include "solver/pivoted_cholesky.h"
 
-static const double FACTOR_BYTES = 16 << 20;
 /* Pair steps for each row, past which a solve is crawling and not merely large. */
 static const double CRAWL = 30;
-/* Newton's method on a factor may cost this many times the work so far. The factor itself may turn
- * out too rough to use, so it gets less. */
-static const double NEWTON_SHARE = 2, FACTOR_SHARE = 0.8;
-/* A factor's error is to be FINE_ERROR of the tolerance. That is only an estimate, so each later
- * factor's is smaller by as much again. One is used if its error is ROUGH_ERROR of the violation.
- */
-static const double FINE_ERROR = 0.3, ROUGH_ERROR = 0.1;
 
 bool svmc_can_keep_weights(const solver *s)
 {
@@ -78,81 +69,11 @@ static void open_plain(plain_rows *plain, pool *threads, const packed_rows *data
     svmc_rows_set_columns(&plain->rows, false, columns, count);
 }
 
-/* A pivoted Cholesky factor F of the active rows' kernel matrix. */
-typedef struct {
-    double *values;   /* by row, with room for `most` columns */
-    double *residual; /* the diagonal of K - FF' */
-    int64_t rank, most;
-    double error; /* about how far K - FF' moves a gradient as variables go from bound to bound */
-} factor;
-
-/* Adds columns until the error is well within the tolerance, or there is no more room. False if the
- * factor is too rough to be of use. */
-static bool factorise(solver *s, kernel_rows *K, factor *F)
-{
-    double goal = pow(FINE_ERROR, 1 + s->state.factors) * svmc_wanted_violation(s);
-    double most_error = ROUGH_ERROR * s->kkt.violation;
-    const int32_t *ids = svmc_kernel_active_ids(s->kernel);
-    int64_t count = K->column_count;
-    double largest = 0, first_error = 0, *column = s->some_values, *residual = F->residual;
-    for (int64_t at = 0; at < count; at++) {
-        residual[at] =
-            svmc_scales_of(&layout_of(s)->kernel, K->data->norms[K->columns[at]]).diagonal;
-        largest = fmax(largest, residual[at]);
-    }
-    for (;; F->rank++) {
-        int64_t pivot = 0, rank = F->rank;
-        double squares = 0;
-        for (int64_t at = 0; at < count; at++) {
-            pivot = residual[at] > residual[pivot] ? at : pivot;
-            squares += MAX(residual[at], 0) * pow(s->dual.bound[ids[at]], 2);
-        }
-        double rounding = 8 * DBL_EPSILON * sqrt((double)rank + 1) * largest;
-        F->error = residual[pivot] > rounding ? sqrt(residual[pivot] * squares) : 0;
-        if (F->error <= goal || rank == F->most)
-            return rank && F->error <= MAX(goal, most_error);
-        /* The error seldom falls faster than it did at first, unless every row gets a column. */
-        first_error = rank ? first_error : F->error;
-        bool is_hopeless =
-            F->most < count && rank >= F->most / 3 &&
-            first_error * pow(F->error / first_error, (double)F->most / (double)rank) > most_error;
-        if (is_hopeless || svmc_pool_poll(s->threads) || svmc_monotonic_seconds() > s->deadline)
-            return false;
-        memset(column, 0, (size_t)count * sizeof *column);
-        terms one = {.count = 1, .rows = &(int32_t){K->columns[pivot]}, .weights = &(double){1}};
-        svmc_rows_add_uncached(K, false, &one, K->columns, count, INFINITY, column);
-        double scale = 1 / sqrt(residual[pivot]);
-        for (int64_t at = 0; at < count; at++) {
-            double *row = F->values + at * F->most;
-            row[rank] = (column[at] - LOOPS_FOR(vector, s->threads->runtime.isa)
-                                          ->dot(row, F->values + pivot * F->most, rank)) *
-                        scale;
-            residual[at] -= row[rank] * row[rank];
-        }
-        residual[pivot] = 0;
-    }
-}
-
-/* The most columns that a factor of the active rows is worth, and has room for. */
-static int64_t affordable_rank(const solver *s)
-{
-    double spent = WHOLE_STEP_CYCLES * (double)s->state.steps + s->state.factor_work;
-    if (spent < svmc_restart_cycles(s, false) / 4) /* a restart follows it */
-        return 0;
-    double count = (double)s->kernel_status->active;
-    double room = FACTOR_BYTES + s->settings->cache_bytes / 16;
-    double most = MIN(MIN(count, SVMC_MOST_PRIMAL_FEATURES), room / 8 / count);
-    while (most > 16 && (svmc_newton_cost(count, most, most) > NEWTON_SHARE * spent ||
-                         (most < count && count * most * (40 + most / 4) > FACTOR_SHARE * spent)))
-        most *= 0.75;
-    return (int64_t)most;
-}
-
 /* Solves for the active rows. False if they have no factor that is worth finding. */
 static bool solve_on_factor(solver *s, scope *memory)
 {
     int64_t count = s->kernel_status->active;
-    factor F = {.most = affordable_rank(s)};
+    kernel_factor F = {.most = svmc_affordable_rank(s)};
     if (!F.most || !RESERVE(memory, F.values, count * F.most) ||
         !RESERVE(memory, F.residual, count))
         return false;
@@ -162,7 +83,7 @@ static bool solve_on_factor(solver *s, scope *memory)
         rows[at] = s->dual.data_row[ids[at]];
     plain_rows plain;
     open_plain(&plain, s->threads, s->dual.data, rows, count);
-    int64_t rank = factorise(s, &plain.rows, &F) ? F.rank : 0;
+    int64_t rank = svmc_factorise(s, &plain.rows, &F) ? F.rank : 0;
     svmc_rows_close(&plain.rows);
     for (int32_t at = 0; rank && at < count; at++) {
         memmove(F.values + at * rank, F.values + at * F.most, (size_t)rank * sizeof(double));
