@@ -10,7 +10,7 @@ SOURCES := setup.py $(shell find csrc svmcache -name '*.[ch]' -o -name '*.pyx' -
 
 # The processes already use the cores, so BLAS's threads would only spin.
 test: $(VENV)/has-test $(VENV)/built
-	OPENBLAS_NUM_THREADS=1 $(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(RUN) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not slow" $(ARGS)
 
 # These keep OpenBLAS from choosing the best code for the processor, which would slow the peers.
 table race: RUN := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN)

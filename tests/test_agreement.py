@@ -110,6 +110,7 @@ def test_cache_saves_kernel_evaluations_and_changes_nothing():
     assert_optimal(small, X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("isa", bridge.ISA_NAMES[: bridge.ISA_NAMES.index(bridge.ISA)])
 def test_lower_instruction_sets(isa):
     assert (

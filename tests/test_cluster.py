@@ -231,7 +231,7 @@ def test_a_warm_start_that_knows_none_of_a_tasks_rows(client):
 
 
 @pytest.mark.parametrize("whole", [False, True])
-@pytest.mark.parametrize("bits", [False, True])
+@pytest.mark.parametrize("bits", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_sparse_chunks_of_one_class_each_with_probabilities(client, monkeypatch, bits, whole):
     if not whole:
         solve_whole_up_to(monkeypatch, 1)
@@ -266,7 +266,7 @@ def test_any_chunking_and_a_far_row(client):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("sparse", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_linear_estimators(client, model, sparse):
     X, score, _ = curved(600, 300 if sparse else 6, density=0.01 if sparse else 1)
     X = sp.csr_array(X) if sparse else X

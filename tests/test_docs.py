@@ -27,6 +27,7 @@ def test_the_pytorch_example_runs():
     assert run_python("-c", code + "\nprint(len(optimizer.state))") == "2\n"
 
 
+@pytest.mark.slow
 def test_the_cluster_example_runs():
     pytest.importorskip("distributed")
     status, accuracy = run_python("-c", code_of(ROOT / "docs" / "cluster.md", "py")).split()
